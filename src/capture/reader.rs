@@ -1,0 +1,212 @@
+//! Reads each piece of a file as a record of a capture, or as a frame of a bare log.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use memchr::memmem;
+
+use super::{
+    BadLine, Body, Header, Record, Recorded, Refusal, Side,
+    split::{Piece, Splitter},
+    tally::Tally,
+};
+use crate::json::{self, Json, Parsed};
+
+/// The members in which people's envelopes hold a frame.
+const ENVELOPE_KEYS: [&str; 6] = ["frame", "raw", "msg", "message", "line", "log"];
+
+pub(crate) struct Reader {
+    splitter: Splitter,
+    log: Log,
+}
+
+#[derive(Default)]
+struct Log {
+    is_capture: bool,
+    tally: Tally,
+    refusal: Option<Refusal>,
+}
+
+type Out<'o> = &'o mut dyn FnMut(Recorded<'_>);
+
+impl Reader {
+    pub(crate) fn new(max_line: usize) -> Self {
+        Self { splitter: Splitter::new(max_line), log: Log::default() }
+    }
+
+    /// Takes the next bytes of the text, cut anywhere. After a refusal, stop.
+    pub(crate) fn push(&mut self, bytes: &[u8], out: Out<'_>) -> Result<(), Refusal> {
+        let split = self.splitter.push(bytes, &mut |line, piece: Piece<'_>| self.log.read(line, piece, out));
+        self.log.refusal.take().map_or(split, Err)
+    }
+
+    pub(crate) fn finish(&mut self, out: Out<'_>) -> Result<(), Refusal> {
+        let split = self.splitter.finish(&mut |line, piece: Piece<'_>| self.log.read(line, piece, out));
+        self.log.refusal.take().map_or(split, Err)?;
+        self.log.tally.conclude()
+    }
+}
+
+impl Log {
+    fn read(&mut self, line: usize, piece: Piece<'_>, out: Out<'_>) {
+        if self.refusal.is_some() {
+            return;
+        }
+        let outcome = match piece {
+            Piece::Object(value) | Piece::Data(value) if self.is_capture => self.record(line, value, out),
+            Piece::Data(value) => {
+                self.frame(line, value, out);
+                Ok(())
+            }
+            Piece::Object(value) => self.bare(line, value, out),
+            Piece::Broken { text, error, prefixed } => self.broken(line, text, &error, prefixed, out),
+            Piece::Prose(text) => self.prose(line, text, out),
+        };
+        self.refusal = outcome.err();
+    }
+
+    fn bare(&mut self, line: usize, value: Parsed<'_>, out: Out<'_>) -> Result<(), Refusal> {
+        // A saved session announces itself early, so later frames are spared the look.
+        if self.tally.is_young() && value.json.fields(["parentUuid", "sessionId"]).iter().all(|key| key.exists()) {
+            return Err(Refusal::SavedSession(line));
+        }
+        if is_frame(value.json) {
+            self.frame(line, value, out);
+            return Ok(());
+        }
+        if value.json.get("capture").float().is_some() {
+            return self.record(line, value, out);
+        }
+        for (key, held) in ENVELOPE_KEYS.into_iter().zip(value.json.fields(ENVELOPE_KEYS)) {
+            if is_frame(held) {
+                self.frame(line, value.unwrap_member(key, held), out);
+                return Ok(());
+            }
+            let Some(text) = held.str().filter(|text| text.trim_start().starts_with('{')) else { continue };
+            let text = text.trim().as_bytes();
+            match json::parse(text, |inner| is_frame(inner.json).then(|| self.frame(line, inner, out))) {
+                Ok(Some(())) => return Ok(()),
+                Ok(None) => {}
+                Err(error) => return self.broken(line, text, &error, true, out),
+            }
+        }
+        self.tally.skip(line, value.text);
+        Ok(())
+    }
+
+    fn frame(&mut self, line: usize, frame: Parsed<'_>, out: Out<'_>) {
+        self.tally.frame(line, frame.text);
+        out(Recorded::Record(Record { line, from: None, via: None, body: Body::Frame(frame) }));
+    }
+
+    fn broken(&mut self, line: usize, text: &[u8], error: &serde_json::Error, wrapped: bool, out: Out<'_>) -> Result<(), Refusal> {
+        if wrapped && !mentions_type(text) {
+            return self.prose(line, text, out);
+        }
+        if wrapped {
+            self.tally.fragment(line, text);
+        }
+        self.bad_line(line, text, &cause_of(line, error)?, true, out)
+    }
+
+    fn prose(&mut self, line: usize, text: &[u8], out: Out<'_>) -> Result<(), Refusal> {
+        if mentions_type(text) {
+            self.tally.fragment(line, text);
+        }
+        self.bad_line(line, text, "it is not JSON", mentions_type(text), out)
+    }
+
+    fn bad_line(&mut self, line: usize, text: &[u8], cause: &str, lost_frame: bool, out: Out<'_>) -> Result<(), Refusal> {
+        if self.tally.is_empty() && text.contains(&0) {
+            return Err(Refusal::Binary(line));
+        }
+        self.tally.skip(line, text);
+        let body = Body::Bad(BadLine { text, cause, lost_frame, in_capture: self.is_capture });
+        out(Recorded::Record(Record { line, from: None, via: None, body }));
+        Ok(())
+    }
+
+    fn record(&mut self, line: usize, value: Parsed<'_>, out: Out<'_>) -> Result<(), Refusal> {
+        let [from, via, frame] = value.json.fields(["from", "via", "frame"]);
+        let from = match from.str().as_deref() {
+            Some("host") => Side::Host,
+            Some("agent") => Side::Agent,
+            _ if value.json.get("capture").exists() => {
+                self.is_capture = true;
+                out(Recorded::Header(header(value.json).map_err(|cause| Refusal::Header { line, cause })?));
+                return Ok(());
+            }
+            _ => return self.bad_line(line, value.text, "its `from` is neither `host` nor `agent`", true, out),
+        };
+        let via = via.is_set().then_some(via);
+        let mut emit = |body: Body<'_>| {
+            if !matches!(body, Body::Eof | Body::Signal | Body::Exit(_)) {
+                self.tally.frame(line, value.text);
+            }
+            out(Recorded::Record(Record { line, from: Some(from), via, body }));
+        };
+        if frame.exists() {
+            emit(Body::Frame(value.unwrap_member("frame", frame)));
+            return Ok(());
+        }
+        for (key, member) in value.json.members().filter(|(_, member)| member.is_set()) {
+            match &*key {
+                "text" => wire_line(line, member.str().unwrap_or_default().as_bytes(), &mut emit)?,
+                "bytes" => {
+                    let encoded = member.str().unwrap_or_default();
+                    let bytes = BASE64_STANDARD.decode(&*encoded);
+                    wire_line(line, bytes.as_deref().unwrap_or(encoded.as_bytes()), &mut emit)?;
+                }
+                "request" => emit(Body::Request(value.unwrap_member("request", member))),
+                "response" => emit(Body::Response(value.unwrap_member("response", member))),
+                "eof" if member.is_true() => emit(Body::Eof),
+                "signal" => emit(Body::Signal),
+                "exit" => emit(Body::Exit(member.int().unwrap_or(-1))),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A line that the recorder kept as it was on the wire.
+fn wire_line(line: usize, text: &[u8], emit: &mut dyn FnMut(Body<'_>)) -> Result<(), Refusal> {
+    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text).trim_ascii();
+    if !text.is_empty()
+        && let Err(error) = json::parse(text, |frame| emit(Body::Frame(frame)))
+    {
+        let (cause, lost_frame) = (&cause_of(line, &error)?, text.starts_with(b"{"));
+        emit(Body::Bad(BadLine { text, cause, lost_frame, in_capture: false }));
+    }
+    Ok(())
+}
+
+fn header(json: Json<'_>) -> Result<Header, String> {
+    let [version, protocol, lockstep, partial, complete] =
+        json.fields(["capture", "protocol", "lockstep", "partial", "complete"]);
+    if version.int() != Some(1) {
+        return Err(format!("its format version is {}, not 1; upgrade turnspec", version.to_value()));
+    }
+    let protocol = protocol.str().unwrap_or_default().parse();
+    Ok(Header {
+        protocol: protocol.map_err(|expected| format!("`protocol`: {expected}"))?,
+        lockstep: lockstep.is_true(),
+        partial: partial.is_true(),
+        complete: complete.is_true(),
+    })
+}
+
+fn is_frame(json: Json<'_>) -> bool {
+    json.get("type").is_string()
+}
+
+fn mentions_type(text: &[u8]) -> bool {
+    memmem::find(text, br#""type":"#).is_some()
+}
+
+/// The parser's complaint. Deep nesting is valid JSON, so it is our limit and nobody's fault.
+fn cause_of(line: usize, error: &serde_json::Error) -> Result<String, Refusal> {
+    let message = error.to_string();
+    if message.starts_with("recursion limit") {
+        return Err(Refusal::TooDeep(line));
+    }
+    Ok(message.replace(" at line 1 column ", " at column "))
+}

@@ -1,0 +1,177 @@
+//! The checker itself. It does no I/O and reads no clock.
+
+use super::{Report, recognise};
+use crate::{
+    Finding, Policy, Protocol,
+    capture::{BadLine, Body, Header, Reader, Record, Recorded, Refusal},
+    findings::Ledger,
+    stream_json,
+};
+
+/// How a log is to be judged. Start from [`Options::default`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// Vouches that the log has its beginning and its end.
+    pub complete: bool,
+    /// The protocol, if it is not to be taken from the log.
+    pub protocol: Option<Protocol>,
+    /// The longest line, or pretty-printed frame, in bytes. 64 MiB by default.
+    pub max_line: usize,
+    /// Overrides of the rules' levels.
+    pub policy: Policy,
+    /// Whether to fill [`Report::turns`], which takes memory in proportion to the log.
+    pub timeline: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { complete: false, protocol: None, max_line: 64 << 20, policy: Policy::default(), timeline: false }
+    }
+}
+
+/// Judges one log as it grows: [`push`](Self::push) its text, then [`finish`](Self::finish).
+///
+/// ```
+/// let mut checker = turnspec::Checker::new(turnspec::Options::default());
+/// assert!(checker.push_line(r#"{"type":"result","result_index":4}"#).is_empty());
+/// let found = checker.push_line(r#"{"type":"result","result_index":3}"#);
+/// assert_eq!(found[0].rule, "turn/result-index");
+/// assert!(!checker.finish().passed());
+/// ```
+pub struct Checker {
+    reader: Reader,
+    log: Log,
+    refusal: Option<Refusal>,
+}
+
+struct Log {
+    complete: bool,
+    forced: Option<Protocol>,
+    protocol: Option<Protocol>,
+    judge: Option<Judge>,
+    /// The gravest bad line that came before the protocol was known.
+    early: Option<EarlyLine>,
+    ledger: Ledger,
+}
+
+struct EarlyLine {
+    line: usize,
+    text: Vec<u8>,
+    cause: String,
+    lost_frame: bool,
+}
+
+enum Judge {
+    StreamJson(stream_json::Judge),
+}
+
+impl Checker {
+    /// A checker that has seen nothing yet.
+    pub fn new(options: Options) -> Self {
+        let mut ledger = Ledger::new(options.policy, options.timeline);
+        (ledger.coverage.bare, ledger.coverage.start) = (true, options.complete);
+        let log = Log { complete: options.complete, forced: options.protocol, protocol: None, judge: None, early: None, ledger };
+        Self { reader: Reader::new(options.max_line), log, refusal: None }
+    }
+
+    /// Takes more of the log's UTF-8 text, cut anywhere. Returns the findings that it made certain.
+    pub fn push(&mut self, text: &[u8]) -> &[Finding] {
+        let known = self.log.ledger.findings.len();
+        if self.refusal.is_none() {
+            self.refusal = self.reader.push(text, &mut |recorded| self.log.take(recorded)).err();
+        }
+        &self.log.ledger.findings[known..]
+    }
+
+    /// Takes one line, without its line end: a frame, or a record of a capture.
+    pub fn push_line(&mut self, line: impl AsRef<[u8]>) -> &[Finding] {
+        self.push(&[line.as_ref(), b"\n"].concat())
+    }
+
+    /// Ends the log, and judges what was still owed.
+    pub fn finish(self) -> Report {
+        self.finish_watching(|_| {})
+    }
+
+    pub(crate) fn has_refused(&self) -> bool {
+        self.refusal.is_some()
+    }
+
+    pub(crate) fn refuse(&mut self, refusal: Refusal) {
+        self.refusal = Some(refusal);
+    }
+
+    pub(crate) fn finish_watching(mut self, found: impl FnMut(&Finding)) -> Report {
+        let known = self.log.ledger.findings.len();
+        let read = self.refusal.map_or_else(|| self.reader.finish(&mut |recorded| self.log.take(recorded)), Err);
+        let refusal = read.and_then(|()| self.log.finish()).err();
+        if refusal.as_ref().is_some_and(Refusal::voids_findings) {
+            self.log.ledger.findings.clear();
+            self.log.ledger.omitted.clear();
+        }
+        self.log.ledger.findings.iter().skip(known).for_each(found);
+        Report::new(self.log.protocol, self.log.ledger, refusal)
+    }
+}
+
+impl Log {
+    fn take(&mut self, recorded: Recorded<'_>) {
+        let record = match recorded {
+            Recorded::Header(header) => return self.begin_capture(header),
+            Recorded::Record(record) => record,
+        };
+        if self.judge.is_none() {
+            self.await_protocol(&record);
+        }
+        match &mut self.judge {
+            Some(Judge::StreamJson(judge)) => judge.record(record, &mut self.ledger),
+            None => {}
+        }
+    }
+
+    fn begin_capture(&mut self, header: Header) {
+        // Captures may have been appended to one another; a verdict on the whole comes at the end.
+        let _ = self.end_judging();
+        let coverage = &mut self.ledger.coverage;
+        *coverage = Default::default();
+        (coverage.lockstep, coverage.start) = (header.lockstep, self.complete || !header.partial);
+        self.ledger.begin_run();
+        self.begin_judging(self.forced.unwrap_or(header.protocol), self.complete || header.complete);
+    }
+
+    fn await_protocol(&mut self, record: &Record<'_>) {
+        match record.body {
+            Body::Frame(frame) => match self.forced.or_else(|| recognise::protocol_of(frame.json)) {
+                Some(protocol) => self.begin_judging(protocol, self.complete),
+                None => self.ledger.count_unknown(&frame.json.get("type").str().unwrap_or_default()),
+            },
+            Body::Bad(BadLine { text, cause, lost_frame, .. }) if self.early.as_ref().map(|early| early.lost_frame) < Some(lost_frame) => {
+                self.early = Some(EarlyLine { line: record.line, text: text.to_vec(), cause: cause.to_owned(), lost_frame });
+            }
+            _ => {}
+        }
+    }
+
+    fn begin_judging(&mut self, protocol: Protocol, complete: bool) {
+        self.protocol = Some(protocol);
+        self.judge = Some(Judge::StreamJson(stream_json::Judge::new(complete)));
+        if let Some(EarlyLine { line, text, cause, lost_frame }) = self.early.take() {
+            let bad = BadLine { text: &text, cause: &cause, lost_frame, in_capture: !self.ledger.coverage.bare };
+            self.take(Recorded::Record(Record { line, from: None, via: None, body: Body::Bad(bad) }));
+        }
+    }
+
+    fn end_judging(&mut self) -> Result<(), Refusal> {
+        match self.judge.take() {
+            Some(Judge::StreamJson(judge)) => judge.finish(&mut self.ledger),
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self) -> Result<(), Refusal> {
+        self.end_judging()?;
+        if self.ledger.coverage.bare { recognise::refuse_lookalike(&self.ledger) } else { Ok(()) }
+    }
+}

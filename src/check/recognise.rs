@@ -1,0 +1,25 @@
+//! Tells a bare log's protocol from its frames, and either protocol from a lookalike.
+
+use crate::{Protocol, capture::Refusal, findings::{Ledger, quote}, json::Json, stream_json};
+
+/// Types that other agents' CLIs and the Messages API use, and Claude's CLI never does.
+const FOREIGN_TYPES: [&str; 7] = ["message", "tool_call", "tool_use", "tool_result", "init", "message_start", "content_block_delta"];
+
+pub(super) fn protocol_of(frame: Json<'_>) -> Option<Protocol> {
+    let name = frame.get("type").str()?;
+    stream_json::KINDS.get(&name).map(|_| Protocol::StreamJson)
+}
+
+/// Unknown kinds never fail a log, but one that is made of them has not been checked.
+pub(super) fn refuse_lookalike(ledger: &Ledger) -> Result<(), Refusal> {
+    // An unknown subtype of a known type is plain drift.
+    let unknown_types = ledger.unknown_kinds.iter().filter(|(name, _)| !name.contains('/'));
+    let unknown: usize = unknown_types.clone().map(|(_, count)| count).sum();
+    let foreign = unknown_types.clone().filter(|(name, _)| FOREIGN_TYPES.contains(&name.as_str()));
+    let foreign: usize = foreign.map(|(_, count)| count).sum();
+    if unknown * 5 > ledger.frames * 4 || foreign * 5 > ledger.frames {
+        let names: Vec<_> = unknown_types.take(3).map(|(name, _)| quote(name)).collect();
+        return Err(Refusal::Lookalike(names.join(", ")));
+    }
+    Ok(())
+}

@@ -1,0 +1,95 @@
+//! `turnspec check`
+
+use std::path::PathBuf;
+
+use clap::ArgMatches;
+use indicatif::{ProgressBar, ProgressStyle};
+use rayon::prelude::*;
+
+use super::{
+    Outcome,
+    inputs::{self, Input, Reading},
+    levels::Levels,
+    output::{print, print_json},
+};
+use crate::{
+    Finding, Side,
+    report::{
+        json,
+        run::{Item, Run},
+        text,
+    },
+};
+
+/// Less than this is checked before a progress bar could be read.
+const LONG_WORK: u64 = 32 << 20;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  turnspec check session.jsonl
+  turnspec check logs/ --blame host --deny warnings
+  tail -f session.jsonl | turnspec check -")]
+pub(super) struct Args {
+    /// Files, folders, or - for standard input
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    #[command(flatten)]
+    reading: Reading,
+    /// Fail only on this side's faults; all others at most warn
+    #[arg(long, value_name = "SIDE", value_parser = ["host", "agent"])]
+    blame: Option<String>,
+    /// What to print
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    format: Format,
+    #[command(flatten)]
+    levels: Levels,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+pub(super) fn run(args: &Args, flags: &ArgMatches) -> Outcome {
+    let mut options = args.reading.options();
+    options.policy = args.levels.apply(options.policy, flags)?;
+    if let Some(side) = &args.blame {
+        options.policy.blame_only(if side == "host" { Side::Host } else { Side::Agent });
+    }
+    let (inputs, passed_over) = inputs::gather(&args.paths);
+    let is_live = args.format == Format::Text && matches!(&inputs[..], [only] if only.is_stdin());
+
+    let progress = progress_bar(inputs.iter().map(Input::size).sum());
+    let check = |input: &Input| {
+        let name = input.name();
+        let found = |finding: &Finding| drop(is_live.then(|| print(&text::finding(finding, &name))));
+        Item { report: input.check(options.clone(), &progress, found), name }
+    };
+    let items = match &inputs[..] {
+        [only] => vec![check(only)],
+        several => several.par_iter().with_max_len(1).map(check).collect(),
+    };
+    progress.finish_and_clear();
+
+    let run = Run { items, notes: passed_over.into_iter().collect() };
+    match args.format {
+        Format::Json => print_json(&json::run(&run))?,
+        Format::Text => {
+            for item in &run.items {
+                print(&(if is_live { String::new() } else { text::findings(item) } + &text::remarks(item)))?;
+            }
+            print(&text::summary(&run))?;
+        }
+    }
+    Ok(run.verdict())
+}
+
+/// It draws only on a terminal.
+fn progress_bar(bytes: u64) -> ProgressBar {
+    let style = ProgressStyle::with_template("checking {wide_bar} {bytes}/{total_bytes}");
+    match style {
+        Ok(style) if bytes >= LONG_WORK => ProgressBar::new(bytes).with_style(style),
+        _ => ProgressBar::hidden(),
+    }
+}

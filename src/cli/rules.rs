@@ -1,0 +1,49 @@
+//! `turnspec rules` and `turnspec explain`
+
+use super::{
+    Outcome,
+    output::{print, print_json},
+};
+use crate::{Protocol, Rule, Verdict, check::rules_of, report::reference};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Only the rules for logs of this protocol: stream-json or managed-agents
+    #[arg(long)]
+    protocol: Option<Protocol>,
+    /// What to print; markdown is the whole reference
+    #[arg(long, value_parser = ["text", "json", "markdown"], default_value = "text")]
+    format: String,
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  turnspec explain preempt/before-result")]
+pub(super) struct ExplainArgs {
+    /// The rule's id
+    rule: String,
+}
+
+pub(super) fn list(args: &Args) -> Outcome {
+    let rules: Vec<_> = args.protocol.map_or_else(|| crate::rules().collect(), |protocol| rules_of(protocol).collect());
+    match args.format.as_str() {
+        "json" => print_json(&reference::json(&rules))?,
+        "markdown" => print(&reference::markdown())?,
+        _ => print(&reference::table(&rules))?,
+    }
+    Ok(Verdict::Pass)
+}
+
+pub(super) fn explain(args: &ExplainArgs) -> Outcome {
+    print(&reference::explain(find(&args.rule)?))?;
+    Ok(Verdict::Pass)
+}
+
+pub(super) fn find(id: &str) -> Result<&'static Rule, String> {
+    crate::rules().find(|rule| rule.id == id).ok_or_else(|| {
+        let ids: Vec<_> = crate::rules().map(|rule| rule.id).collect();
+        match similar::get_close_matches(id, &ids, 1, 0.6).first() {
+            Some(close) => format!("there is no rule `{id}`; did you mean `{close}`?"),
+            None => format!("there is no rule `{id}`; `turnspec rules` lists them"),
+        }
+    })
+}

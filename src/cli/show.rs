@@ -1,0 +1,43 @@
+//! `turnspec show`
+
+use std::path::PathBuf;
+
+use indicatif::ProgressBar;
+
+use super::{
+    Outcome,
+    inputs::{Input, Reading},
+    output::{print, print_json},
+};
+use crate::{
+    Options, Verdict,
+    report::{json, timeline},
+};
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  turnspec show session.jsonl
+  turnspec show session.jsonl --format json")]
+pub(super) struct Args {
+    /// A log, or - for standard input
+    path: PathBuf,
+    #[command(flatten)]
+    reading: Reading,
+    /// What to print
+    #[arg(long, value_parser = ["text", "json"], default_value = "text")]
+    format: String,
+}
+
+/// Showing is not judging: a log with errors is shown with exit status 0.
+pub(super) fn run(args: &Args) -> Outcome {
+    let input = Input::new(&args.path);
+    let report = input.check(Options { timeline: true, ..args.reading.options() }, &ProgressBar::hidden(), |_| {});
+    if let Some(reason) = &report.reason {
+        return Err(format!("cannot read {}: {reason}", input.name()).into());
+    }
+    match args.format.as_str() {
+        "json" => print_json(&json::turns(&report))?,
+        _ => print(&timeline::render(&report))?,
+    }
+    Ok(Verdict::Pass)
+}

@@ -1,0 +1,53 @@
+//! `turnspec test`
+
+use std::{num::NonZeroUsize, path::PathBuf};
+
+use libtest_mimic::Arguments;
+
+use super::{Outcome, output::print};
+use crate::{Verdict, cases::Case};
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  turnspec test preempt
+  turnspec test --cases tests/transcripts --bless")]
+pub(super) struct Args {
+    /// Run only the cases whose name contains this
+    filter: Option<String>,
+    /// Run the cases in this folder, not the built-in ones
+    #[arg(long, value_name = "DIR")]
+    cases: Option<PathBuf>,
+    /// Print the names of the cases, and run none
+    #[arg(long)]
+    list: bool,
+    /// Match FILTER and --skip against whole names
+    #[arg(long)]
+    exact: bool,
+    /// Leave out the cases whose name contains this
+    #[arg(long, value_name = "FILTER")]
+    skip: Vec<String>,
+    /// How many cases to run at once [default: one for each core]
+    #[arg(long, short, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// Write the snapshots of cases whose findings are as expected
+    #[arg(long, requires = "cases")]
+    bless: bool,
+}
+
+pub(super) fn run(args: Args) -> Outcome {
+    let cases = args.cases.as_deref().map_or_else(|| Ok(Case::built_in()), Case::in_folder)?;
+    let test_threads = args.jobs.map(NonZeroUsize::get);
+    let runner = Arguments { filter: args.filter, exact: args.exact, skip: args.skip, test_threads, ..Arguments::default() };
+    let mut trials: Vec<_> = cases.into_iter().map(|case| case.into_trial(args.bless)).collect();
+    trials.retain(|trial| !runner.is_filtered_out(trial));
+    if trials.is_empty() {
+        return Err("no case matches; `turnspec test --list` names them".into());
+    }
+    if args.list {
+        print(&trials.iter().map(|trial| format!("{}\n", trial.name())).collect::<String>())?;
+        return Ok(Verdict::Pass);
+    }
+    // libtest-mimic panics when its output is closed; end quietly instead, as other tools do.
+    sigpipe::reset();
+    Ok(if libtest_mimic::run(&runner, trials).has_failed() { Verdict::Fail } else { Verdict::Pass })
+}

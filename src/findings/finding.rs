@@ -1,0 +1,186 @@
+//! Findings as users see them, and breaches as rules state them.
+
+use std::{borrow::Cow, fmt};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Excerpt, Rule};
+use crate::{capture::Side, json::Digest};
+
+/// How serious a finding is. Only errors fail a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Level {
+    /// Suspect, or tolerated by the other side.
+    Warning,
+    /// Forbidden by a source, or punished by the other side.
+    Error,
+}
+
+impl fmt::Display for Level {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(if *self == Self::Error { "error" } else { "warning" })
+    }
+}
+
+/// Whose fault a finding is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Blame {
+    /// The CLI or the service.
+    Agent,
+    /// The program that drives it.
+    Host,
+    /// Neither: the log itself is cut or damaged.
+    Capture,
+}
+
+impl From<Side> for Blame {
+    fn from(side: Side) -> Self {
+        if side == Side::Host { Self::Host } else { Self::Agent }
+    }
+}
+
+impl fmt::Display for Blame {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Agent => "agent",
+            Self::Host => "host",
+            Self::Capture => "capture",
+        })
+    }
+}
+
+/// One breach of one rule.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// The id of the [`Rule`].
+    pub rule: &'static str,
+    /// The level, after the [`Policy`](crate::Policy).
+    pub level: Level,
+    /// The side at fault.
+    pub blame: Blame,
+    /// The file's line, from 1, of the frame that makes the breach certain, or for a duty that was
+    /// never met, of the frame that created it.
+    pub line: usize,
+    /// What went wrong. It may quote the log, so escape it for its destination.
+    pub message: String,
+    /// Other frames that explain the finding.
+    pub related: Vec<Related>,
+    #[serde(skip)]
+    pub(crate) at: At,
+    #[serde(skip)]
+    pub(crate) excerpt: Option<Excerpt>,
+    #[serde(skip)]
+    pub(crate) fix: &'static str,
+}
+
+/// A frame that explains a [`Finding`].
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Related {
+    /// The file's line, from 1.
+    pub line: usize,
+    /// The part that this frame plays.
+    pub label: &'static str,
+    #[serde(skip)]
+    pub(crate) at: At,
+    #[serde(skip)]
+    pub(crate) excerpt: Option<Excerpt>,
+}
+
+/// A rule that could not run on a log, or not at full strength.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct NotChecked {
+    /// The id of the [`Rule`].
+    pub rule: &'static str,
+    /// What the log lacks.
+    pub reason: &'static str,
+}
+
+/// The position of a frame. Lines alone cannot order frames: one line may hold many.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct At {
+    pub index: usize,
+    pub line: usize,
+}
+
+/// What a breach is about. Rules yield to one another by subject, so that one fault is one finding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Subject {
+    Log,
+    Frame(At),
+    Turn(usize),
+    Command(usize),
+    Id(Digest),
+}
+
+/// What a rule reports. The [`Ledger`](super::Ledger) decides whether it becomes a finding.
+#[must_use = "report it to the ledger"]
+pub(crate) struct Breach {
+    pub(super) rule: &'static Rule,
+    pub(super) level: Level,
+    pub(super) blame: Blame,
+    pub(super) at: At,
+    pub(super) message: String,
+    pub(super) field: Cow<'static, str>,
+    pub(super) related: Vec<(At, &'static str)>,
+    pub(super) subjects: Vec<Subject>,
+    pub(super) needs_start: bool,
+}
+
+impl Breach {
+    pub(super) fn new(rule: &'static Rule, blame: Blame, at: At, message: String) -> Self {
+        Self {
+            rule,
+            level: rule.level,
+            blame,
+            at,
+            message,
+            field: Cow::Borrowed(""),
+            related: Vec::new(),
+            subjects: vec![Subject::Frame(at)],
+            needs_start: rule.needs.start,
+        }
+    }
+
+    pub(crate) fn by(self, blame: impl Into<Blame>) -> Self {
+        Self { blame: blame.into(), ..self }
+    }
+
+    /// The JSON pointer of the field to underline.
+    pub(crate) fn field(self, pointer: impl Into<Cow<'static, str>>) -> Self {
+        Self { field: pointer.into(), ..self }
+    }
+
+    pub(crate) fn related(mut self, at: impl Into<Option<At>>, label: &'static str) -> Self {
+        self.related.extend(at.into().map(|at| (at, label)));
+        self
+    }
+
+    pub(crate) fn about(mut self, subject: impl Into<Subject>) -> Self {
+        self.subjects.push(subject.into());
+        self
+    }
+
+    /// Like [`Self::about`], where one frame can carry several such faults.
+    pub(crate) fn only_about(self, subject: impl Into<Subject>) -> Self {
+        Self { subjects: vec![subject.into()], ..self }
+    }
+
+    pub(crate) fn warn_if(self, lesser: bool) -> Self {
+        if lesser { Self { level: Level::Warning, ..self } } else { self }
+    }
+
+    /// An error, whatever the rule's level and even if the log starts late.
+    pub(crate) fn proven(self) -> Self {
+        Self { level: Level::Error, needs_start: false, ..self }
+    }
+
+    pub(crate) fn is_of(&self, rule: &Rule) -> bool {
+        self.rule.id == rule.id
+    }
+}

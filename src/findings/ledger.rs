@@ -1,0 +1,149 @@
+//! Where the rules of one log report. Every breach passes the same four gates here: the log must
+//! show enough, no earlier finding may explain it, the policy must want it, and repeats are capped.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+
+use super::{
+    At, Breach, Coverage, Entry, Finding, Level, NotChecked, Policy, Related, Rule, Subject, Turn,
+    clip, excerpt::Recent,
+};
+use crate::{
+    capture::Side,
+    json::{Kind, SCHEMAS},
+};
+
+/// How many findings of one rule and level a report lists for one log. The rest are counted.
+const MOST_REPEATS: usize = 20;
+/// How many unknown kinds are counted by name, so that a log of random types stays small.
+const MOST_UNKNOWN_KINDS: usize = 100;
+/// How much of a frame's text the timeline keeps.
+const ENTRY_TEXT: usize = 2000;
+
+#[derive(Default)]
+pub(crate) struct Ledger {
+    pub coverage: Coverage,
+    /// Which session of the log is being judged: each numbers its own turns and commands.
+    pub session: usize,
+    pub findings: Vec<Finding>,
+    pub omitted: BTreeMap<&'static str, usize>,
+    pub frames: usize,
+    pub unknown_kinds: BTreeMap<String, usize>,
+    pub turns: Vec<Turn>,
+    pub entries: Vec<Entry>,
+    pub keeps_timeline: bool,
+    policy: Policy,
+    recent: Recent,
+    known_kinds: Vec<Option<&'static str>>,
+    reported: HashMap<(usize, Subject), Vec<&'static Rule>>,
+    repeats: HashMap<(&'static str, Level), usize>,
+}
+
+impl Ledger {
+    pub(crate) fn new(policy: Policy, keeps_timeline: bool) -> Self {
+        Self { policy, keeps_timeline, known_kinds: vec![None; SCHEMAS.len()], ..Self::default() }
+    }
+
+    /// Begins another capture in the same file, on which no earlier finding has any bearing.
+    pub(crate) fn begin_run(&mut self) {
+        self.reported.clear();
+    }
+
+    /// Gives the next frame its position, and keeps its text for a while to quote it.
+    pub(crate) fn mark(&mut self, line: usize, text: &[u8], member: Option<&'static str>) -> At {
+        At { index: self.recent.keep(text, member), line }
+    }
+
+    pub(crate) fn count_known(&mut self, kind: &Kind) {
+        self.frames += 1;
+        self.known_kinds[kind.index] = Some(kind.name);
+    }
+
+    pub(crate) fn count_unknown(&mut self, name: &str) {
+        self.frames += 1;
+        let name = clip(name, 60);
+        let has_room = self.unknown_kinds.len() < MOST_UNKNOWN_KINDS;
+        let listed = has_room || self.unknown_kinds.contains_key(&name);
+        *self.unknown_kinds.entry(if listed { name } else { "…".to_owned() }).or_default() += 1;
+    }
+
+    /// Adds a frame to the timeline, if one is kept.
+    pub(crate) fn narrate(&mut self, at: At, from: Side, text: &[u8], gist: impl FnOnce() -> String) {
+        if !self.keeps_timeline {
+            return;
+        }
+        let gist = clip(&gist(), 80);
+        match self.entries.last_mut() {
+            Some(run) if run.gist == gist && run.from == from && gist.ends_with("delta") => run.count += 1,
+            _ => {
+                let head = String::from_utf8_lossy(&text[..text.len().min(4 * ENTRY_TEXT)]);
+                let text = head.chars().take(ENTRY_TEXT).collect();
+                self.entries.push(Entry { at, count: 1, from, gist, text });
+            }
+        }
+    }
+
+    pub(crate) fn report(&mut self, breach: Breach) {
+        let Breach { rule, at, blame, .. } = breach;
+        let starts_late = breach.needs_start && !self.coverage.start;
+        if self.coverage.lacks(rule.needs).is_some() || (starts_late && breach.level == Level::Warning) {
+            return;
+        }
+        let subjects = breach.subjects.iter().map(|subject| (self.session, *subject));
+        let mut earlier = subjects.clone().filter_map(|key| self.reported.get(&key)).flatten();
+        if earlier.any(|earlier| rule.is_silenced_by(earlier)) {
+            return;
+        }
+        for key in subjects {
+            let rules = self.reported.entry(key).or_default();
+            if !rules.iter().any(|known| known.id == rule.id) {
+                rules.push(rule);
+            }
+        }
+
+        let level = if starts_late { Level::Warning } else { breach.level };
+        let Some(level) = self.policy.level(rule.id, level, blame) else { return };
+        let repeats = self.repeats.entry((rule.id, level)).or_default();
+        *repeats += 1;
+        if *repeats > MOST_REPEATS {
+            *self.omitted.entry(rule.id).or_default() += 1;
+            return;
+        }
+        let quote = |(at, label): (At, _)| {
+            Related { line: at.line, label, at, excerpt: self.recent.excerpt(at.index, "") }
+        };
+        self.findings.push(Finding {
+            rule: rule.id,
+            level,
+            blame,
+            line: at.line,
+            message: breach.message + if starts_late { " (unless the log starts late)" } else { "" },
+            related: breach.related.into_iter().filter(|(other, _)| *other != at).map(quote).collect(),
+            at,
+            excerpt: self.recent.excerpt(at.index, &breach.field),
+            fix: rule.fix,
+        });
+    }
+
+    /// Reports in log order, for breaches that were gathered from a hash map.
+    pub(crate) fn report_all(&mut self, breaches: impl IntoIterator<Item = Breach>) {
+        let mut breaches: Vec<_> = breaches.into_iter().collect();
+        breaches.sort_by(|a, b| (a.at, &a.message).cmp(&(b.at, &b.message)));
+        breaches.into_iter().for_each(|breach| self.report(breach));
+    }
+
+    pub(crate) fn not_checked(&self, rule: &'static Rule) -> Option<NotChecked> {
+        let weakened = (rule.needs.start && !self.coverage.start).then_some(match rule.level {
+            Level::Error => "the log may start late, so a breach only warns",
+            Level::Warning => "the log may start late",
+        });
+        Some(NotChecked { rule: rule.id, reason: self.coverage.lacks(rule.needs).or(weakened)? })
+    }
+
+    /// Whether the rule could run, and the log gave it something to judge.
+    pub(crate) fn exercised(&self, rule: &'static Rule) -> bool {
+        let seen = |trigger: &&str| self.known_kinds.iter().flatten().any(|kind| kind.starts_with(trigger));
+        self.not_checked(rule).is_none() && (rule.triggers.is_empty() || rule.triggers.iter().any(seen))
+    }
+}

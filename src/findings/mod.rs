@@ -1,0 +1,22 @@
+//! What both protocols share: how a rule is declared, and how its breach becomes a finding.
+
+mod coverage;
+mod excerpt;
+mod finding;
+mod ledger;
+mod policy;
+mod rule;
+mod shared_rules;
+mod timeline;
+
+pub(crate) use coverage::{Coverage, Ending, Needs};
+pub(crate) use excerpt::{Excerpt, clip, quote};
+pub(crate) use finding::{At, Breach, Subject};
+pub use finding::{Blame, Finding, Level, NotChecked, Related};
+pub(crate) use ledger::Ledger;
+pub use policy::{PatternError, Policy};
+pub use rule::Rule;
+pub(crate) use shared_rules::ENDS_MID_TURN;
+pub(crate) use rule::Culprit;
+pub(crate) use timeline::{Entry, short};
+pub use timeline::{Outcome, Turn};

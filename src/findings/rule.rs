@@ -1,0 +1,121 @@
+//! The declaration of a rule. Its logic stands beside it, in the protocol's `rules` folder.
+
+use super::{At, Blame, Breach, Level, Needs};
+
+/// One requirement of a protocol.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Rule {
+    /// The stable name, as `family/name`.
+    pub id: &'static str,
+    /// The level of a plain breach. The statement says where a lesser one only warns.
+    pub level: Level,
+    /// What must hold.
+    pub statement: &'static str,
+    /// What looks like a breach but is not, or nothing.
+    pub exceptions: &'static str,
+    /// The evidence that the rule rests on.
+    pub source: &'static str,
+    /// What to do about a breach, in one sentence.
+    pub fix: &'static str,
+    pub(crate) culprit: Culprit,
+    pub(crate) needs: Needs,
+    /// Kinds of frame, by prefix, without which the rule has nothing to judge. Empty means any.
+    pub(crate) triggers: &'static [&'static str],
+    /// Rules, by prefix of their id, that silence this one by reporting the same subject first.
+    pub(crate) yields_to: &'static [&'static str],
+    /// Whether it reports each subject only once.
+    pub(crate) once: bool,
+}
+
+/// Whom a rule blames.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Culprit {
+    Agent,
+    Host,
+    Capture,
+    /// The side that sent the frame.
+    Sender,
+    /// The side that owed the answer.
+    Receiver,
+}
+
+impl Culprit {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Agent => "agent",
+            Self::Host => "host",
+            Self::Capture => "capture",
+            Self::Sender => "sender",
+            Self::Receiver => "receiver",
+        }
+    }
+}
+
+impl Rule {
+    pub(crate) const fn error(id: &'static str, culprit: Culprit, needs: Needs) -> Self {
+        Self {
+            id,
+            level: Level::Error,
+            statement: "",
+            exceptions: "",
+            source: "",
+            fix: "",
+            culprit,
+            needs,
+            triggers: &[],
+            yields_to: &[],
+            once: false,
+        }
+    }
+
+    pub(crate) const fn warning(id: &'static str, culprit: Culprit, needs: Needs) -> Self {
+        Self { level: Level::Warning, ..Self::error(id, culprit, needs) }
+    }
+
+    pub(crate) const fn states(self, statement: &'static str) -> Self {
+        Self { statement, ..self }
+    }
+
+    pub(crate) const fn except(self, exceptions: &'static str) -> Self {
+        Self { exceptions, ..self }
+    }
+
+    pub(crate) const fn source(self, source: &'static str) -> Self {
+        Self { source, ..self }
+    }
+
+    pub(crate) const fn fix(self, fix: &'static str) -> Self {
+        Self { fix, ..self }
+    }
+
+    pub(crate) const fn on(self, triggers: &'static [&'static str]) -> Self {
+        Self { triggers, ..self }
+    }
+
+    pub(crate) const fn yields_to(self, yields_to: &'static [&'static str]) -> Self {
+        Self { yields_to, ..self }
+    }
+
+    pub(crate) const fn once(self) -> Self {
+        Self { once: true, ..self }
+    }
+
+    /// A breach of this rule. One that blames the sender or receiver needs [`Breach::by`].
+    pub(crate) fn at(&'static self, at: At, message: impl Into<String>) -> Breach {
+        let blame = match self.culprit {
+            Culprit::Host => Blame::Host,
+            Culprit::Capture => Blame::Capture,
+            _ => Blame::Agent,
+        };
+        Breach::new(self, blame, at, message.into())
+    }
+
+    pub(super) fn is_silenced_by(&self, earlier: &Self) -> bool {
+        if earlier.id == self.id {
+            self.once
+        } else {
+            self.yields_to.iter().any(|prefix| earlier.id.starts_with(prefix))
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! JSON read in place: one parse serves the envelope, the schema and the decoder.
+
+mod schema;
+mod surrogate;
+
+use std::{borrow::Cow, hash::BuildHasher};
+
+use jsonschema::json::{Array, JsonText, JsonTextNode, Node, Object};
+use serde_json::Value;
+
+pub(crate) use schema::{Kind, Kinds, SCHEMAS, Schema, Violation};
+
+/// A string of a frame, borrowed unless it held an escape.
+pub(crate) type Text<'a> = Cow<'a, str>;
+
+/// A value together with the text that it was read from.
+#[derive(Clone, Copy)]
+pub(crate) struct Parsed<'a> {
+    pub json: Json<'a>,
+    pub text: &'a [u8],
+    /// The member of `text` that `json` is, when it was taken out of an envelope.
+    pub member: Option<&'static str>,
+    pub lone_surrogate: bool,
+}
+
+impl<'a> Parsed<'a> {
+    pub(crate) fn unwrap_member(self, name: &'static str, json: Json<'a>) -> Self {
+        Self { json, member: Some(name), ..self }
+    }
+}
+
+/// Parses `text` and lends the result to `read`. Half a surrogate pair reads as U+FFFD.
+pub(crate) fn parse<T>(text: &[u8], read: impl FnOnce(Parsed<'_>) -> T) -> serde_json::Result<T> {
+    let lend = |text: &[u8], root: JsonTextNode<'_>, lone_surrogate| {
+        read(Parsed { json: Json(Some(root)), text, member: None, lone_surrogate })
+    };
+    match JsonText::parse(text) {
+        Ok(document) => Ok(lend(text, document.root(), false)),
+        Err(error) => {
+            let mended = surrogate::replace_lone(text).ok_or(error)?;
+            Ok(lend(&mended, JsonText::parse(&mended)?.root(), true))
+        }
+    }
+}
+
+/// A place in a parsed value. It may be absent, and every accessor forgives the wrong type, so
+/// the readable fields of a malformed frame still count.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Json<'a>(Option<JsonTextNode<'a>>);
+
+impl<'a> Json<'a> {
+    pub(crate) fn get(self, name: &str) -> Self {
+        self.members().find(|(key, _)| key == name).map(|(_, value)| value).unwrap_or_default()
+    }
+
+    /// Several members in one pass over the object.
+    #[inline(always)]
+    pub(crate) fn fields<const N: usize>(self, names: [&str; N]) -> [Self; N] {
+        let mut found = [Self::default(); N];
+        for (key, value) in self.members() {
+            if let Some(index) = names.iter().position(|name| *name == key) {
+                found[index] = value;
+            }
+        }
+        found
+    }
+
+    #[inline]
+    pub(crate) fn members(self) -> impl Iterator<Item = (Text<'a>, Self)> {
+        let mut members = self.0.and_then(|node| node.as_object()).map(|object| object.members());
+        std::iter::from_fn(move || members.as_mut()?.next())
+            .map(|(key, value)| (key, Self(Some(value))))
+    }
+
+    pub(crate) fn items(self) -> impl Iterator<Item = Self> {
+        let mut items = self.0.and_then(|node| node.as_array()).map(|array| array.elements());
+        std::iter::from_fn(move || items.as_mut()?.next()).map(|item| Self(Some(item)))
+    }
+
+    pub(crate) fn strings(self) -> impl Iterator<Item = Text<'a>> {
+        self.items().filter_map(Self::str)
+    }
+
+    #[inline]
+    pub(crate) fn str(self) -> Option<Text<'a>> {
+        self.0?.as_string()
+    }
+
+    /// A string that names something; the empty string names nothing.
+    pub(crate) fn id(self) -> Option<Text<'a>> {
+        self.str().filter(|id| !id.is_empty())
+    }
+
+    pub(crate) fn is(self, text: &str) -> bool {
+        self.str().is_some_and(|own| own == text)
+    }
+
+    pub(crate) fn bool(self) -> Option<bool> {
+        self.0?.as_boolean()
+    }
+
+    pub(crate) fn is_true(self) -> bool {
+        self.bool() == Some(true)
+    }
+
+    pub(crate) fn float(self) -> Option<f64> {
+        self.0?.as_number()?.as_f64()
+    }
+
+    /// An integer, also when it is written as `1.0`.
+    pub(crate) fn int(self) -> Option<i64> {
+        self.float().filter(|number| number.fract() == 0.0).map(|number| number as i64)
+    }
+
+    /// Whether the member is there at all, even as `null`.
+    pub(crate) fn exists(self) -> bool {
+        self.0.is_some()
+    }
+
+    /// Whether the member is there and not `null`.
+    pub(crate) fn is_set(self) -> bool {
+        self.0.is_some_and(|node| !node.is_null())
+    }
+
+    pub(crate) fn is_string(self) -> bool {
+        self.0.is_some_and(|node| node.is_string())
+    }
+
+    pub(crate) fn is_object(self) -> bool {
+        self.0.is_some_and(|node| node.as_object().is_some())
+    }
+
+    pub(crate) fn is_array(self) -> bool {
+        self.0.is_some_and(|node| node.as_array().is_some())
+    }
+
+    pub(crate) fn to_value(self) -> Value {
+        self.0.map(|node| node.to_value().into_owned()).unwrap_or_default()
+    }
+
+    /// Equal for equal values, whatever their key order, spacing and escapes.
+    pub(crate) fn digest(self) -> Digest {
+        if let Some(text) = self.str() {
+            Digest::of(&*text)
+        } else if self.is_object() {
+            let members = self.members().map(|(key, value)| Digest::of((key, value.digest())).0);
+            Digest::of(('{', members.fold(0, u64::wrapping_add)))
+        } else if self.is_array() {
+            self.items().fold(Digest::of('['), |so_far, item| Digest::of((so_far, item.digest())))
+        } else {
+            Digest::of((self.bool(), self.float().map(f64::to_bits)))
+        }
+    }
+}
+
+/// Stands for an id or a value that is only ever compared, so that long logs stay small in memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Digest(u64);
+
+impl Digest {
+    pub(crate) fn of(value: impl std::hash::Hash) -> Self {
+        Self(foldhash::quality::FixedState::default().hash_one(value))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn digest(text: &str) -> Digest {
+        parse(text.as_bytes(), |parsed| parsed.json.digest()).unwrap()
+    }
+
+    #[test]
+    fn digests_follow_the_value_and_not_its_spelling() {
+        assert_eq!(digest(r#"{"a":[1,"b"],"c":null}"#), digest(r#"{"c":null, "a":[1.0,"\u0062"]}"#));
+        assert_ne!(digest("[1,2]"), digest("[2,1]"));
+        assert_ne!(digest(r#"{"a":1,"b":2}"#), digest(r#"{"a":2,"b":1}"#));
+    }
+
+    #[test]
+    fn only_lone_surrogates_are_replaced() {
+        let read = |parsed: Parsed<'_>| (parsed.json.to_value(), parsed.lone_surrogate);
+        let (value, flagged) = parse(br#""\ud83d\ude00 \ud83d \\ud83d \ude00""#, read).unwrap();
+        assert_eq!((value.as_str(), flagged), (Some("😀 \u{fffd} \\ud83d \u{fffd}"), true));
+    }
+}

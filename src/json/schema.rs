@@ -1,0 +1,131 @@
+//! The embedded schemas. A kind of frame is known exactly when it has a file in `schemas/`.
+
+use std::sync::OnceLock;
+
+use foldhash::HashMap;
+use jsonschema::{
+    JsonType, ValidationError, Validator,
+    error::{TypeKind, ValidationErrorKind},
+    json::JsonText,
+};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Json;
+use crate::Side;
+
+/// Every file of `schemas/`, by its path there.
+pub(crate) static SCHEMAS: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/schemas.rs"));
+
+/// One schema file, compiled on first use so that a small log pays only for its own kinds.
+pub(crate) struct Schema {
+    source: &'static str,
+    compiled: OnceLock<Compiled>,
+}
+
+struct Compiled {
+    document: Value,
+    validator: Validator<JsonText>,
+    sole_sender: Option<Side>,
+}
+
+/// The first place at which a value departs from its schema.
+pub(crate) struct Violation {
+    pub pointer: String,
+    pub message: String,
+}
+
+impl Schema {
+    fn compiled(&self) -> &Compiled {
+        self.compiled.get_or_init(|| {
+            let document: Value = serde_json::from_str(self.source).expect("tests parse every schema");
+            let validator = jsonschema::options_for::<JsonText>().build(&document);
+            let sole_sender = Side::deserialize(&document["x-from"]).ok();
+            Compiled { document, validator: validator.expect("tests compile every schema"), sole_sender }
+        })
+    }
+
+    pub(crate) fn document(&self) -> &Value {
+        &self.compiled().document
+    }
+
+    /// The side named by the schema's `x-from` annotation, unless both may send the frame.
+    pub(crate) fn sole_sender(&self) -> Option<Side> {
+        self.compiled().sole_sender
+    }
+
+    pub(crate) fn violation(&self, json: Json<'_>) -> Option<Violation> {
+        let (validator, node) = (&self.compiled().validator, json.0?);
+        if validator.is_valid(node) {
+            return None;
+        }
+        validator.validate(node).err().map(|error| describe(&error))
+    }
+}
+
+fn describe(error: &ValidationError<'_>) -> Violation {
+    let pointer = error.instance_path().to_string();
+    let message = match error.kind() {
+        ValidationErrorKind::Required { property } => {
+            format!("`{pointer}/{}` is missing", property.as_str().unwrap_or_default())
+        }
+        ValidationErrorKind::Type { kind } => {
+            let expected = match kind {
+                TypeKind::Single(only) => vec![*only],
+                TypeKind::Multiple(all) => all.iter().filter(|t| *t != JsonType::Null).collect(),
+            };
+            let expected: Vec<_> = expected.into_iter().map(with_article).collect();
+            let found = with_article(JsonType::from(error.instance().as_ref()));
+            format!("{} is {found}, expected {}", place(&pointer), expected.join(" or "))
+        }
+        _ => error.masked_with(place(&pointer)).to_string(),
+    };
+    Violation { pointer, message }
+}
+
+fn place(pointer: &str) -> String {
+    if pointer.is_empty() { "the value".to_owned() } else { format!("`{pointer}`") }
+}
+
+fn with_article(kind: JsonType) -> String {
+    match kind {
+        JsonType::Null => "null".to_owned(),
+        JsonType::Array | JsonType::Integer | JsonType::Object => format!("an {kind}"),
+        _ => format!("a {kind}"),
+    }
+}
+
+/// A known kind of frame, such as `assistant` or `system/init`.
+pub(crate) struct Kind {
+    pub name: &'static str,
+    /// Its position among all schemas, for keeping sets of kinds cheaply.
+    pub index: usize,
+    pub schema: Schema,
+    pub subkinds: Kinds,
+}
+
+/// The kinds whose schemas lie in one folder. A subfolder holds the subkinds of its namesake.
+pub(crate) struct Kinds(HashMap<&'static str, Kind>);
+
+impl Kinds {
+    pub(crate) fn in_folder(folder: &str) -> Self {
+        Self::below(folder, folder.len() + 1)
+    }
+
+    fn below(folder: &str, name_start: usize) -> Self {
+        let kind = |(index, (path, source)): (usize, &(&'static str, &'static str))| {
+            let stem = path.strip_suffix(".json")?;
+            let key = stem.strip_prefix(folder)?.strip_prefix('/')?;
+            (!key.contains('/')).then(|| {
+                let schema = Schema { source, compiled: OnceLock::new() };
+                let subkinds = Self::below(stem, name_start);
+                (key, Kind { name: &stem[name_start..], index, schema, subkinds })
+            })
+        };
+        Self(SCHEMAS.iter().enumerate().filter_map(kind).collect())
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<&Kind> {
+        self.0.get(name)
+    }
+}

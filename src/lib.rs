@@ -1,0 +1,33 @@
+//! Conformance tests for the traffic between a **host** (an editor, bot or SDK) and a Claude
+//! **agent**, over the CLI's `stream-json` pipes or the Managed Agents event API.
+//!
+//! [`check`] judges a transcript, and names the rule, the line and the side at fault:
+//!
+//! ```
+//! let log = r#"
+//! {"type":"result","terminal_reason":"aborted_streaming","user_message_uuid":"a"}
+//! {"type":"system","subtype":"turn_preempted","reason":"rapid_followup","uuid":"n","session_id":"s","preempted_by_uuid":"b","preempted_message_uuids":["a"]}
+//! "#;
+//! let report = turnspec::check(log);
+//! assert_eq!(report.verdict, turnspec::Verdict::Fail);
+//! assert_eq!((report.findings[0].rule, report.findings[0].line), ("preempt/before-result", 3));
+//! ```
+//!
+//! In a host's own tests, `assert!(report.passed(), "{report}")` prints the diagnostics. A
+//! [`Checker`] does the same while the traffic flows, and [`cases`] runs a folder of transcripts
+//! as tests. Turn off the default feature `cli` to leave out the command line's dependencies.
+
+mod capture;
+pub mod cases;
+mod check;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
+mod findings;
+mod json;
+mod report;
+pub mod stream_json;
+
+pub use capture::{Protocol, Side};
+pub use check::{Checker, Options, Report, Verdict, check, check_reader, rules};
+pub use findings::{Blame, Finding, Level, NotChecked, Outcome, PatternError, Policy, Related, Rule, Turn};

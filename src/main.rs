@@ -1,0 +1,5 @@
+//! The `turnspec` command.
+
+fn main() -> std::process::ExitCode {
+    turnspec::cli::main()
+}

@@ -1,0 +1,49 @@
+//! A log as two columns of text, with each turn's outcome where it ends.
+
+use std::fmt::Write;
+
+use crate::{
+    Report, Side, Turn,
+    findings::{Entry, short},
+};
+
+const WIDEST_HOST_COLUMN: usize = 48;
+
+pub(crate) fn render(report: &Report) -> String {
+    let hosts = report.entries.iter().filter(|entry| entry.from == Side::Host);
+    let width = hosts.map(|entry| label(entry).chars().count()).max().unwrap_or(0).clamp(4, WIDEST_HOST_COLUMN);
+    let digits = report.entries.last().map_or(0, |entry| entry.at.line.to_string().len()).max(4);
+    let mut turns: Vec<_> = report.turns.iter().zip(1..).collect();
+    turns.sort_by_key(|(turn, _)| turn.span.1);
+    let (mut turns, mut findings) = (turns.into_iter().peekable(), report.findings.iter().peekable());
+
+    let mut text = format!("{:>digits$}  {:width$}     agent\n", "line", "host");
+    for (position, entry) in report.entries.iter().enumerate() {
+        let next = report.entries.get(position + 1).map(|next| next.at);
+        let is_due = |at| next.is_none_or(|next| at < next);
+        let (line, label) = (entry.at.line, label(entry));
+        let _ = match entry.from {
+            Side::Host => write!(text, "{line:>digits$}  {label:width$} ->"),
+            Side::Agent => write!(text, "{line:>digits$}  {:width$} <-  {label}", ""),
+        };
+        while let Some(finding) = findings.next_if(|finding| is_due(finding.at)) {
+            let _ = write!(text, "  [{}: {}]", finding.level, finding.rule);
+        }
+        text.push('\n');
+        while let Some((turn, number)) = turns.next_if(|(turn, _)| is_due(turn.span.1)) {
+            let _ = writeln!(text, "{:digits$}  == turn {number}: {}", "", describe(turn));
+        }
+    }
+    text
+}
+
+pub(crate) fn label(entry: &Entry) -> String {
+    if entry.count > 1 { format!("{} ×{}", entry.gist, entry.count) } else { entry.gist.clone() }
+}
+
+pub(crate) fn describe(turn: &Turn) -> String {
+    let by = turn.superseded_by.as_ref().map(|id| format!(" by {}", short(id))).unwrap_or_default();
+    let messages: Vec<_> = turn.messages.iter().map(|id| short(id)).collect();
+    let messages = if messages.is_empty() { String::new() } else { format!(" (took {})", messages.join(", ")) };
+    format!("{}{by}{messages}", turn.outcome)
+}

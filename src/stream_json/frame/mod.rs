@@ -1,0 +1,131 @@
+//! The reference decoder: a parsed line becomes a borrowed [`View`] of the fields that rules read.
+
+mod control;
+mod conversation;
+mod gist;
+mod owned;
+mod system;
+
+use std::sync::LazyLock;
+
+pub(super) use control::{Ask, Reply, Request, RequestKind};
+pub(super) use conversation::{Assistant, Block, Priority, StreamEvent, TurnResult, User};
+pub use owned::{Frame, TurnPreemptedMessage};
+pub(super) use system::{Notice, State, TaskEvent, Version};
+
+use crate::json::{Json, Kind, Kinds, Text};
+
+pub(crate) static KINDS: LazyLock<Kinds> = LazyLock::new(|| Kinds::in_folder("stream-json/frames"));
+
+pub(super) struct View<'a> {
+    pub json: Json<'a>,
+    pub type_name: Text<'a>,
+    /// The subtype of a `system` frame or a request.
+    pub subtype: Option<Text<'a>>,
+    /// The most exact schema that there is for it.
+    pub kind: Option<&'static Kind>,
+    pub uuid: Json<'a>,
+    pub session_id: Option<Text<'a>>,
+    /// The call that started the subagent whose frame this is. `None` is the main thread.
+    pub thread: Option<Text<'a>>,
+    /// Replayed from an earlier process.
+    pub historical: bool,
+    /// Part of a turn that a restarted worker runs again.
+    pub resumed: bool,
+    pub echo: Echo<'a>,
+    pub body: Body<'a>,
+}
+
+/// The prompts that a frame says it answers.
+#[derive(Clone, Copy)]
+pub(super) struct Echo<'a> {
+    pub single: Json<'a>,
+    pub list: Json<'a>,
+}
+
+impl<'a> Echo<'a> {
+    pub(super) fn names(self) -> impl Iterator<Item = Text<'a>> {
+        let unlisted = self.single.id().filter(|single| !self.list.items().any(|id| id.is(single)));
+        self.list.items().filter_map(Json::id).chain(unlisted)
+    }
+}
+
+pub(super) enum Body<'a> {
+    User(User<'a>),
+    Assistant(Assistant<'a>),
+    Stream(StreamEvent),
+    Result(TurnResult<'a>),
+    Lifecycle { command: Text<'a>, state: State },
+    Init { version: Option<Version>, gives_receipts: bool },
+    Notice(Box<Notice>),
+    Idle,
+    Reset,
+    Retraction(Json<'a>),
+    Task(TaskEvent<'a>),
+    Hook { id: Text<'a>, starts: bool },
+    Request(Request<'a>),
+    Reply(Reply<'a>),
+    Cancel(Text<'a>),
+    /// No rule reads it, or the field that would identify it is unreadable.
+    Other,
+}
+
+impl<'a> View<'a> {
+    /// `None` unless `json` is an object with a string `type`.
+    pub(super) fn decode(json: Json<'a>) -> Option<Self> {
+        let [type_name, subtype, session_id, uuid, thread, historical, resumed, single, list, event, message] = json.fields([
+            "type", "subtype", "session_id", "uuid", "parent_tool_use_id", "historical", "resume_reason",
+            "user_message_uuid", "user_message_uuids", "event", "message",
+        ]);
+        let type_name = type_name.str()?;
+        let subtype = match &*type_name {
+            "system" => subtype.str(),
+            "control_request" => json.get("request").get("subtype").str(),
+            _ => None,
+        };
+        let body = match &*type_name {
+            "stream_event" => StreamEvent::decode(event).map(Body::Stream),
+            "assistant" => Some(Body::Assistant(Assistant::decode(json, message))),
+            "user" => Some(Body::User(User::decode(json, message))),
+            "result" => Some(Body::Result(TurnResult::decode(json))),
+            "command_lifecycle" => system::lifecycle(json),
+            "system" => subtype.as_ref().and_then(|subtype| system::decode(subtype, json)),
+            "conversation_reset" => Some(Body::Reset),
+            "control_request" => Some(Body::Request(Request::decode(json))),
+            "control_response" => Some(Body::Reply(Reply::decode(json.get("response")))),
+            "control_cancel_request" => json.get("request_id").str().map(Body::Cancel),
+            _ => None,
+        };
+        let exact = |kind: &'static Kind| subtype.as_ref().and_then(|name| kind.subkinds.get(name)).unwrap_or(kind);
+        Some(Self {
+            json,
+            kind: KINDS.get(&type_name).map(exact),
+            type_name,
+            subtype,
+            uuid,
+            session_id: session_id.id(),
+            thread: thread.id(),
+            historical: historical.is_true(),
+            resumed: resumed.is_set(),
+            echo: Echo { single, list },
+            body: body.unwrap_or(Body::Other),
+        })
+    }
+
+    /// Its kind, if that has a schema of its own.
+    pub(super) fn known_kind(&self) -> Option<&'static Kind> {
+        self.kind.filter(|kind| self.subtype.is_none() || kind.name != self.type_name)
+    }
+
+    pub(super) fn kind_name(&self) -> String {
+        match &self.subtype {
+            Some(subtype) => format!("{}/{subtype}", self.type_name),
+            None => self.type_name.to_string(),
+        }
+    }
+
+    /// The only side that may send it, as its schema declares.
+    pub(super) fn sole_sender(&self) -> Option<crate::Side> {
+        self.kind?.schema.sole_sender()
+    }
+}

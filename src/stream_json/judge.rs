@@ -1,0 +1,181 @@
+//! Runs each record of a log through the decoder, the session model and the rules.
+
+use std::collections::BTreeMap;
+
+use super::{
+    frame::{Body, RequestKind, View},
+    routing::{self, Sessions},
+    rules::{self, Rules, frame::Effect},
+    session::{Answer, Change, Session},
+};
+use crate::{
+    Side,
+    capture::{self, BadLine, Record},
+    findings::{At, Ledger},
+    json::{Json, Parsed},
+};
+
+/// Beyond this many sessions in one log, the oldest is taken to be over.
+const MOST_SESSIONS: usize = 256;
+
+#[derive(Default)]
+struct Run {
+    session: Session,
+    rules: Rules,
+}
+
+#[derive(Default)]
+pub(crate) struct Judge {
+    runs: BTreeMap<usize, Box<Run>>,
+    sessions: Sessions,
+    lines: rules::frame::Lines,
+    /// The user or the capture's header vouches that the log has its end.
+    complete: bool,
+}
+
+impl Judge {
+    pub(crate) fn new(complete: bool) -> Self {
+        Self { complete, ..Self::default() }
+    }
+
+    fn run(&mut self) -> &mut Run {
+        self.runs.entry(self.sessions.current).or_default()
+    }
+
+    pub(crate) fn record(&mut self, record: Record<'_>, ledger: &mut Ledger) {
+        let Record { line, from, .. } = record;
+        let mut note = |from, gist: &str| {
+            let at = ledger.mark(line, gist.as_bytes(), None);
+            ledger.narrate(at, from, b"", || gist.to_owned());
+            at
+        };
+        match record.body {
+            capture::Body::Frame(frame) if frame.json.is_array() && from == Some(Side::Agent) && holds_frames(frame.json) => {
+                for item in frame.json.items() {
+                    let text = item.to_value().to_string();
+                    self.frame(line, from, Parsed { json: item, text: text.as_bytes(), member: None, ..frame }, ledger);
+                }
+            }
+            capture::Body::Frame(frame) => self.frame(line, from, frame, ledger),
+            capture::Body::Bad(bad) => self.bad_line(line, from.unwrap_or(Side::Agent), bad, ledger),
+            capture::Body::Eof if from == Some(Side::Host) => {
+                let (at, run) = (note(Side::Host, "end of input"), self.run());
+                run.session.host.closed_stdin.get_or_insert(at);
+                run.rules.stdin_closed(at, &run.session, ledger);
+            }
+            capture::Body::Signal => {
+                note(Side::Host, "signal");
+                self.run().session.signal();
+            }
+            capture::Body::Exit(status) if from == Some(Side::Agent) => {
+                note(Side::Agent, &format!("exit {status}"));
+                self.run().session.agent.exit = Some(status);
+            }
+            _ => {}
+        }
+    }
+
+    fn bad_line(&mut self, line: usize, from: Side, bad: BadLine<'_>, ledger: &mut Ledger) {
+        let at = ledger.mark(line, bad.text, None);
+        ledger.narrate(at, from, bad.text, || "not a frame".to_owned());
+        // A process that was sent a signal may die in the middle of a line.
+        if !(self.run().session.host.signalled && from == Side::Agent) {
+            let effect = self.lines.unparsable(at, from, bad, ledger);
+            self.suffer(effect);
+        }
+    }
+
+    fn suffer(&mut self, effect: Effect) {
+        match effect {
+            Effect::KillsAgent => self.run().session.excuse = Some("a line from the host made the agent exit"),
+            Effect::LosesFrame => self.run().session.lose_frame(),
+            Effect::Counts | Effect::Skipped => {}
+        }
+    }
+
+    fn frame(&mut self, line: usize, from: Option<Side>, frame: Parsed<'_>, ledger: &mut Ledger) {
+        let at = ledger.mark(line, frame.text, frame.member);
+        let Some(view) = View::decode(frame.json) else {
+            let from = from.unwrap_or(Side::Agent);
+            ledger.narrate(at, from, frame.text, || "not a frame".to_owned());
+            let effect = self.lines.untyped(at, from, frame.json, ledger);
+            return self.suffer(effect);
+        };
+        let (from, proven) = match from {
+            Some(from) => (from, true),
+            None => self.route(&view, ledger),
+        };
+        *(if from == Side::Host { &mut ledger.coverage.host } else { &mut ledger.coverage.agent }) |= proven;
+        match view.known_kind() {
+            Some(kind) => ledger.count_known(kind),
+            None => ledger.count_unknown(&view.kind_name()),
+        }
+        ledger.narrate(at, from, frame.text, || view.gist(from));
+        if view.historical {
+            return;
+        }
+        let effect = self.lines.frame(at, from, &view, frame.lone_surrogate, ledger);
+        self.suffer(effect);
+        let is_control = matches!(view.body, Body::Request(_) | Body::Reply(_) | Body::Cancel(_));
+        let has_no_home = ledger.coverage.mixed && (from == Side::Host || is_control);
+        if effect == Effect::Counts && !has_no_home {
+            self.advance(at, from, &view, ledger);
+        }
+    }
+
+    fn advance(&mut self, at: At, from: Side, view: &View<'_>, ledger: &mut Ledger) {
+        let run = self.run();
+        let change = run.session.apply(at, from, view, &ledger.coverage);
+        ledger.coverage.pair |= matches!(change, Change::Reply(Answer::First(_)));
+        run.rules.frame(&rules::Event { at, from, view, change: &change, session: &run.session }, ledger);
+        run.session.retire_turns(false, ledger.keeps_timeline.then_some(&mut ledger.turns));
+    }
+
+    /// Finds the session and the sender of a bare log's frame.
+    fn route(&mut self, view: &View<'_>, ledger: &mut Ledger) -> (Side, bool) {
+        if ledger.frames == 0 {
+            ledger.coverage.start |= matches!(&view.body, Body::Request(request) if request.kind == RequestKind::Initialize);
+        }
+        let next = self.runs.last_key_value().map_or(0, |(number, _)| number + 1);
+        if routing::begins_another_run(view, &self.run().session) {
+            // It could also be a repeated `initialize`, so the new run may have started earlier.
+            self.end_runs(false, ledger);
+            self.sessions.restart(next);
+            ledger.coverage.start = false;
+        }
+        self.sessions.follow(view, next.max(self.sessions.current + 1));
+        let (from, proven) = routing::sender(view, &self.run().session);
+        ledger.coverage.mixed |= self.runs.len() > 1;
+        if self.runs.len() > MOST_SESSIONS
+            && let Some((number, run)) = self.runs.pop_first()
+        {
+            run.end(number, false, ledger);
+        }
+        ledger.session = self.sessions.current;
+        (from, proven)
+    }
+
+    fn end_runs(&mut self, complete: bool, ledger: &mut Ledger) {
+        for (number, run) in std::mem::take(&mut self.runs) {
+            run.end(number, complete, ledger);
+        }
+    }
+
+    pub(crate) fn finish(mut self, ledger: &mut Ledger) {
+        self.end_runs(self.complete, ledger);
+    }
+}
+
+impl Run {
+    fn end(mut self, number: usize, complete: bool, ledger: &mut Ledger) {
+        ledger.session = number;
+        ledger.coverage.ending = self.session.ending(complete);
+        self.rules.end(&self.session, ledger);
+        self.session.retire_turns(true, ledger.keeps_timeline.then_some(&mut ledger.turns));
+    }
+}
+
+/// `--output-format json --verbose` prints all its frames as one array.
+fn holds_frames(array: Json<'_>) -> bool {
+    array.items().next().is_some_and(|first| first.get("type").is_string())
+}

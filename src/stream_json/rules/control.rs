@@ -1,0 +1,130 @@
+//! Requests and replies. Only the first answer to a request is judged for its content.
+
+use super::Event;
+use crate::{
+    Side,
+    findings::{
+        Culprit::{Host, Receiver, Sender},
+        Ledger, Needs, Rule, quote,
+    },
+    stream_json::{
+        frame::{Body, Reply, RequestKind},
+        session::{Answer, Change, Request, Session},
+    },
+};
+
+pub(super) const RULES: &[&Rule] = &[&ID_UNIQUE, &RESPONSE_MATCHES, &SINGLE_RESPONSE, &ANSWERED, &CANCEL_OWN, &DIALOG_UNDECLARED, &MCP_REPLY];
+
+static ID_UNIQUE: Rule = Rule::error("control/id-unique", Sender, Needs::EITHER)
+    .on(&["control_request"])
+    .states("A request id is not used again while its request is in flight. A host only warns, and is owed both replies.")
+    .except("The agent may deliver the same request again. Each side has its own ids.")
+    .source("`SDKControlRequest`, and recordings.")
+    .fix("Give every request a new id.");
+
+static RESPONSE_MATCHES: Rule = Rule::warning("control/response-matches", Sender, Needs::BOTH.and_start())
+    .on(&["control_response"])
+    .states("A reply names a request of the other side's. Naming the `tool_use_id` of an open permission request is an error, even if the log starts late.")
+    .except("Requests listed as pending in an `initialize` reply; cancelled requests; a reply from the agent with no id.")
+    .source("`ControlResponse`, and recordings.")
+    .fix("Copy the request's own `request_id` into the reply.");
+
+static SINGLE_RESPONSE: Rule = Rule::error("control/single-response", Sender, Needs::PAIR)
+    .on(&["control_response"])
+    .states("A request is answered at most once. A host only warns, since the first answer wins.")
+    .except("Once more for each redelivery; the agent's echo of the host's reply.")
+    .source("`SDKControlResponse`, and recordings.")
+    .fix("Settle each request once, and stop its timeout when it is answered.");
+
+static ANSWERED: Rule = Rule::error("control/answered", Receiver, Needs::BOTH.and_end())
+    .on(&["control_request"])
+    .states("Every request is answered, if only with an error.")
+    .except("Cancelled requests; dialogs of an undeclared kind; `non_blocking` permission requests; a failed start; requests after `end_session`; a host that closed stdin or ended the session.")
+    .source("`SDKControlRequest`.")
+    .fix("Reply to every request; answer one that you do not know with `subtype: \"error\"`.");
+
+static CANCEL_OWN: Rule = Rule::error("control/cancel-own", Sender, Needs::EITHER.and_start())
+    .on(&["control_cancel_request"])
+    .states("A cancel names a request of the sender's own. A host only warns.")
+    .except("It may cross the reply, or repeat; prompts inherited from an earlier worker; bare logs, where the sender is a guess.")
+    .source("`SDKControlCancelRequest`.")
+    .fix("To turn down the other side's request, answer it with an error.");
+
+static DIALOG_UNDECLARED: Rule = Rule::error("control/dialog-undeclared", Host, Needs::BOTH.and_start())
+    .on(&["control_request/request_user_dialog"])
+    .states("The host never settles a dialog of a kind that it did not list in `supportedDialogKinds`. An error reply is discarded, and only warns.")
+    .source("`SDKControlRequestUserDialogRequest`.")
+    .fix("Leave such a dialog unanswered: another client may show it.");
+
+static MCP_REPLY: Rule = Rule::error("control/mcp-reply", Host, Needs::PAIR)
+    .on(&["control_request/mcp_message"])
+    .states("A successful reply to a JSON-RPC request carries `mcp_response`, with that request's id. In a bare log, where the asker is a guess, it only warns.")
+    .except("JSON-RPC notifications.")
+    .source("`SDKControlMcpMessageRequest`.")
+    .fix("Wrap the server's answer as `{\"mcp_response\": …}`.");
+
+pub(super) fn frame(event: &Event<'_>, out: &mut Ledger) {
+    let Event { at, from, session, .. } = *event;
+    let is_host = from == Side::Host;
+    match (event.change, &event.view.body) {
+        (Change::Request { reuses: Some(earlier) }, _) => {
+            let breach = ID_UNIQUE.at(at, "the request id is already in flight").field("/request_id");
+            // Without the other side's frames, the earlier request may well have been answered.
+            out.report(breach.related(*earlier, "still unanswered").by(from).warn_if(is_host || !out.coverage.both()));
+        }
+        (Change::Reply(answer) | Change::Receipt { answer, .. }, Body::Reply(reply)) => reply_matches(answer, reply, event, out),
+        (Change::Cancel { known: false }, Body::Cancel(id)) if !out.coverage.bare && (is_host || !session.agent.inherited_prompts) => {
+            let breach = CANCEL_OWN.at(at, format!("the {from} has made no request {}", quote(id)));
+            out.report(breach.field("/request_id").by(from).warn_if(is_host));
+        }
+        _ => {}
+    }
+    if let Some((request, reply)) = event.host_answer() {
+        content(request, reply, event, out);
+    }
+}
+
+fn reply_matches(answer: &Answer, reply: &Reply<'_>, event: &Event<'_>, out: &mut Ledger) {
+    let Event { at, from, .. } = *event;
+    let Some(id) = reply.id.as_deref() else { return };
+    let breach = match answer {
+        Answer::Surplus(request) => SINGLE_RESPONSE
+            .at(at, format!("the request {} is answered again", quote(id)))
+            .related(request.first_answer, "first answered here")
+            .warn_if(from == Side::Host),
+        Answer::ByCallId(request) => RESPONSE_MATCHES
+            .at(at, "the reply names the tool call instead of the request")
+            .related(request.at, "this request stays open")
+            .proven(),
+        Answer::Unmatched if !(from == Side::Host && event.session.agent.inherited_prompts) => {
+            RESPONSE_MATCHES.at(at, format!("the {} has made no request {}", from.other(), quote(id)))
+        }
+        _ => return,
+    };
+    out.report(breach.by(from));
+}
+
+fn content(request: &Request, reply: &Reply<'_>, event: &Event<'_>, out: &mut Ledger) {
+    let breach = match &request.kind {
+        RequestKind::Dialog(kind) if !event.session.host.shows_dialog(kind) => DIALOG_UNDECLARED
+            .at(event.at, format!("the host answers a dialog of the undeclared kind {}", quote(kind)))
+            .warn_if(!reply.success),
+        RequestKind::Mcp(Some(id)) if reply.success && reply.payload.get("mcp_response").get("id").digest() != *id => MCP_REPLY
+            .at(event.at, "the reply has no `mcp_response` with the JSON-RPC request's id")
+            .field("/response/response")
+            .warn_if(out.coverage.bare),
+        _ => return,
+    };
+    out.report(breach.related(request.at, "the request"));
+}
+
+pub(super) fn end(session: &Session, out: &mut Ledger) {
+    let is_owed = |request: &&Request| match request.asker {
+        Side::Agent => session.needs_answer(&request.kind) && !session.host.has_left(),
+        Side::Host => session.host.ended_session.is_none_or(|end| request.at <= end),
+    };
+    out.report_all(session.requests.open().filter(is_owed).map(|request| {
+        let receiver = request.asker.other();
+        ANSWERED.at(request.at, format!("the {receiver} never answers this request")).by(receiver)
+    }));
+}

@@ -1,0 +1,83 @@
+//! Hooks: the host's callbacks, and the agent's reports on configured ones.
+
+use super::Event;
+use crate::{
+    Side,
+    findings::{
+        Culprit::{Agent, Host},
+        Ledger, Needs, Rule, Subject, quote,
+    },
+    json::{Digest, Json},
+    stream_json::{
+        frame::{Body, RequestKind},
+        session::Change,
+    },
+};
+
+pub(super) const RULES: &[&Rule] = &[&CALLBACK_REGISTERED, &ANSWER_SHAPE, &BLOCK_NEEDS_SUPPORT, &STARTED_FIRST];
+
+static CALLBACK_REGISTERED: Rule = Rule::error("hook/callback-registered", Agent, Needs::BOTH.and_start())
+    .on(&["control_request/hook_callback"])
+    .states("A hook's `callback_id` comes from some earlier `initialize`.")
+    .except("Ids from a set that was since replaced may still be in flight.")
+    .source("`SDKHookCallbackMatcher`.")
+    .fix("Call only the hooks that this host registered.");
+
+static ANSWER_SHAPE: Rule = Rule::error("hook/answer-shape", Host, Needs::PAIR)
+    .on(&["control_request/hook_callback"])
+    .states("In a hook's reply, `continue` and `suppressOutput` are booleans; `decision`, `reason`, `stopReason` and `systemMessage` are strings; and `hookSpecificOutput` is an object.")
+    .except("Each may be absent or `null`.")
+    .source("Recordings: the CLI ignores any other reply, and runs the tool.")
+    .fix("Give the field its proper type, or the hook has no effect.");
+
+static BLOCK_NEEDS_SUPPORT: Rule = Rule::error("hook/block-needs-support", Host, Needs::BOTH)
+    .on(&["control_request/initialize"])
+    .once()
+    .states("A host that asked for `onFailure: \"block\"`, and has read a reply without `hook_on_failure_supported`, sends no prompt.")
+    .source("`SDKControlInitializeResponse`.")
+    .fix("End the session: this CLI would let a tool run when the hook fails.");
+
+static STARTED_FIRST: Rule = Rule::warning("hook/started-first", Agent, Needs::OUT.and_start())
+    .on(&["system/hook_"])
+    .once()
+    .states("`hook_started` comes before the progress and the response of the same `hook_id`.")
+    .source("`SDKHookStartedMessage`.")
+    .fix("Write `hook_started` first.");
+
+pub(super) fn frame(event: &Event<'_>, out: &mut Ledger) {
+    let Event { at, session, .. } = *event;
+    match (&event.view.body, event.change) {
+        (Body::Request(request), _) if event.from == Side::Agent && request.kind == RequestKind::Hook => {
+            if let Some(id) = request.body.get("callback_id").str().filter(|id| !session.host.hooks.contains(&Digest::of(id))) {
+                out.report(CALLBACK_REGISTERED.at(at, format!("the host registered no hook {}", quote(&id))).field("/request/callback_id"));
+            }
+        }
+        (Body::Hook { id, .. }, _) if !session.agent.hooks_started.contains(&Digest::of(id)) => {
+            out.report(STARTED_FIRST.at(at, "this hook was never started").field("/hook_id").about(Subject::Id(Digest::of(id))));
+        }
+        (_, Change::Prompt { .. }) => {
+            if let Some(reply) = session.host.blocking_hooks_refused.filter(|reply| session.host_knew(*reply, &out.coverage)) {
+                let breach = BLOCK_NEEDS_SUPPORT.at(at, "a prompt is sent although the agent cannot block on a failed hook");
+                out.report(breach.related(reply, "this reply lacks `hook_on_failure_supported`").about(Subject::Log));
+            }
+        }
+        _ => {}
+    }
+    if let Some((request, reply)) = event.host_answer().filter(|(request, reply)| request.kind == RequestKind::Hook && reply.success)
+        && let Some((expected, key)) = reply.payload.members().find_map(|(key, value)| Some((wrong_type(&key, value)?, key)))
+    {
+        let breach = ANSWER_SHAPE.at(at, format!("`{key}` in a hook's reply is not {expected}"));
+        out.report(breach.field(format!("/response/response/{key}")).related(request.at, "the request"));
+    }
+}
+
+/// The type that a field of a hook's reply should have had.
+fn wrong_type(key: &str, value: Json<'_>) -> Option<&'static str> {
+    let (fits, expected) = match key {
+        "continue" | "suppressOutput" => (value.bool().is_some(), "a boolean"),
+        "decision" | "reason" | "stopReason" | "systemMessage" => (value.is_string(), "a string"),
+        "hookSpecificOutput" => (value.is_object(), "an object"),
+        _ => return None,
+    };
+    (value.is_set() && !fits).then_some(expected)
+}
