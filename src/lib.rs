@@ -30,4 +30,6 @@ pub mod stream_json;
 
 pub use capture::{Protocol, Side};
 pub use check::{Checker, Options, Report, Verdict, check, check_reader, rules};
-pub use findings::{Blame, Finding, Level, NotChecked, Outcome, PatternError, Policy, Related, Rule, Turn};
+pub use findings::{
+    Blame, Finding, Level, NotChecked, Outcome, PatternError, Policy, Related, Rule, Turn,
+};

@@ -59,7 +59,8 @@ fn holds_frames(key: &[u8], items: &[u8]) -> bool {
 /// The length of a string's remainder, with its closing quote.
 fn string_length(text: &[u8]) -> End {
     let mut at = 0;
-    while let Some(offset) = text.get(at..).and_then(|rest| memchr::memchr3(b'"', b'\\', b'\n', rest))
+    while let Some(offset) =
+        text.get(at..).and_then(|rest| memchr::memchr3(b'"', b'\\', b'\n', rest))
     {
         at += offset;
         match text[at] {

@@ -34,12 +34,15 @@ impl Reader {
 
     /// Takes the next bytes of the text, cut anywhere. After a refusal, stop.
     pub(crate) fn push(&mut self, bytes: &[u8], out: Out<'_>) -> Result<(), Refusal> {
-        let split = self.splitter.push(bytes, &mut |line, piece: Piece<'_>| self.log.read(line, piece, out));
+        let split = self
+            .splitter
+            .push(bytes, &mut |line, piece: Piece<'_>| self.log.read(line, piece, out));
         self.log.refusal.take().map_or(split, Err)
     }
 
     pub(crate) fn finish(&mut self, out: Out<'_>) -> Result<(), Refusal> {
-        let split = self.splitter.finish(&mut |line, piece: Piece<'_>| self.log.read(line, piece, out));
+        let split =
+            self.splitter.finish(&mut |line, piece: Piece<'_>| self.log.read(line, piece, out));
         self.log.refusal.take().map_or(split, Err)?;
         self.log.tally.conclude()
     }
@@ -51,13 +54,17 @@ impl Log {
             return;
         }
         let outcome = match piece {
-            Piece::Object(value) | Piece::Data(value) if self.is_capture => self.record(line, value, out),
+            Piece::Object(value) | Piece::Data(value) if self.is_capture => {
+                self.record(line, value, out)
+            }
             Piece::Data(value) => {
                 self.frame(line, value, out);
                 Ok(())
             }
             Piece::Object(value) => self.bare(line, value, out),
-            Piece::Broken { text, error, prefixed } => self.broken(line, text, &error, prefixed, out),
+            Piece::Broken { text, error, prefixed } => {
+                self.broken(line, text, &error, prefixed, out)
+            }
             Piece::Prose(text) => self.prose(line, text, out),
         };
         self.refusal = outcome.err();
@@ -65,7 +72,9 @@ impl Log {
 
     fn bare(&mut self, line: usize, value: Parsed<'_>, out: Out<'_>) -> Result<(), Refusal> {
         // A saved session announces itself early, so later frames are spared the look.
-        if self.tally.is_young() && value.json.fields(["parentUuid", "sessionId"]).iter().all(|key| key.exists()) {
+        if self.tally.is_young()
+            && value.json.fields(["parentUuid", "sessionId"]).iter().all(|key| key.exists())
+        {
             return Err(Refusal::SavedSession(line));
         }
         if is_frame(value.json) {
@@ -80,9 +89,13 @@ impl Log {
                 self.frame(line, value.unwrap_member(key, held), out);
                 return Ok(());
             }
-            let Some(text) = held.str().filter(|text| text.trim_start().starts_with('{')) else { continue };
+            let Some(text) = held.str().filter(|text| text.trim_start().starts_with('{')) else {
+                continue;
+            };
             let text = text.trim().as_bytes();
-            match json::parse(text, |inner| is_frame(inner.json).then(|| self.frame(line, inner, out))) {
+            match json::parse(text, |inner| {
+                is_frame(inner.json).then(|| self.frame(line, inner, out))
+            }) {
                 Ok(Some(())) => return Ok(()),
                 Ok(None) => {}
                 Err(error) => return self.broken(line, text, &error, true, out),
@@ -97,7 +110,14 @@ impl Log {
         out(Recorded::Record(Record { line, from: None, via: None, body: Body::Frame(frame) }));
     }
 
-    fn broken(&mut self, line: usize, text: &[u8], error: &serde_json::Error, wrapped: bool, out: Out<'_>) -> Result<(), Refusal> {
+    fn broken(
+        &mut self,
+        line: usize,
+        text: &[u8],
+        error: &serde_json::Error,
+        wrapped: bool,
+        out: Out<'_>,
+    ) -> Result<(), Refusal> {
         if wrapped && !mentions_type(text) {
             return self.prose(line, text, out);
         }
@@ -114,7 +134,14 @@ impl Log {
         self.bad_line(line, text, "it is not JSON", mentions_type(text), out)
     }
 
-    fn bad_line(&mut self, line: usize, text: &[u8], cause: &str, lost_frame: bool, out: Out<'_>) -> Result<(), Refusal> {
+    fn bad_line(
+        &mut self,
+        line: usize,
+        text: &[u8],
+        cause: &str,
+        lost_frame: bool,
+        out: Out<'_>,
+    ) -> Result<(), Refusal> {
         if self.tally.is_empty() && text.contains(&0) {
             return Err(Refusal::Binary(line));
         }
@@ -131,10 +158,20 @@ impl Log {
             Some("agent") => Side::Agent,
             _ if value.json.get("capture").exists() => {
                 self.is_capture = true;
-                out(Recorded::Header(header(value.json).map_err(|cause| Refusal::Header { line, cause })?));
+                out(Recorded::Header(
+                    header(value.json).map_err(|cause| Refusal::Header { line, cause })?,
+                ));
                 return Ok(());
             }
-            _ => return self.bad_line(line, value.text, "its `from` is neither `host` nor `agent`", true, out),
+            _ => {
+                return self.bad_line(
+                    line,
+                    value.text,
+                    "its `from` is neither `host` nor `agent`",
+                    true,
+                    out,
+                );
+            }
         };
         let via = via.is_set().then_some(via);
         let mut emit = |body: Body<'_>| {
@@ -183,7 +220,10 @@ fn header(json: Json<'_>) -> Result<Header, String> {
     let [version, protocol, lockstep, partial, complete] =
         json.fields(["capture", "protocol", "lockstep", "partial", "complete"]);
     if version.int() != Some(1) {
-        return Err(format!("its format version is {}, not 1; upgrade turnspec", version.to_value()));
+        return Err(format!(
+            "its format version is {}, not 1; upgrade turnspec",
+            version.to_value()
+        ));
     }
     let protocol = protocol.str().unwrap_or_default().parse();
     Ok(Header {

@@ -21,7 +21,11 @@ pub(super) enum Piece<'a> {
     Object(Parsed<'a>),
     /// The data of a server-sent event, which may be any JSON value.
     Data(Parsed<'a>),
-    Broken { text: &'a [u8], error: serde_json::Error, prefixed: bool },
+    Broken {
+        text: &'a [u8],
+        error: serde_json::Error,
+        prefixed: bool,
+    },
     Prose(&'a [u8]),
 }
 
@@ -93,7 +97,8 @@ impl Splitter {
         self.pending.drain(..used.min(self.pending.len()));
         // Doubling keeps the work on one huge value linear.
         let held = self.pending.len();
-        self.retry_at = if held < EAGER { 0 } else { (held * 2).min(self.max_line.saturating_add(1)) };
+        self.retry_at =
+            if held < EAGER { 0 } else { (held * 2).min(self.max_line.saturating_add(1)) };
         Ok(())
     }
 }

@@ -13,19 +13,29 @@ pub(crate) enum Refusal {
     TooDeep(usize),
     #[error("line {line} is not a capture header that this version reads: {cause}")]
     Header { line: usize, cause: String },
-    #[error("it is a binary file (line {0} has a NUL byte); save the log as UTF-8 text, or as UTF-16 with a byte order mark")]
+    #[error(
+        "it is a binary file (line {0} has a NUL byte); save the log as UTF-8 text, or as UTF-16 with a byte order mark"
+    )]
     Binary(usize),
-    #[error("it is a saved session from the CLI's `projects` folder (line {0} has `parentUuid` and `sessionId`), not wire traffic; log the output of `claude -p --output-format stream-json --verbose` instead")]
+    #[error(
+        "it is a saved session from the CLI's `projects` folder (line {0} has `parentUuid` and `sessionId`), not wire traffic; log the output of `claude -p --output-format stream-json --verbose` instead"
+    )]
     SavedSession(usize),
     #[error("it looks like YAML (line {0}); convert the frames to JSON, one to a line")]
     Yaml(usize),
-    #[error("a logger has cut up its frames (first on line {0}); log each frame whole, on one line")]
+    #[error(
+        "a logger has cut up its frames (first on line {0}); log each frame whole, on one line"
+    )]
     CutUp(usize),
     #[error("it has no frames; turnspec reads JSON objects with a `type`, see docs/logs.md")]
     NoFrames,
-    #[error("most of it is not frames ({frames} read, {skipped} lines or values skipped, first on line {first}); filter the log down to the frames")]
+    #[error(
+        "most of it is not frames ({frames} read, {skipped} lines or values skipped, first on line {first}); filter the log down to the frames"
+    )]
     MostlySkipped { frames: usize, skipped: usize, first: usize },
-    #[error("it looks like another product's output, with frames of type {0}; turnspec judges Claude's stream-json and Managed Agents events only")]
+    #[error(
+        "it looks like another product's output, with frames of type {0}; turnspec judges Claude's stream-json and Managed Agents events only"
+    )]
     Lookalike(String),
     #[error("its events are listed newest first; list them again with `order=asc`")]
     NewestFirst,
@@ -34,7 +44,10 @@ pub(crate) enum Refusal {
 impl Refusal {
     /// Whether the log was misread from the start, as opposed to read correctly up to a point.
     pub(crate) fn voids_findings(&self) -> bool {
-        !matches!(self, Self::Io(_) | Self::LongLine { .. } | Self::TooDeep(_) | Self::Header { .. })
+        !matches!(
+            self,
+            Self::Io(_) | Self::LongLine { .. } | Self::TooDeep(_) | Self::Header { .. }
+        )
     }
 }
 

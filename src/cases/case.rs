@@ -48,7 +48,8 @@ impl Intent {
     }
 
     fn add(&mut self, line: usize, record: Json<'_>) {
-        let [capture, scenario, expect, passes] = record.fields(["capture", "scenario", "expect", "passes"]);
+        let [capture, scenario, expect, passes] =
+            record.fields(["capture", "scenario", "expect", "passes"]);
         let ids = |list| Json::strings(list).chain(list.str()).map(|id| id.into_owned());
         self.is_capture |= capture.exists();
         self.is_scenario |= scenario.exists();
@@ -66,8 +67,13 @@ impl Case {
     pub(crate) fn built_in() -> Vec<Self> {
         let case = |(path, text): &(&str, &str)| {
             let name = path.strip_suffix(".jsonl")?;
-            let snapshot = CASES.iter().find(|(other, _)| other.strip_suffix(".snap") == Some(name));
-            Some(Self::new(name.to_owned(), (*text).to_owned(), snapshot.map(|(_, text)| (*text).to_owned())))
+            let snapshot =
+                CASES.iter().find(|(other, _)| other.strip_suffix(".snap") == Some(name));
+            Some(Self::new(
+                name.to_owned(),
+                (*text).to_owned(),
+                snapshot.map(|(_, text)| (*text).to_owned()),
+            ))
         };
         CASES.iter().filter_map(case).filter(|case| !case.intent.is_scenario).collect()
     }
@@ -77,11 +83,17 @@ impl Case {
         for (name, path) in files_in(folder)? {
             let snapshot_path = path.with_extension("snap");
             let snapshot = snapshot_path.exists().then(|| read_text(&snapshot_path)).transpose()?;
-            let case = Self { snapshot_path: Some(snapshot_path), ..Self::new(name, read_text(&path)?, snapshot) };
+            let case = Self {
+                snapshot_path: Some(snapshot_path),
+                ..Self::new(name, read_text(&path)?, snapshot)
+            };
             cases.extend((!case.intent.is_scenario).then_some(case));
         }
         if cases.is_empty() {
-            return Err(io::Error::other(format!("{} holds no case (NAME.jsonl)", folder.display())));
+            return Err(io::Error::other(format!(
+                "{} holds no case (NAME.jsonl)",
+                folder.display()
+            )));
         }
         Ok(cases)
     }
@@ -101,8 +113,12 @@ impl Case {
         let before = self.snapshot.as_ref().map(|text| text.replace("\r\n", "\n"));
         match (&self.snapshot_path, before) {
             (_, Some(before)) if before == now => Ok(()),
-            (Some(path), _) if bless => fs::write(path, now).map_err(|error| format!("cannot write {}: {error}", path.display())),
-            (_, Some(before)) => Err(format!("the snapshot differs; if that is right, run with --bless\n{}", diff(&before, &now, "snapshot"))),
+            (Some(path), _) if bless => fs::write(path, now)
+                .map_err(|error| format!("cannot write {}: {error}", path.display())),
+            (_, Some(before)) => Err(format!(
+                "the snapshot differs; if that is right, run with --bless\n{}",
+                diff(&before, &now, "snapshot")
+            )),
             (_, None) => Ok(()),
         }
     }
@@ -112,20 +128,36 @@ impl Case {
             return Err(format!("cannot judge the case: {reason}"));
         }
         if !self.intent.is_capture {
-            return Err("a case starts with a capture header; `turnspec add` makes one from a bare log".to_owned());
+            return Err(
+                "a case starts with a capture header; `turnspec add` makes one from a bare log"
+                    .to_owned(),
+            );
         }
-        let found: BTreeSet<_> = report.findings.iter().map(|finding| (finding.line, finding.rule.to_owned())).collect();
+        let found: BTreeSet<_> =
+            report.findings.iter().map(|finding| (finding.line, finding.rule.to_owned())).collect();
         if found != self.intent.expects {
-            let list = |marks: &BTreeSet<(usize, String)>| marks.iter().map(|(line, rule)| format!("line {line}: {rule}\n")).collect::<String>();
-            return Err(format!("the findings are not those marked with `expect`\n{}\n{report}", diff(&list(&self.intent.expects), &list(&found), "expected")));
+            let list = |marks: &BTreeSet<(usize, String)>| {
+                marks
+                    .iter()
+                    .map(|(line, rule)| format!("line {line}: {rule}\n"))
+                    .collect::<String>()
+            };
+            return Err(format!(
+                "the findings are not those marked with `expect`\n{}\n{report}",
+                diff(&list(&self.intent.expects), &list(&found), "expected")
+            ));
         }
         for rule in &self.intent.passes {
             let unchecked = report.not_checked.iter().find(|unchecked| unchecked.rule == rule);
             let problem = match unchecked {
                 _ if !crate::rules().any(|known| known.id == rule) => "there is no such rule",
-                _ if report.findings.iter().any(|finding| finding.rule == rule) => "it is broken here",
+                _ if report.findings.iter().any(|finding| finding.rule == rule) => {
+                    "it is broken here"
+                }
                 Some(unchecked) => unchecked.reason,
-                None if !report.exercised.contains(&rule.as_str()) => "the case has no frame that it judges",
+                None if !report.exercised.contains(&rule.as_str()) => {
+                    "the case has no frame that it judges"
+                }
                 None => continue,
             };
             return Err(format!("the case claims to pass {}, but {problem}", clip(rule, 80)));
@@ -171,9 +203,15 @@ pub(crate) fn files_in(folder: &Path) -> io::Result<Vec<(String, PathBuf)>> {
     let mut files = Vec::new();
     for entry in walkdir::WalkDir::new(folder).follow_links(true).sort_by_file_name() {
         let path = entry?.into_path();
-        if path.is_file() && path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("jsonl")) {
-            let inside = path.strip_prefix(folder).ok().filter(|inside| inside.file_name().is_some());
-            files.push((inside.unwrap_or(&path).with_extension("").to_string_lossy().replace('\\', "/"), path));
+        if path.is_file()
+            && path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("jsonl"))
+        {
+            let inside =
+                path.strip_prefix(folder).ok().filter(|inside| inside.file_name().is_some());
+            files.push((
+                inside.unwrap_or(&path).with_extension("").to_string_lossy().replace('\\', "/"),
+                path,
+            ));
         }
     }
     Ok(files)
@@ -181,5 +219,7 @@ pub(crate) fn files_in(folder: &Path) -> io::Result<Vec<(String, PathBuf)>> {
 
 pub(crate) fn read_text(path: &Path) -> io::Result<String> {
     let text = fs::File::open(path).and_then(source::decode).and_then(io::read_to_string);
-    text.map_err(|error| io::Error::new(error.kind(), format!("cannot read {}: {error}", path.display())))
+    text.map_err(|error| {
+        io::Error::new(error.kind(), format!("cannot read {}: {error}", path.display()))
+    })
 }

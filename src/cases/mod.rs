@@ -25,7 +25,8 @@ pub fn trials(folder: impl AsRef<Path>, bless: bool) -> io::Result<Vec<Trial>> {
 
 /// Runs the cases of `folder` with the test runner's own arguments, and also takes `--bless`.
 pub fn main(folder: impl AsRef<Path>) -> ExitCode {
-    let (bless, arguments): (Vec<_>, Vec<_>) = env::args_os().partition(|argument| argument == "--bless");
+    let (bless, arguments): (Vec<_>, Vec<_>) =
+        env::args_os().partition(|argument| argument == "--bless");
     match trials(folder, !bless.is_empty()) {
         Ok(trials) => libtest_mimic::run(&Arguments::from_iter(arguments), trials).exit_code(),
         Err(error) => {

@@ -26,7 +26,13 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { complete: false, protocol: None, max_line: 64 << 20, policy: Policy::default(), timeline: false }
+        Self {
+            complete: false,
+            protocol: None,
+            max_line: 64 << 20,
+            policy: Policy::default(),
+            timeline: false,
+        }
     }
 }
 
@@ -71,7 +77,14 @@ impl Checker {
     pub fn new(options: Options) -> Self {
         let mut ledger = Ledger::new(options.policy, options.timeline);
         (ledger.coverage.bare, ledger.coverage.start) = (true, options.complete);
-        let log = Log { complete: options.complete, forced: options.protocol, protocol: None, judge: None, early: None, ledger };
+        let log = Log {
+            complete: options.complete,
+            forced: options.protocol,
+            protocol: None,
+            judge: None,
+            early: None,
+            ledger,
+        };
         Self { reader: Reader::new(options.max_line), log, refusal: None }
     }
 
@@ -104,7 +117,9 @@ impl Checker {
 
     pub(crate) fn finish_watching(mut self, found: impl FnMut(&Finding)) -> Report {
         let known = self.log.ledger.findings.len();
-        let read = self.refusal.map_or_else(|| self.reader.finish(&mut |recorded| self.log.take(recorded)), Err);
+        let read = self
+            .refusal
+            .map_or_else(|| self.reader.finish(&mut |recorded| self.log.take(recorded)), Err);
         let refusal = read.and_then(|()| self.log.finish()).err();
         if refusal.as_ref().is_some_and(Refusal::voids_findings) {
             self.log.ledger.findings.clear();
@@ -137,17 +152,31 @@ impl Log {
         *coverage = Default::default();
         (coverage.lockstep, coverage.start) = (header.lockstep, self.complete || !header.partial);
         self.ledger.begin_run();
-        self.begin_judging(self.forced.unwrap_or(header.protocol), self.complete || header.complete);
+        self.begin_judging(
+            self.forced.unwrap_or(header.protocol),
+            self.complete || header.complete,
+        );
     }
 
     fn await_protocol(&mut self, record: &Record<'_>) {
         match record.body {
-            Body::Frame(frame) => match self.forced.or_else(|| recognise::protocol_of(frame.json)) {
-                Some(protocol) => self.begin_judging(protocol, self.complete),
-                None => self.ledger.count_unknown(&frame.json.get("type").str().unwrap_or_default()),
-            },
-            Body::Bad(BadLine { text, cause, lost_frame, .. }) if self.early.as_ref().map(|early| early.lost_frame) < Some(lost_frame) => {
-                self.early = Some(EarlyLine { line: record.line, text: text.to_vec(), cause: cause.to_owned(), lost_frame });
+            Body::Frame(frame) => {
+                match self.forced.or_else(|| recognise::protocol_of(frame.json)) {
+                    Some(protocol) => self.begin_judging(protocol, self.complete),
+                    None => {
+                        self.ledger.count_unknown(&frame.json.get("type").str().unwrap_or_default())
+                    }
+                }
+            }
+            Body::Bad(BadLine { text, cause, lost_frame, .. })
+                if self.early.as_ref().map(|early| early.lost_frame) < Some(lost_frame) =>
+            {
+                self.early = Some(EarlyLine {
+                    line: record.line,
+                    text: text.to_vec(),
+                    cause: cause.to_owned(),
+                    lost_frame,
+                });
             }
             _ => {}
         }
@@ -157,8 +186,18 @@ impl Log {
         self.protocol = Some(protocol);
         self.judge = Some(Judge::StreamJson(stream_json::Judge::new(complete)));
         if let Some(EarlyLine { line, text, cause, lost_frame }) = self.early.take() {
-            let bad = BadLine { text: &text, cause: &cause, lost_frame, in_capture: !self.ledger.coverage.bare };
-            self.take(Recorded::Record(Record { line, from: None, via: None, body: Body::Bad(bad) }));
+            let bad = BadLine {
+                text: &text,
+                cause: &cause,
+                lost_frame,
+                in_capture: !self.ledger.coverage.bare,
+            };
+            self.take(Recorded::Record(Record {
+                line,
+                from: None,
+                via: None,
+                body: Body::Bad(bad),
+            }));
         }
     }
 

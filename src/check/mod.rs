@@ -22,7 +22,11 @@ pub fn check_reader(log: impl Read, options: Options) -> Report {
 }
 
 /// Like [`check_reader`], and hands on each finding as soon as it is certain.
-pub(crate) fn check_watching(log: impl Read, options: Options, mut found: impl FnMut(&Finding)) -> Report {
+pub(crate) fn check_watching(
+    log: impl Read,
+    options: Options,
+    mut found: impl FnMut(&Finding),
+) -> Report {
     let mut checker = Checker::new(options);
     let mut read_all = || {
         let (mut text, mut chunk) = (source::decode(log)?, vec![0; 1 << 16]);

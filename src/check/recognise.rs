@@ -1,9 +1,23 @@
 //! Tells a bare log's protocol from its frames, and either protocol from a lookalike.
 
-use crate::{Protocol, capture::Refusal, findings::{Ledger, quote}, json::Json, stream_json};
+use crate::{
+    Protocol,
+    capture::Refusal,
+    findings::{Ledger, quote},
+    json::Json,
+    stream_json,
+};
 
 /// Types that other agents' CLIs and the Messages API use, and Claude's CLI never does.
-const FOREIGN_TYPES: [&str; 7] = ["message", "tool_call", "tool_use", "tool_result", "init", "message_start", "content_block_delta"];
+const FOREIGN_TYPES: [&str; 7] = [
+    "message",
+    "tool_call",
+    "tool_use",
+    "tool_result",
+    "init",
+    "message_start",
+    "content_block_delta",
+];
 
 pub(super) fn protocol_of(frame: Json<'_>) -> Option<Protocol> {
     let name = frame.get("type").str()?;

@@ -58,7 +58,11 @@ pub struct Report {
 }
 
 impl Report {
-    pub(super) fn new(protocol: Option<Protocol>, mut ledger: Ledger, refusal: Option<Refusal>) -> Self {
+    pub(super) fn new(
+        protocol: Option<Protocol>,
+        mut ledger: Ledger,
+        refusal: Option<Refusal>,
+    ) -> Self {
         let rules = || protocol.filter(|_| refusal.is_none()).into_iter().flat_map(rules_of);
         ledger.findings.sort_by_key(|finding| finding.at);
         ledger.turns.sort_by_key(|turn| turn.span);

@@ -63,7 +63,8 @@ pub(super) fn run(args: &Args, flags: &ArgMatches) -> Outcome {
     let progress = progress_bar(inputs.iter().map(Input::size).sum());
     let check = |input: &Input| {
         let name = input.name();
-        let found = |finding: &Finding| drop(is_live.then(|| print(&text::finding(finding, &name))));
+        let found =
+            |finding: &Finding| drop(is_live.then(|| print(&text::finding(finding, &name))));
         Item { report: input.check(options.clone(), &progress, found), name }
     };
     let items = match &inputs[..] {
@@ -77,7 +78,10 @@ pub(super) fn run(args: &Args, flags: &ArgMatches) -> Outcome {
         Format::Json => print_json(&json::run(&run))?,
         Format::Text => {
             for item in &run.items {
-                print(&(if is_live { String::new() } else { text::findings(item) } + &text::remarks(item)))?;
+                print(
+                    &(if is_live { String::new() } else { text::findings(item) }
+                        + &text::remarks(item)),
+                )?;
             }
             print(&text::summary(&run))?;
         }

@@ -66,7 +66,12 @@ impl Input {
         }
     }
 
-    pub(super) fn check(&self, options: Options, progress: &ProgressBar, found: impl FnMut(&Finding)) -> Report {
+    pub(super) fn check(
+        &self,
+        options: Options,
+        progress: &ProgressBar,
+        found: impl FnMut(&Finding),
+    ) -> Report {
         match self.open() {
             Ok(log) => check_watching(progress.wrap_read(log), options, found),
             Err(error) => {
@@ -91,19 +96,32 @@ pub(super) fn gather(paths: &[PathBuf]) -> (Vec<Input>, Option<String>) {
         for entry in walk.filter_entry(|entry| entry.depth() == 0 || entry.file_name() != ".git") {
             match entry {
                 Ok(entry) if entry.file_type().is_dir() => {}
-                Ok(entry) if entry.file_type().is_file() && is_likely_log(entry.path()) => inputs.push(Input::new(entry.path())),
+                Ok(entry) if entry.file_type().is_file() && is_likely_log(entry.path()) => {
+                    inputs.push(Input::new(entry.path()))
+                }
                 Ok(entry) => passed_over.push(entry.path().display().to_string()),
-                Err(error) => inputs.push(Input { path: error.path().unwrap_or(path).to_owned(), fault: Some(error.to_string()) }),
+                Err(error) => inputs.push(Input {
+                    path: error.path().unwrap_or(path).to_owned(),
+                    fault: Some(error.to_string()),
+                }),
             }
         }
         if inputs.len() == known {
-            let fault = format!("the folder holds no .{} file; name a file to check it whatever its extension", EXTENSIONS.join(", ."));
+            let fault = format!(
+                "the folder holds no .{} file; name a file to check it whatever its extension",
+                EXTENSIONS.join(", .")
+            );
             inputs.push(Input { path: path.clone(), fault: Some(fault) });
         }
     }
     let mut seen = std::collections::HashSet::new();
     inputs.retain(|input| seen.insert(input.path.clone()));
-    let note = passed_over.first().map(|first| format!("passed over {} not named like a log, such as {first}", count(passed_over.len(), "file")));
+    let note = passed_over.first().map(|first| {
+        format!(
+            "passed over {} not named like a log, such as {first}",
+            count(passed_over.len(), "file")
+        )
+    });
     (inputs, note)
 }
 
@@ -111,6 +129,7 @@ pub(super) fn gather(paths: &[PathBuf]) -> (Vec<Input>, Option<String>) {
 fn is_likely_log(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let is_suffix = |part: &&str| *part == "gz" || part.starts_with(|c: char| c.is_ascii_digit());
-    let extension = name.split_once('.').and_then(|(_, parts)| parts.rsplit('.').find(|part| !is_suffix(part)));
+    let extension =
+        name.split_once('.').and_then(|(_, parts)| parts.rsplit('.').find(|part| !is_suffix(part)));
     extension.is_some_and(|extension| EXTENSIONS.contains(&extension))
 }

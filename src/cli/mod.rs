@@ -22,7 +22,8 @@ struct Cli {
     command: Command,
 }
 
-const EXIT_STATUS: &str = "Exit status: 0 no error; 1 an error, or a failed case or scenario; 2 could not judge.";
+const EXIT_STATUS: &str =
+    "Exit status: 0 no error; 1 an error, or a failed case or scenario; 2 could not judge.";
 
 #[derive(Subcommand)]
 enum Command {
@@ -55,7 +56,8 @@ pub fn main() -> ExitCode {
         Command::Explain(args) => rules::explain(&args),
     };
     let verdict = outcome.unwrap_or_else(|failure| {
-        let lines: Vec<_> = failure.to_string().lines().map(|line| clip(line, usize::MAX)).collect();
+        let lines: Vec<_> =
+            failure.to_string().lines().map(|line| clip(line, usize::MAX)).collect();
         let _ = writeln!(anstream::stderr(), "error: {}", lines.join("\n"));
         Verdict::Unreadable
     });

@@ -24,7 +24,9 @@ pub(super) struct ExplainArgs {
 }
 
 pub(super) fn list(args: &Args) -> Outcome {
-    let rules: Vec<_> = args.protocol.map_or_else(|| crate::rules().collect(), |protocol| rules_of(protocol).collect());
+    let rules: Vec<_> = args
+        .protocol
+        .map_or_else(|| crate::rules().collect(), |protocol| rules_of(protocol).collect());
     match args.format.as_str() {
         "json" => print_json(&reference::json(&rules))?,
         "markdown" => print(&reference::markdown())?,

@@ -31,7 +31,11 @@ pub(super) struct Args {
 /// Showing is not judging: a log with errors is shown with exit status 0.
 pub(super) fn run(args: &Args) -> Outcome {
     let input = Input::new(&args.path);
-    let report = input.check(Options { timeline: true, ..args.reading.options() }, &ProgressBar::hidden(), |_| {});
+    let report = input.check(
+        Options { timeline: true, ..args.reading.options() },
+        &ProgressBar::hidden(),
+        |_| {},
+    );
     if let Some(reason) = &report.reason {
         return Err(format!("cannot read {}: {reason}", input.name()).into());
     }

@@ -37,7 +37,13 @@ pub(super) struct Args {
 pub(super) fn run(args: Args) -> Outcome {
     let cases = args.cases.as_deref().map_or_else(|| Ok(Case::built_in()), Case::in_folder)?;
     let test_threads = args.jobs.map(NonZeroUsize::get);
-    let runner = Arguments { filter: args.filter, exact: args.exact, skip: args.skip, test_threads, ..Arguments::default() };
+    let runner = Arguments {
+        filter: args.filter,
+        exact: args.exact,
+        skip: args.skip,
+        test_threads,
+        ..Arguments::default()
+    };
     let mut trials: Vec<_> = cases.into_iter().map(|case| case.into_trial(args.bless)).collect();
     trials.retain(|trial| !runner.is_filtered_out(trial));
     if trials.is_empty() {

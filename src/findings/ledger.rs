@@ -69,13 +69,21 @@ impl Ledger {
     }
 
     /// Adds a frame to the timeline, if one is kept.
-    pub(crate) fn narrate(&mut self, at: At, from: Side, text: &[u8], gist: impl FnOnce() -> String) {
+    pub(crate) fn narrate(
+        &mut self,
+        at: At,
+        from: Side,
+        text: &[u8],
+        gist: impl FnOnce() -> String,
+    ) {
         if !self.keeps_timeline {
             return;
         }
         let gist = clip(&gist(), 80);
         match self.entries.last_mut() {
-            Some(run) if run.gist == gist && run.from == from && gist.ends_with("delta") => run.count += 1,
+            Some(run) if run.gist == gist && run.from == from && gist.ends_with("delta") => {
+                run.count += 1
+            }
             _ => {
                 let head = String::from_utf8_lossy(&text[..text.len().min(4 * ENTRY_TEXT)]);
                 let text = head.chars().take(ENTRY_TEXT).collect();
@@ -87,7 +95,9 @@ impl Ledger {
     pub(crate) fn report(&mut self, breach: Breach) {
         let Breach { rule, at, blame, .. } = breach;
         let starts_late = breach.needs_start && !self.coverage.start;
-        if self.coverage.lacks(rule.needs).is_some() || (starts_late && breach.level == Level::Warning) {
+        if self.coverage.lacks(rule.needs).is_some()
+            || (starts_late && breach.level == Level::Warning)
+        {
             return;
         }
         let subjects = breach.subjects.iter().map(|subject| (self.session, *subject));
@@ -110,16 +120,25 @@ impl Ledger {
             *self.omitted.entry(rule.id).or_default() += 1;
             return;
         }
-        let quote = |(at, label): (At, _)| {
-            Related { line: at.line, label, at, excerpt: self.recent.excerpt(at.index, "") }
+        let quote = |(at, label): (At, _)| Related {
+            line: at.line,
+            label,
+            at,
+            excerpt: self.recent.excerpt(at.index, ""),
         };
         self.findings.push(Finding {
             rule: rule.id,
             level,
             blame,
             line: at.line,
-            message: breach.message + if starts_late { " (unless the log starts late)" } else { "" },
-            related: breach.related.into_iter().filter(|(other, _)| *other != at).map(quote).collect(),
+            message: breach.message
+                + if starts_late { " (unless the log starts late)" } else { "" },
+            related: breach
+                .related
+                .into_iter()
+                .filter(|(other, _)| *other != at)
+                .map(quote)
+                .collect(),
             at,
             excerpt: self.recent.excerpt(at.index, &breach.field),
             fix: rule.fix,
@@ -143,7 +162,10 @@ impl Ledger {
 
     /// Whether the rule could run, and the log gave it something to judge.
     pub(crate) fn exercised(&self, rule: &'static Rule) -> bool {
-        let seen = |trigger: &&str| self.known_kinds.iter().flatten().any(|kind| kind.starts_with(trigger));
-        self.not_checked(rule).is_none() && (rule.triggers.is_empty() || rule.triggers.iter().any(seen))
+        let seen = |trigger: &&str| {
+            self.known_kinds.iter().flatten().any(|kind| kind.starts_with(trigger))
+        };
+        self.not_checked(rule).is_none()
+            && (rule.triggers.is_empty() || rule.triggers.iter().any(seen))
     }
 }

@@ -173,7 +173,10 @@ mod tests {
 
     #[test]
     fn digests_follow_the_value_and_not_its_spelling() {
-        assert_eq!(digest(r#"{"a":[1,"b"],"c":null}"#), digest(r#"{"c":null, "a":[1.0,"\u0062"]}"#));
+        assert_eq!(
+            digest(r#"{"a":[1,"b"],"c":null}"#),
+            digest(r#"{"c":null, "a":[1.0,"\u0062"]}"#)
+        );
         assert_ne!(digest("[1,2]"), digest("[2,1]"));
         assert_ne!(digest(r#"{"a":1,"b":2}"#), digest(r#"{"a":2,"b":1}"#));
     }

@@ -38,10 +38,15 @@ pub(crate) struct Violation {
 impl Schema {
     fn compiled(&self) -> &Compiled {
         self.compiled.get_or_init(|| {
-            let document: Value = serde_json::from_str(self.source).expect("tests parse every schema");
+            let document: Value =
+                serde_json::from_str(self.source).expect("tests parse every schema");
             let validator = jsonschema::options_for::<JsonText>().build(&document);
             let sole_sender = Side::deserialize(&document["x-from"]).ok();
-            Compiled { document, validator: validator.expect("tests compile every schema"), sole_sender }
+            Compiled {
+                document,
+                validator: validator.expect("tests compile every schema"),
+                sole_sender,
+            }
         })
     }
 

@@ -20,25 +20,36 @@ pub(crate) fn render(finding: &Finding, path: &str, renderer: &Renderer) -> Stri
         Blame::Capture => "a gap in the log; neither side is at fault".to_owned(),
         side => format!("the {side} is at fault"),
     };
-    let related = finding.related.iter().map(|other| (other.at, &other.excerpt, other.label, AnnotationKind::Context));
-    let mut frames: Vec<_> = related.chain([(finding.at, &finding.excerpt, &*fault, AnnotationKind::Primary)]).collect();
+    let related = finding
+        .related
+        .iter()
+        .map(|other| (other.at, &other.excerpt, other.label, AnnotationKind::Context));
+    let mut frames: Vec<_> =
+        related.chain([(finding.at, &finding.excerpt, &*fault, AnnotationKind::Primary)]).collect();
     frames.sort_by_key(|(at, ..)| *at);
     let mut unquoted = Vec::new();
     for (at, excerpt, label, kind) in frames {
         match excerpt {
             Some(excerpt) => {
                 let snippet = Snippet::source(&excerpt.text).line_start(at.line);
-                group = group.element(snippet.annotation(kind.span(excerpt.focus.clone()).label(label)));
+                group = group
+                    .element(snippet.annotation(kind.span(excerpt.focus.clone()).label(label)));
             }
-            None => unquoted.push(annotate_snippets::Level::NOTE.message(format!("line {}: {label}", at.line))),
+            None => unquoted
+                .push(annotate_snippets::Level::NOTE.message(format!("line {}: {label}", at.line))),
         }
     }
-    renderer.render(&[group.elements(unquoted).element(annotate_snippets::Level::HELP.message(finding.fix))])
+    renderer.render(&[group
+        .elements(unquoted)
+        .element(annotate_snippets::Level::HELP.message(finding.fix))])
 }
 
 /// Says how many findings of a rule were only counted.
 pub(crate) fn omitted(report: &Report) -> impl Iterator<Item = String> {
-    report.omitted.iter().map(|(rule, more)| format!("{} of {rule} not listed", count(*more, "more finding")))
+    report
+        .omitted
+        .iter()
+        .map(|(rule, more)| format!("{} of {rule} not listed", count(*more, "more finding")))
 }
 
 impl fmt::Display for Report {
@@ -49,7 +60,12 @@ impl fmt::Display for Report {
         omitted(self).try_for_each(|note| writeln!(f, "{note}"))?;
         match &self.reason {
             Some(reason) => writeln!(f, "cannot judge the log: {reason}"),
-            None => writeln!(f, "{} in {}", count(self.findings.len(), "finding"), count(self.frames, "frame")),
+            None => writeln!(
+                f,
+                "{} in {}",
+                count(self.findings.len(), "finding"),
+                count(self.frames, "frame")
+            ),
         }
     }
 }

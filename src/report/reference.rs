@@ -13,7 +13,15 @@ pub(crate) fn headline(rule: &Rule) -> &'static str {
 
 pub(crate) fn table(rules: &[&Rule]) -> String {
     let width = rules.iter().map(|rule| rule.id.len()).max().unwrap_or(0);
-    let row = |rule: &&Rule| format!("{:width$}  {:7}  {:8}  {}\n", rule.id, rule.level, rule.culprit.name(), headline(rule));
+    let row = |rule: &&Rule| {
+        format!(
+            "{:width$}  {:7}  {:8}  {}\n",
+            rule.id,
+            rule.level,
+            rule.culprit.name(),
+            headline(rule)
+        )
+    };
     rules.iter().map(row).collect()
 }
 
@@ -28,7 +36,9 @@ pub(crate) fn json(rules: &[&Rule]) -> Value {
 }
 
 fn facts(rule: &Rule) -> impl Iterator<Item = (&'static str, &'static str)> {
-    [("Exceptions", rule.exceptions), ("Source", rule.source), ("Fix", rule.fix)].into_iter().filter(|(_, text)| !text.is_empty())
+    [("Exceptions", rule.exceptions), ("Source", rule.source), ("Fix", rule.fix)]
+        .into_iter()
+        .filter(|(_, text)| !text.is_empty())
 }
 
 fn standing(rule: &Rule) -> String {
@@ -60,13 +70,17 @@ pub(crate) fn markdown() -> String {
     for protocol in Protocol::ALL {
         let _ = writeln!(text, "\n## {protocol}");
         for rule in rules_of(protocol).filter(|rule| listed.insert(rule.id)) {
-            let _ = write!(text, "\n### {}\n\n*{}*\n\n{}\n\n", rule.id, standing(rule), rule.statement);
+            let _ =
+                write!(text, "\n### {}\n\n*{}*\n\n{}\n\n", rule.id, standing(rule), rule.statement);
             facts(rule).for_each(|(name, fact)| drop(writeln!(text, "- {name}: {fact}")));
             let breach = shortest(&cases, |case| case.breaks(rule.id));
             let near_miss = shortest(&cases, |case| case.nearly_breaks(rule.id));
             if let (Some(breach), Some(near_miss)) = (breach, near_miss) {
                 let (breach, near_miss) = (breach.name(), near_miss.name());
-                let _ = writeln!(text, "- Cases: [a breach](../cases/{breach}.jsonl), [a near miss](../cases/{near_miss}.jsonl)");
+                let _ = writeln!(
+                    text,
+                    "- Cases: [a breach](../cases/{breach}.jsonl), [a near miss](../cases/{near_miss}.jsonl)"
+                );
             }
         }
     }

@@ -19,7 +19,9 @@ pub(crate) struct Item {
 
 impl Run {
     pub(crate) fn findings(&self) -> impl Iterator<Item = (&Item, &Finding)> {
-        self.items.iter().flat_map(|item| item.report.findings.iter().map(move |finding| (item, finding)))
+        self.items
+            .iter()
+            .flat_map(|item| item.report.findings.iter().map(move |finding| (item, finding)))
     }
 
     pub(crate) fn count(&self, level: Level) -> usize {

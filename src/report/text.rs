@@ -26,8 +26,13 @@ pub(crate) fn findings(item: &Item) -> String {
 /// What there is to say of one log besides its findings.
 pub(crate) fn remarks(item: &Item) -> String {
     let name = clip(&item.name, usize::MAX);
-    let omitted = diagnostic::omitted(&item.report).map(|note| format!("{NOTE}note{NOTE:#}: {name}: {note}\n\n"));
-    let reason = item.report.reason.iter().map(|reason| format!("{BAD}error{BAD:#}: cannot judge {name}: {reason}\n\n"));
+    let omitted = diagnostic::omitted(&item.report)
+        .map(|note| format!("{NOTE}note{NOTE:#}: {name}: {note}\n\n"));
+    let reason = item
+        .report
+        .reason
+        .iter()
+        .map(|reason| format!("{BAD}error{BAD:#}: cannot judge {name}: {reason}\n\n"));
     omitted.chain(reason).collect()
 }
 
@@ -52,7 +57,8 @@ pub(crate) fn verdict(run: &Run) -> &'static str {
 pub(crate) fn totals(run: &Run) -> String {
     let judged = run.items.iter().filter(|item| item.report.verdict != Verdict::Unreadable);
     let (logs, frames) = (judged.clone().count(), judged.map(|item| item.report.frames).sum());
-    let (errors, warnings) = (count(run.count(Level::Error), "error"), count(run.count(Level::Warning), "warning"));
+    let (errors, warnings) =
+        (count(run.count(Level::Error), "error"), count(run.count(Level::Warning), "warning"));
     let omitted: usize = run.items.iter().flat_map(|item| item.report.omitted.values()).sum();
     let mut text = format!("{errors}, {warnings}");
     if omitted > 0 {
@@ -70,9 +76,16 @@ pub(crate) fn notes(run: &Run) -> Vec<String> {
     let mut notes: Vec<_> = run.notes.iter().map(|note| clip(note, usize::MAX)).collect();
     let mut unknown: BTreeMap<&str, usize> = BTreeMap::new();
     let mut unchecked: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-    for report in run.items.iter().map(|item| &item.report).filter(|report| report.reason.is_none()) {
-        report.unknown_kinds.iter().for_each(|(kind, times)| *unknown.entry(kind).or_default() += times);
-        report.not_checked.iter().for_each(|rule| unchecked.entry(rule.reason).or_default().push(rule.rule));
+    for report in run.items.iter().map(|item| &item.report).filter(|report| report.reason.is_none())
+    {
+        report
+            .unknown_kinds
+            .iter()
+            .for_each(|(kind, times)| *unknown.entry(kind).or_default() += times);
+        report
+            .not_checked
+            .iter()
+            .for_each(|rule| unchecked.entry(rule.reason).or_default().push(rule.rule));
     }
     let scope = if run.items.len() > 1 { " in some logs" } else { "" };
     for (reason, mut rules) in unchecked {
@@ -81,7 +94,8 @@ pub(crate) fn notes(run: &Run) -> Vec<String> {
         notes.push(format!("{} not checked{scope}: {reason}", count(rules.len(), "rule")));
     }
     if !unknown.is_empty() {
-        let kinds: Vec<_> = unknown.iter().map(|(kind, times)| format!("{kind} ×{times}")).collect();
+        let kinds: Vec<_> =
+            unknown.iter().map(|(kind, times)| format!("{kind} ×{times}")).collect();
         notes.push(format!("frames of unknown kinds: {}", clip(&kinds.join(", "), 400)));
     }
     notes

@@ -11,11 +11,16 @@ const WIDEST_HOST_COLUMN: usize = 48;
 
 pub(crate) fn render(report: &Report) -> String {
     let hosts = report.entries.iter().filter(|entry| entry.from == Side::Host);
-    let width = hosts.map(|entry| label(entry).chars().count()).max().unwrap_or(0).clamp(4, WIDEST_HOST_COLUMN);
+    let width = hosts
+        .map(|entry| label(entry).chars().count())
+        .max()
+        .unwrap_or(0)
+        .clamp(4, WIDEST_HOST_COLUMN);
     let digits = report.entries.last().map_or(0, |entry| entry.at.line.to_string().len()).max(4);
     let mut turns: Vec<_> = report.turns.iter().zip(1..).collect();
     turns.sort_by_key(|(turn, _)| turn.span.1);
-    let (mut turns, mut findings) = (turns.into_iter().peekable(), report.findings.iter().peekable());
+    let (mut turns, mut findings) =
+        (turns.into_iter().peekable(), report.findings.iter().peekable());
 
     let mut text = format!("{:>digits$}  {:width$}     agent\n", "line", "host");
     for (position, entry) in report.entries.iter().enumerate() {
@@ -44,6 +49,10 @@ pub(crate) fn label(entry: &Entry) -> String {
 pub(crate) fn describe(turn: &Turn) -> String {
     let by = turn.superseded_by.as_ref().map(|id| format!(" by {}", short(id))).unwrap_or_default();
     let messages: Vec<_> = turn.messages.iter().map(|id| short(id)).collect();
-    let messages = if messages.is_empty() { String::new() } else { format!(" (took {})", messages.join(", ")) };
+    let messages = if messages.is_empty() {
+        String::new()
+    } else {
+        format!(" (took {})", messages.join(", "))
+    };
     format!("{}{by}{messages}", turn.outcome)
 }

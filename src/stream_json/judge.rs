@@ -50,14 +50,25 @@ impl Judge {
             at
         };
         match record.body {
-            capture::Body::Frame(frame) if frame.json.is_array() && from == Some(Side::Agent) && holds_frames(frame.json) => {
+            capture::Body::Frame(frame)
+                if frame.json.is_array()
+                    && from == Some(Side::Agent)
+                    && holds_frames(frame.json) =>
+            {
                 for item in frame.json.items() {
                     let text = item.to_value().to_string();
-                    self.frame(line, from, Parsed { json: item, text: text.as_bytes(), member: None, ..frame }, ledger);
+                    self.frame(
+                        line,
+                        from,
+                        Parsed { json: item, text: text.as_bytes(), member: None, ..frame },
+                        ledger,
+                    );
                 }
             }
             capture::Body::Frame(frame) => self.frame(line, from, frame, ledger),
-            capture::Body::Bad(bad) => self.bad_line(line, from.unwrap_or(Side::Agent), bad, ledger),
+            capture::Body::Bad(bad) => {
+                self.bad_line(line, from.unwrap_or(Side::Agent), bad, ledger)
+            }
             capture::Body::Eof if from == Some(Side::Host) => {
                 let (at, run) = (note(Side::Host, "end of input"), self.run());
                 run.session.host.closed_stdin.get_or_insert(at);
@@ -87,7 +98,9 @@ impl Judge {
 
     fn suffer(&mut self, effect: Effect) {
         match effect {
-            Effect::KillsAgent => self.run().session.excuse = Some("a line from the host made the agent exit"),
+            Effect::KillsAgent => {
+                self.run().session.excuse = Some("a line from the host made the agent exit")
+            }
             Effect::LosesFrame => self.run().session.lose_frame(),
             Effect::Counts | Effect::Skipped => {}
         }
@@ -105,7 +118,11 @@ impl Judge {
             Some(from) => (from, true),
             None => self.route(&view, ledger),
         };
-        *(if from == Side::Host { &mut ledger.coverage.host } else { &mut ledger.coverage.agent }) |= proven;
+        *(if from == Side::Host {
+            &mut ledger.coverage.host
+        } else {
+            &mut ledger.coverage.agent
+        }) |= proven;
         match view.known_kind() {
             Some(kind) => ledger.count_known(kind),
             None => ledger.count_unknown(&view.kind_name()),
@@ -127,7 +144,10 @@ impl Judge {
         let run = self.run();
         let change = run.session.apply(at, from, view, &ledger.coverage);
         ledger.coverage.pair |= matches!(change, Change::Reply(Answer::First(_)));
-        run.rules.frame(&rules::Event { at, from, view, change: &change, session: &run.session }, ledger);
+        run.rules.frame(
+            &rules::Event { at, from, view, change: &change, session: &run.session },
+            ledger,
+        );
         run.session.retire_turns(false, ledger.keeps_timeline.then_some(&mut ledger.turns));
     }
 

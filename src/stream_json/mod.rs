@@ -6,6 +6,6 @@ mod routing;
 pub(crate) mod rules;
 mod session;
 
-pub use frame::{Frame, TurnPreemptedMessage};
 pub(crate) use frame::KINDS;
+pub use frame::{Frame, TurnPreemptedMessage};
 pub(crate) use judge::Judge;

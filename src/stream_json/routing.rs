@@ -12,17 +12,28 @@ use crate::{Side, json::Digest};
 pub(super) fn sender(view: &View<'_>, session: &Session) -> (Side, bool) {
     match &view.body {
         Body::User(user) => {
-            let agents = user.replay || user.has_tool_output || view.thread.is_some() || user.is_marker() || user.tool_results().next().is_some();
-            let hosts = user.priority.is_some() || view.session_id.as_ref().is_none_or(|id| id == "default");
+            let agents = user.replay
+                || user.has_tool_output
+                || view.thread.is_some()
+                || user.is_marker()
+                || user.tool_results().next().is_some();
+            let hosts = user.priority.is_some()
+                || view.session_id.as_ref().is_none_or(|id| id == "default");
             (if hosts && !agents { Side::Host } else { Side::Agent }, true)
         }
         Body::Reply(reply) => match session.requests.replier(reply) {
             Some(side) => (side, side == Side::Agent),
-            None => (Side::Agent, session.host.first_initialize.is_none() && session.commands.first_prompt.is_none()),
+            None => (
+                Side::Agent,
+                session.host.first_initialize.is_none() && session.commands.first_prompt.is_none(),
+            ),
         },
         Body::Cancel(id) => {
             let is_open = |asker| session.requests.get(asker, id).map(|request| request.is_open());
-            (if is_open(Side::Host) > is_open(Side::Agent) { Side::Host } else { Side::Agent }, false)
+            (
+                if is_open(Side::Host) > is_open(Side::Agent) { Side::Host } else { Side::Agent },
+                false,
+            )
         }
         _ if view.type_name == "keep_alive" => (Side::Agent, false),
         _ => (view.sole_sender().unwrap_or(Side::Agent), true),
@@ -32,7 +43,11 @@ pub(super) fn sender(view: &View<'_>, session: &Session) -> (Side, bool) {
 /// Whether a frame begins another process whose log was appended to this one.
 pub(super) fn begins_another_run(view: &View<'_>, session: &Session) -> bool {
     let Body::Request(request) = &view.body else { return false };
-    let id_was_used = request.id.as_ref().and_then(|id| session.requests.get(Side::Host, id)).is_some_and(|earlier| !earlier.is_open());
+    let id_was_used = request
+        .id
+        .as_ref()
+        .and_then(|id| session.requests.get(Side::Host, id))
+        .is_some_and(|earlier| !earlier.is_open());
     let is_between_turns = session.turns.last.is_some() && session.turns.open.is_none();
     request.kind == RequestKind::Initialize && (id_was_used || is_between_turns)
 }
@@ -51,12 +66,19 @@ pub(super) struct Sessions {
 impl Sessions {
     /// Moves to the frame's session. A new one gets the number `next`.
     pub(super) fn follow(&mut self, view: &View<'_>, next: usize) {
-        if let Some(id) = view.session_id.as_ref().filter(|id| **id != self.current_id && is_part_of_a_turn(view)) {
+        if let Some(id) =
+            view.session_id.as_ref().filter(|id| **id != self.current_id && is_part_of_a_turn(view))
+        {
             let new = if self.settled { next } else { self.current };
             self.current = *self.by_id.entry(Digest::of(id)).or_insert(new);
             self.current_id = id.to_string();
             self.settled = true;
-        } else if let Some(known) = view.session_id.as_ref().filter(|id| **id != self.current_id).and_then(|id| self.by_id.get(&Digest::of(id))) {
+        } else if let Some(known) = view
+            .session_id
+            .as_ref()
+            .filter(|id| **id != self.current_id)
+            .and_then(|id| self.by_id.get(&Digest::of(id)))
+        {
             self.current = *known;
             self.current_id.clear();
         }
@@ -74,6 +96,11 @@ fn is_part_of_a_turn(view: &View<'_>) -> bool {
     view.thread.is_none()
         && matches!(
             view.body,
-            Body::Lifecycle { .. } | Body::Init { .. } | Body::Assistant(_) | Body::Stream(_) | Body::Result(_) | Body::Notice(_)
+            Body::Lifecycle { .. }
+                | Body::Init { .. }
+                | Body::Assistant(_)
+                | Body::Stream(_)
+                | Body::Result(_)
+                | Body::Notice(_)
         )
 }

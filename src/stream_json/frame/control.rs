@@ -14,7 +14,10 @@ pub(crate) struct Request<'a> {
 pub(crate) enum RequestKind {
     Initialize,
     /// One with fields that we do not know is not `plain`: it may requeue or spare work.
-    Interrupt { plain: bool, cancels_queue: bool },
+    Interrupt {
+        plain: bool,
+        cancels_queue: bool,
+    },
     CancelMessage(Box<str>),
     StopTask(Digest),
     EndSession,
@@ -54,8 +57,12 @@ impl RequestKind {
             "stop_task" => Self::StopTask(Digest::of(body.get("task_id").str()?)),
             "end_session" => Self::EndSession,
             "can_use_tool" => {
-                let [call, tool, non_blocking, forbids] =
-                    body.fields(["tool_use_id", "tool_name", "non_blocking", "suppress_always_allow_rule"]);
+                let [call, tool, non_blocking, forbids] = body.fields([
+                    "tool_use_id",
+                    "tool_name",
+                    "non_blocking",
+                    "suppress_always_allow_rule",
+                ]);
                 Self::Permission(Ask {
                     call: call.str().map(Digest::of),
                     tool: tool.digest(),

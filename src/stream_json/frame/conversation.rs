@@ -56,7 +56,8 @@ impl<'a> User<'a> {
 
     pub(crate) fn tool_results(&self) -> impl Iterator<Item = ToolResult<'a>> + use<'a> {
         self.content.items().filter_map(|block| {
-            let [kind, call, is_error, content] = block.fields(["type", "tool_use_id", "is_error", "content"]);
+            let [kind, call, is_error, content] =
+                block.fields(["type", "tool_use_id", "is_error", "content"]);
             Some(ToolResult { call: call.str()?, is_error: is_error.is_true(), content })
                 .filter(|_| kind.is("tool_result"))
         })
@@ -104,7 +105,8 @@ pub(crate) enum Block<'a> {
 impl<'a> Assistant<'a> {
     pub(super) fn decode(frame: Json<'a>, message: Json<'a>) -> Self {
         let [id, model, content] = message.fields(["id", "model", "content"]);
-        let [aborted, supersedes, synthetic] = frame.fields(["aborted", "supersedes", "isSynthetic"]);
+        let [aborted, supersedes, synthetic] =
+            frame.fields(["aborted", "supersedes", "isSynthetic"]);
         let synthetic = synthetic.is_true() || model.is("<synthetic>");
         Self { message_id: id.id(), content, synthetic, aborted: aborted.is_true(), supersedes }
     }
@@ -115,14 +117,17 @@ impl<'a> Assistant<'a> {
             let kind = kind.str()?;
             Some(match &*kind {
                 "text" => Block::Text(text.str()?),
-                "tool_use" => Block::ToolUse { id: id.str()?, name: name.str().unwrap_or_default() },
+                "tool_use" => {
+                    Block::ToolUse { id: id.str()?, name: name.str().unwrap_or_default() }
+                }
                 _ => Block::Other(kind),
             })
         })
     }
 
     pub(crate) fn shows_text(&self) -> bool {
-        !self.synthetic && self.blocks().any(|block| matches!(block, Block::Text(text) if is_visible(&text)))
+        !self.synthetic
+            && self.blocks().any(|block| matches!(block, Block::Text(text) if is_visible(&text)))
     }
 }
 
@@ -143,10 +148,15 @@ pub(crate) enum StreamEvent {
 impl StreamEvent {
     pub(super) fn decode(event: Json<'_>) -> Option<Self> {
         let [kind, index, delta, block] = event.fields(["type", "index", "delta", "content_block"]);
-        let shows_text = |part: Json<'_>| part.get("text").str().is_some_and(|text| is_visible(&text));
+        let shows_text =
+            |part: Json<'_>| part.get("text").str().is_some_and(|text| is_visible(&text));
         Some(match &*kind.str()? {
-            "content_block_delta" => Self::BlockDelta { index: index.int()?, shows_text: shows_text(delta) },
-            "content_block_start" => Self::BlockStart { index: index.int()?, shows_text: shows_text(block) },
+            "content_block_delta" => {
+                Self::BlockDelta { index: index.int()?, shows_text: shows_text(delta) }
+            }
+            "content_block_start" => {
+                Self::BlockStart { index: index.int()?, shows_text: shows_text(block) }
+            }
             "content_block_stop" => Self::BlockStop { index: index.int()? },
             "message_start" => Self::MessageStart,
             "message_delta" => Self::MessageDelta,
@@ -156,7 +166,10 @@ impl StreamEvent {
     }
 
     pub(crate) fn shows_text(self) -> bool {
-        matches!(self, Self::BlockStart { shows_text: true, .. } | Self::BlockDelta { shows_text: true, .. })
+        matches!(
+            self,
+            Self::BlockStart { shows_text: true, .. } | Self::BlockDelta { shows_text: true, .. }
+        )
     }
 }
 
@@ -175,10 +188,18 @@ pub(crate) struct TurnResult<'a> {
 
 impl<'a> TurnResult<'a> {
     pub(super) fn decode(frame: Json<'a>) -> Self {
-        let [subtype, is_error, reason, index, cost, startup_failure, origin, rounds, errors] = frame.fields([
-            "subtype", "is_error", "terminal_reason", "result_index", "total_cost_usd",
-            "startup_failure_reason", "origin", "num_turns", "errors",
-        ]);
+        let [subtype, is_error, reason, index, cost, startup_failure, origin, rounds, errors] =
+            frame.fields([
+                "subtype",
+                "is_error",
+                "terminal_reason",
+                "result_index",
+                "total_cost_usd",
+                "startup_failure_reason",
+                "origin",
+                "num_turns",
+                "errors",
+            ]);
         Self {
             subtype: subtype.str().unwrap_or_default(),
             is_error: is_error.bool(),

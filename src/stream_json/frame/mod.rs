@@ -55,14 +55,23 @@ pub(super) enum Body<'a> {
     Assistant(Assistant<'a>),
     Stream(StreamEvent),
     Result(TurnResult<'a>),
-    Lifecycle { command: Text<'a>, state: State },
-    Init { version: Option<Version>, gives_receipts: bool },
+    Lifecycle {
+        command: Text<'a>,
+        state: State,
+    },
+    Init {
+        version: Option<Version>,
+        gives_receipts: bool,
+    },
     Notice(Box<Notice>),
     Idle,
     Reset,
     Retraction(Json<'a>),
     Task(TaskEvent<'a>),
-    Hook { id: Text<'a>, starts: bool },
+    Hook {
+        id: Text<'a>,
+        starts: bool,
+    },
     Request(Request<'a>),
     Reply(Reply<'a>),
     Cancel(Text<'a>),
@@ -73,9 +82,30 @@ pub(super) enum Body<'a> {
 impl<'a> View<'a> {
     /// `None` unless `json` is an object with a string `type`.
     pub(super) fn decode(json: Json<'a>) -> Option<Self> {
-        let [type_name, subtype, session_id, uuid, thread, historical, resumed, single, list, event, message] = json.fields([
-            "type", "subtype", "session_id", "uuid", "parent_tool_use_id", "historical", "resume_reason",
-            "user_message_uuid", "user_message_uuids", "event", "message",
+        let [
+            type_name,
+            subtype,
+            session_id,
+            uuid,
+            thread,
+            historical,
+            resumed,
+            single,
+            list,
+            event,
+            message,
+        ] = json.fields([
+            "type",
+            "subtype",
+            "session_id",
+            "uuid",
+            "parent_tool_use_id",
+            "historical",
+            "resume_reason",
+            "user_message_uuid",
+            "user_message_uuids",
+            "event",
+            "message",
         ]);
         let type_name = type_name.str()?;
         let subtype = match &*type_name {
@@ -96,7 +126,9 @@ impl<'a> View<'a> {
             "control_cancel_request" => json.get("request_id").str().map(Body::Cancel),
             _ => None,
         };
-        let exact = |kind: &'static Kind| subtype.as_ref().and_then(|name| kind.subkinds.get(name)).unwrap_or(kind);
+        let exact = |kind: &'static Kind| {
+            subtype.as_ref().and_then(|name| kind.subkinds.get(name)).unwrap_or(kind)
+        };
         Some(Self {
             json,
             kind: KINDS.get(&type_name).map(exact),

@@ -69,11 +69,13 @@ impl Frame {
     /// The typed notice, if this frame is one; an error if it is one but is malformed.
     pub fn turn_preempted(&self) -> Option<serde_json::Result<TurnPreemptedMessage>> {
         let is = |key: &str, value: &str| self.0.get(key).is_some_and(|own| own == value);
-        (is("type", "system") && is("subtype", "turn_preempted")).then(|| TurnPreemptedMessage::deserialize(&self.0))
+        (is("type", "system") && is("subtype", "turn_preempted"))
+            .then(|| TurnPreemptedMessage::deserialize(&self.0))
     }
 
     fn view<T>(&self, read: impl FnOnce(View<'_>) -> T) -> Option<T> {
-        json::parse(self.to_string().as_bytes(), |parsed| View::decode(parsed.json).map(read)).ok()?
+        json::parse(self.to_string().as_bytes(), |parsed| View::decode(parsed.json).map(read))
+            .ok()?
     }
 }
 

@@ -30,14 +30,22 @@ impl State {
 
 impl fmt::Display for State {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(Self::NAMED.iter().find(|(state, _)| state == self).map_or("in a new state", |(_, name)| name))
+        f.write_str(
+            Self::NAMED
+                .iter()
+                .find(|(state, _)| state == self)
+                .map_or("in a new state", |(_, name)| name),
+        )
     }
 }
 
 pub(super) fn lifecycle(frame: Json<'_>) -> Option<Body<'_>> {
     let [command, state] = frame.fields(["command_uuid", "state"]);
     let named = State::NAMED.iter().find(|(_, name)| state.is(name));
-    Some(Body::Lifecycle { command: command.id()?, state: named.map_or(State::Unknown, |(state, _)| *state) })
+    Some(Body::Lifecycle {
+        command: command.id()?,
+        state: named.map_or(State::Unknown, |(state, _)| *state),
+    })
 }
 
 /// A release of the CLI.
@@ -66,8 +74,13 @@ pub(crate) struct Notice {
 
 impl Notice {
     fn decode(frame: Json<'_>) -> Self {
-        let [reason, follow_up, members, uuid, session_id] =
-            frame.fields(["reason", "preempted_by_uuid", "preempted_message_uuids", "uuid", "session_id"]);
+        let [reason, follow_up, members, uuid, session_id] = frame.fields([
+            "reason",
+            "preempted_by_uuid",
+            "preempted_message_uuids",
+            "uuid",
+            "session_id",
+        ]);
         let owned = |field: Json<'_>| field.str().unwrap_or_default().into_owned();
         let message = TurnPreemptedMessage {
             reason: owned(reason),
@@ -82,10 +95,22 @@ impl Notice {
 }
 
 pub(crate) enum TaskEvent<'a> {
-    Started { id: Text<'a>, run: Json<'a>, call: Option<Text<'a>>, own_shell: bool },
-    Progress { id: Text<'a> },
+    Started {
+        id: Text<'a>,
+        run: Json<'a>,
+        call: Option<Text<'a>>,
+        own_shell: bool,
+    },
+    Progress {
+        id: Text<'a>,
+    },
     /// `task_updated` or, if `notified`, `task_notification`.
-    Status { id: Text<'a>, run: Json<'a>, status: Option<Text<'a>>, notified: bool },
+    Status {
+        id: Text<'a>,
+        run: Json<'a>,
+        status: Option<Text<'a>>,
+        notified: bool,
+    },
     LiveSet(Json<'a>),
 }
 
@@ -100,7 +125,9 @@ pub(super) fn decode<'a>(subtype: &str, frame: Json<'a>) -> Option<Body<'a>> {
         "session_state_changed" if frame.get("state").is("idle") => Body::Idle,
         "model_refusal_fallback" => Body::Retraction(frame.get("retracted_message_uuids")),
         "background_tasks_changed" => Body::Task(TaskEvent::LiveSet(frame.get("tasks"))),
-        "task_started" | "task_progress" | "task_updated" | "task_notification" => Body::Task(task(subtype, frame)?),
+        "task_started" | "task_progress" | "task_updated" | "task_notification" => {
+            Body::Task(task(subtype, frame)?)
+        }
         "hook_started" | "hook_progress" | "hook_response" => {
             Body::Hook { id: frame.get("hook_id").str()?, starts: subtype == "hook_started" }
         }
@@ -109,14 +136,26 @@ pub(super) fn decode<'a>(subtype: &str, frame: Json<'a>) -> Option<Body<'a>> {
 }
 
 fn task<'a>(subtype: &str, frame: Json<'a>) -> Option<TaskEvent<'a>> {
-    let [id, run, call, kind, parent, status, patch] =
-        frame.fields(["task_id", "run_id", "tool_use_id", "task_type", "parent_task_id", "status", "patch"]);
+    let [id, run, call, kind, parent, status, patch] = frame.fields([
+        "task_id",
+        "run_id",
+        "tool_use_id",
+        "task_type",
+        "parent_task_id",
+        "status",
+        "patch",
+    ]);
     let id = id.str()?;
     Some(match subtype {
-        "task_started" => {
-            TaskEvent::Started { id, run, call: call.str(), own_shell: kind.is("local_bash") && !parent.is_set() }
+        "task_started" => TaskEvent::Started {
+            id,
+            run,
+            call: call.str(),
+            own_shell: kind.is("local_bash") && !parent.is_set(),
+        },
+        "task_updated" => {
+            TaskEvent::Status { id, run, status: patch.get("status").str(), notified: false }
         }
-        "task_updated" => TaskEvent::Status { id, run, status: patch.get("status").str(), notified: false },
         "task_notification" => TaskEvent::Status { id, run, status: status.str(), notified: true },
         _ => TaskEvent::Progress { id },
     })

@@ -15,12 +15,21 @@ use crate::{
     },
 };
 
-pub(super) const RULES: &[&Rule] = &[&ORDER, &ONE_TERMINAL, &TERMINAL_ARRIVES, &OUTCOME_MATCHES, &LATER_NOT_FOLDED, &CANCEL_HONOURED, &UUID_FRESH];
+pub(super) const RULES: &[&Rule] = &[
+    &ORDER,
+    &ONE_TERMINAL,
+    &TERMINAL_ARRIVES,
+    &OUTCOME_MATCHES,
+    &LATER_NOT_FOLDED,
+    &CANCEL_HONOURED,
+    &UUID_FRESH,
+];
 
 const ON_LIFECYCLE: &[&str] = &["command_lifecycle"];
 const SOURCE: &str = "`CommandLifecycleMessage` in the `claude-codes` crate, and recordings.";
 /// A command that runs when it should not has one fault, however many states it then repeats.
-const RUNS_AGAIN: &[&str] = &["preempt/members-belong", "interrupt/cancelled", "command/cancel-honoured", "command/order"];
+const RUNS_AGAIN: &[&str] =
+    &["preempt/members-belong", "interrupt/cancelled", "command/cancel-honoured", "command/order"];
 
 static ORDER: Rule = Rule::error("command/order", Agent, Needs::OUT)
     .on(ON_LIFECYCLE)
@@ -87,7 +96,10 @@ impl CommandRules {
         let Event { at, session, .. } = *event;
         match *event.change {
             Change::Prompt { command, first_sent: Some(first) } => {
-                let breach = UUID_FRESH.at(at, format!("the uuid {} was used before", session.commands[command].name()));
+                let breach = UUID_FRESH.at(
+                    at,
+                    format!("the uuid {} was used before", session.commands[command].name()),
+                );
                 out.report(breach.field("/uuid").related(first, "first used here"));
             }
             Change::Withdrawn(command) => drop(self.withdrawn.insert(command, at)),
@@ -100,7 +112,11 @@ impl CommandRules {
             _ => {}
         }
         if let Some((turn, result)) = event.closed() {
-            result.names.iter().filter(|id| session.commands[**id].started.is_none()).for_each(|id| self.cancel_honoured(*id, event, out));
+            result
+                .names
+                .iter()
+                .filter(|id| session.commands[**id].started.is_none())
+                .for_each(|id| self.cancel_honoured(*id, event, out));
             for &id in turn.commands.iter().filter(|_| !turn.blurred) {
                 outcome_matches(id, &session.commands[id], out);
                 later_not_folded(&session.commands[id], turn, out);
@@ -111,7 +127,8 @@ impl CommandRules {
     fn cancel_honoured(&self, id: CommandId, event: &Event<'_>, out: &mut Ledger) {
         let command = &event.session.commands[id];
         if let Some(&reply) = self.withdrawn.get(&id).filter(|_| !command.was_resent()) {
-            let breach = CANCEL_HONOURED.at(event.at, format!("{} runs although it was withdrawn", command.name()));
+            let breach = CANCEL_HONOURED
+                .at(event.at, format!("{} runs although it was withdrawn", command.name()));
             out.report(breach.related(reply, "the agent confirmed that here").about(id));
         }
     }
@@ -123,11 +140,22 @@ fn lifecycle(id: CommandId, state: State, step: Step, event: &Event<'_>, out: &m
     match step {
         Step::Backward { after } => {
             let breach = ORDER.at(event.at, format!("{} goes back to {state}", command.name()));
-            out.report(breach.related(after, "it was already further here").warn_if(may_be_resent && state == State::Queued).about(id));
+            out.report(
+                breach
+                    .related(after, "it was already further here")
+                    .warn_if(may_be_resent && state == State::Queued)
+                    .about(id),
+            );
         }
         Step::SecondEnd { first } => {
-            let breach = ONE_TERMINAL.at(event.at, format!("{} ends a second time, as {state}", command.name()));
-            out.report(breach.related(first, "it first ended here").warn_if(may_be_resent && state == State::Completed).about(id));
+            let breach = ONE_TERMINAL
+                .at(event.at, format!("{} ends a second time, as {state}", command.name()));
+            out.report(
+                breach
+                    .related(first, "it first ended here")
+                    .warn_if(may_be_resent && state == State::Completed)
+                    .about(id),
+            );
         }
         Step::Forward => outcome_matches(id, command, out),
         Step::Idle => {}
@@ -139,7 +167,8 @@ fn outcome_matches(id: CommandId, command: &Command, out: &mut Ledger) {
         && command.taken.is_some_and(|taken| taken.opener && taken.aborted)
         && !command.was_resent()
     {
-        let breach = OUTCOME_MATCHES.at(at, format!("{} opened an aborted turn, but ends as {state}", command.name()));
+        let breach = OUTCOME_MATCHES
+            .at(at, format!("{} opened an aborted turn, but ends as {state}", command.name()));
         out.report(breach.related(command.answered, "the aborted result").about(id));
     }
 }
@@ -149,7 +178,10 @@ fn later_not_folded(command: &Command, turn: &Turn, out: &mut Ledger) {
         && turn.first_output.is_some_and(|output| output < command.queued.unwrap_or(prompt.at))
         && let Some(consumed) = command.ran()
     {
-        let breach = LATER_NOT_FOLDED.at(consumed, format!("the running turn consumes {}, which was to wait", command.name()));
+        let breach = LATER_NOT_FOLDED.at(
+            consumed,
+            format!("the running turn consumes {}, which was to wait", command.name()),
+        );
         out.report(breach.related(prompt.at, "sent with priority `later`"));
     }
 }
@@ -159,10 +191,14 @@ pub(super) fn end(session: &Session, out: &mut Ledger) {
         return;
     }
     for (id, command) in session.commands.iter() {
-        let may_stay_queued = command.ran().is_none() && (command.is_context() || session.agent.stopped_by_signal);
-        let was_dropped = command.taken.is_some_and(|taken| session.turns.find_unfinished(taken.turn).is_some());
+        let may_stay_queued =
+            command.ran().is_none() && (command.is_context() || session.agent.stopped_by_signal);
+        let was_dropped =
+            command.taken.is_some_and(|taken| session.turns.find_unfinished(taken.turn).is_some());
         if let Some(began) = command.unended().filter(|_| !may_stay_queued && !was_dropped) {
-            out.report(TERMINAL_ARRIVES.at(began, format!("{} never ends", command.name())).about(id));
+            out.report(
+                TERMINAL_ARRIVES.at(began, format!("{} never ends", command.name())).about(id),
+            );
         }
     }
 }

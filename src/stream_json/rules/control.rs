@@ -13,7 +13,15 @@ use crate::{
     },
 };
 
-pub(super) const RULES: &[&Rule] = &[&ID_UNIQUE, &RESPONSE_MATCHES, &SINGLE_RESPONSE, &ANSWERED, &CANCEL_OWN, &DIALOG_UNDECLARED, &MCP_REPLY];
+pub(super) const RULES: &[&Rule] = &[
+    &ID_UNIQUE,
+    &RESPONSE_MATCHES,
+    &SINGLE_RESPONSE,
+    &ANSWERED,
+    &CANCEL_OWN,
+    &DIALOG_UNDECLARED,
+    &MCP_REPLY,
+];
 
 static ID_UNIQUE: Rule = Rule::error("control/id-unique", Sender, Needs::EITHER)
     .on(&["control_request"])
@@ -68,12 +76,22 @@ pub(super) fn frame(event: &Event<'_>, out: &mut Ledger) {
     let is_host = from == Side::Host;
     match (event.change, &event.view.body) {
         (Change::Request { reuses: Some(earlier) }, _) => {
-            let breach = ID_UNIQUE.at(at, "the request id is already in flight").field("/request_id");
+            let breach =
+                ID_UNIQUE.at(at, "the request id is already in flight").field("/request_id");
             // Without the other side's frames, the earlier request may well have been answered.
-            out.report(breach.related(*earlier, "still unanswered").by(from).warn_if(is_host || !out.coverage.both()));
+            out.report(
+                breach
+                    .related(*earlier, "still unanswered")
+                    .by(from)
+                    .warn_if(is_host || !out.coverage.both()),
+            );
         }
-        (Change::Reply(answer) | Change::Receipt { answer, .. }, Body::Reply(reply)) => reply_matches(answer, reply, event, out),
-        (Change::Cancel { known: false }, Body::Cancel(id)) if !out.coverage.bare && (is_host || !session.agent.inherited_prompts) => {
+        (Change::Reply(answer) | Change::Receipt { answer, .. }, Body::Reply(reply)) => {
+            reply_matches(answer, reply, event, out)
+        }
+        (Change::Cancel { known: false }, Body::Cancel(id))
+            if !out.coverage.bare && (is_host || !session.agent.inherited_prompts) =>
+        {
             let breach = CANCEL_OWN.at(at, format!("the {from} has made no request {}", quote(id)));
             out.report(breach.field("/request_id").by(from).warn_if(is_host));
         }
@@ -97,7 +115,8 @@ fn reply_matches(answer: &Answer, reply: &Reply<'_>, event: &Event<'_>, out: &mu
             .related(request.at, "this request stays open")
             .proven(),
         Answer::Unmatched if !(from == Side::Host && event.session.agent.inherited_prompts) => {
-            RESPONSE_MATCHES.at(at, format!("the {} has made no request {}", from.other(), quote(id)))
+            RESPONSE_MATCHES
+                .at(at, format!("the {} has made no request {}", from.other(), quote(id)))
         }
         _ => return,
     };
@@ -107,12 +126,19 @@ fn reply_matches(answer: &Answer, reply: &Reply<'_>, event: &Event<'_>, out: &mu
 fn content(request: &Request, reply: &Reply<'_>, event: &Event<'_>, out: &mut Ledger) {
     let breach = match &request.kind {
         RequestKind::Dialog(kind) if !event.session.host.shows_dialog(kind) => DIALOG_UNDECLARED
-            .at(event.at, format!("the host answers a dialog of the undeclared kind {}", quote(kind)))
+            .at(
+                event.at,
+                format!("the host answers a dialog of the undeclared kind {}", quote(kind)),
+            )
             .warn_if(!reply.success),
-        RequestKind::Mcp(Some(id)) if reply.success && reply.payload.get("mcp_response").get("id").digest() != *id => MCP_REPLY
-            .at(event.at, "the reply has no `mcp_response` with the JSON-RPC request's id")
-            .field("/response/response")
-            .warn_if(out.coverage.bare),
+        RequestKind::Mcp(Some(id))
+            if reply.success && reply.payload.get("mcp_response").get("id").digest() != *id =>
+        {
+            MCP_REPLY
+                .at(event.at, "the reply has no `mcp_response` with the JSON-RPC request's id")
+                .field("/response/response")
+                .warn_if(out.coverage.bare)
+        }
         _ => return,
     };
     out.report(breach.related(request.at, "the request"));

@@ -12,7 +12,8 @@ use crate::{
     stream_json::frame::{Body, User, View},
 };
 
-pub(super) const RULES: &[&Rule] = &[&JSON_LINE, &IGNORED, &LONE_SURROGATE, &DIRECTION, &USER_ROLE, &SHAPE];
+pub(super) const RULES: &[&Rule] =
+    &[&JSON_LINE, &IGNORED, &LONE_SURROGATE, &DIRECTION, &USER_ROLE, &SHAPE];
 
 static JSON_LINE: Rule = Rule::error("frame/json-line", Sender, Needs::EITHER)
     .states("A line is one JSON object with a string `type`. A run of bad lines is one finding. Text from the agent that does not start with `{` only warns.")
@@ -62,9 +63,16 @@ pub(crate) enum Effect {
 pub(crate) struct Lines([Option<bool>; 2]);
 
 impl Lines {
-    pub(crate) fn unparsable(&mut self, at: At, from: Side, bad: BadLine<'_>, out: &mut Ledger) -> Effect {
+    pub(crate) fn unparsable(
+        &mut self,
+        at: At,
+        from: Side,
+        bad: BadLine<'_>,
+        out: &mut Ledger,
+    ) -> Effect {
         let is_error = bad.lost_frame || from == Side::Host;
-        let (what, blame) = if bad.in_capture { ("record", Blame::Capture) } else { ("frame", from.into()) };
+        let (what, blame) =
+            if bad.in_capture { ("record", Blame::Capture) } else { ("frame", from.into()) };
         let breach = JSON_LINE.at(at, format!("the line is not a {what}: {}", bad.cause)).by(blame);
         self.bad_line(from, is_error, breach, out);
         match from {
@@ -75,7 +83,13 @@ impl Lines {
     }
 
     /// Judges JSON that is not an object with a string `type`.
-    pub(crate) fn untyped(&mut self, at: At, from: Side, json: Json<'_>, out: &mut Ledger) -> Effect {
+    pub(crate) fn untyped(
+        &mut self,
+        at: At,
+        from: Side,
+        json: Json<'_>,
+        out: &mut Ledger,
+    ) -> Effect {
         if from == Side::Host && json.is_set() {
             out.coverage.host = true;
             out.report(IGNORED.at(at, "the CLI drops a line that has no string `type`"));
@@ -94,10 +108,24 @@ impl Lines {
         }
     }
 
-    pub(crate) fn frame(&mut self, at: At, from: Side, view: &View<'_>, lone_surrogate: bool, out: &mut Ledger) -> Effect {
+    pub(crate) fn frame(
+        &mut self,
+        at: At,
+        from: Side,
+        view: &View<'_>,
+        lone_surrogate: bool,
+        out: &mut Ledger,
+    ) -> Effect {
         self.0[from as usize] = None;
-        let surrogate = || lone_surrogate.then(|| (LONE_SURROGATE.at(at, "a string holds half a surrogate pair"), Effect::Counts));
-        let fault = direction(at, from, view).or_else(|| dropped_or_fatal(at, from, view)).or_else(|| shape(at, from, view)).or_else(surrogate);
+        let surrogate = || {
+            lone_surrogate.then(|| {
+                (LONE_SURROGATE.at(at, "a string holds half a surrogate pair"), Effect::Counts)
+            })
+        };
+        let fault = direction(at, from, view)
+            .or_else(|| dropped_or_fatal(at, from, view))
+            .or_else(|| shape(at, from, view))
+            .or_else(surrogate);
         let Some((breach, effect)) = fault else { return Effect::Counts };
         out.report(breach.by(from));
         effect
@@ -110,7 +138,10 @@ fn direction(at: At, from: Side, view: &View<'_>) -> Fault {
     let sender = view.sole_sender().filter(|sender| *sender != from)?;
     let breach = DIRECTION.at(at, format!("only the {sender} sends {}", quote(&view.kind_name())));
     // A misdirected request is still owed an error.
-    Some((breach, if matches!(view.body, Body::Request(_)) { Effect::Counts } else { Effect::Skipped }))
+    Some((
+        breach,
+        if matches!(view.body, Body::Request(_)) { Effect::Counts } else { Effect::Skipped },
+    ))
 }
 
 /// What the CLI is known to do with a host's malformed frames.
@@ -118,10 +149,16 @@ fn dropped_or_fatal(at: At, from: Side, view: &View<'_>) -> Fault {
     let ignored = |breach: Breach| Some((breach, Effect::Skipped));
     match &view.body {
         _ if from == Side::Agent => None,
-        _ if view.kind.is_none() => ignored(IGNORED.at(at, format!("the CLI drops frames of type {}", quote(&view.type_name))).field("/type")),
-        Body::Reply(reply) if !reply.envelope.get("request_id").is_set() => {
-            ignored(IGNORED.at(at, "the CLI drops a reply that has no `response.request_id`").field("/response"))
-        }
+        _ if view.kind.is_none() => ignored(
+            IGNORED
+                .at(at, format!("the CLI drops frames of type {}", quote(&view.type_name)))
+                .field("/type"),
+        ),
+        Body::Reply(reply) if !reply.envelope.get("request_id").is_set() => ignored(
+            IGNORED
+                .at(at, "the CLI drops a reply that has no `response.request_id`")
+                .field("/response"),
+        ),
         Body::User(user) => user_role(at, user),
         _ => None,
     }
@@ -129,17 +166,34 @@ fn dropped_or_fatal(at: At, from: Side, view: &View<'_>) -> Fault {
 
 fn user_role(at: At, user: &User<'_>) -> Fault {
     if !user.message.get("role").is("user") {
-        return Some((USER_ROLE.at(at, "a prompt's `message.role` is not `user`").field("/message/role"), Effect::KillsAgent));
+        return Some((
+            USER_ROLE.at(at, "a prompt's `message.role` is not `user`").field("/message/role"),
+            Effect::KillsAgent,
+        ));
     }
-    let breach = || USER_ROLE.at(at, "a prompt's content is neither a string nor an array").field("/message/content");
-    (!user.content.is_string() && !user.content.is_array()).then(|| (breach().warn_if(!user.content.is_set()), Effect::Counts))
+    let breach = || {
+        USER_ROLE
+            .at(at, "a prompt's content is neither a string nor an array")
+            .field("/message/content")
+    };
+    (!user.content.is_string() && !user.content.is_array())
+        .then(|| (breach().warn_if(!user.content.is_set()), Effect::Counts))
 }
 
 fn shape(at: At, from: Side, view: &View<'_>) -> Fault {
     let violation = view.kind?.schema.violation(view.json)?;
-    let request = if let (Side::Host, Body::Request(request)) = (from, &view.body) { Some(request) } else { None };
+    let request = if let (Side::Host, Body::Request(request)) = (from, &view.body) {
+        Some(request)
+    } else {
+        None
+    };
     let is_fatal = request.is_some_and(|request| !request.body.is_set());
-    let only_lacks_id = request.is_some() && view.subtype.is_some() && !view.json.get("request_id").is_set();
-    let breach = SHAPE.at(at, format!("malformed {}: {}", quote(&view.kind_name()), violation.message));
-    Some((breach.field(violation.pointer).warn_if(only_lacks_id), if is_fatal { Effect::KillsAgent } else { Effect::Counts }))
+    let only_lacks_id =
+        request.is_some() && view.subtype.is_some() && !view.json.get("request_id").is_set();
+    let breach =
+        SHAPE.at(at, format!("malformed {}: {}", quote(&view.kind_name()), violation.message));
+    Some((
+        breach.field(violation.pointer).warn_if(only_lacks_id),
+        if is_fatal { Effect::KillsAgent } else { Effect::Counts },
+    ))
 }

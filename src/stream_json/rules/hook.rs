@@ -14,14 +14,16 @@ use crate::{
     },
 };
 
-pub(super) const RULES: &[&Rule] = &[&CALLBACK_REGISTERED, &ANSWER_SHAPE, &BLOCK_NEEDS_SUPPORT, &STARTED_FIRST];
+pub(super) const RULES: &[&Rule] =
+    &[&CALLBACK_REGISTERED, &ANSWER_SHAPE, &BLOCK_NEEDS_SUPPORT, &STARTED_FIRST];
 
-static CALLBACK_REGISTERED: Rule = Rule::error("hook/callback-registered", Agent, Needs::BOTH.and_start())
-    .on(&["control_request/hook_callback"])
-    .states("A hook's `callback_id` comes from some earlier `initialize`.")
-    .except("Ids from a set that was since replaced may still be in flight.")
-    .source("`SDKHookCallbackMatcher`.")
-    .fix("Call only the hooks that this host registered.");
+static CALLBACK_REGISTERED: Rule =
+    Rule::error("hook/callback-registered", Agent, Needs::BOTH.and_start())
+        .on(&["control_request/hook_callback"])
+        .states("A hook's `callback_id` comes from some earlier `initialize`.")
+        .except("Ids from a set that was since replaced may still be in flight.")
+        .source("`SDKHookCallbackMatcher`.")
+        .fix("Call only the hooks that this host registered.");
 
 static ANSWER_SHAPE: Rule = Rule::error("hook/answer-shape", Host, Needs::PAIR)
     .on(&["control_request/hook_callback"])
@@ -47,27 +49,57 @@ static STARTED_FIRST: Rule = Rule::warning("hook/started-first", Agent, Needs::O
 pub(super) fn frame(event: &Event<'_>, out: &mut Ledger) {
     let Event { at, session, .. } = *event;
     match (&event.view.body, event.change) {
-        (Body::Request(request), _) if event.from == Side::Agent && request.kind == RequestKind::Hook => {
-            if let Some(id) = request.body.get("callback_id").str().filter(|id| !session.host.hooks.contains(&Digest::of(id))) {
-                out.report(CALLBACK_REGISTERED.at(at, format!("the host registered no hook {}", quote(&id))).field("/request/callback_id"));
+        (Body::Request(request), _)
+            if event.from == Side::Agent && request.kind == RequestKind::Hook =>
+        {
+            if let Some(id) = request
+                .body
+                .get("callback_id")
+                .str()
+                .filter(|id| !session.host.hooks.contains(&Digest::of(id)))
+            {
+                out.report(
+                    CALLBACK_REGISTERED
+                        .at(at, format!("the host registered no hook {}", quote(&id)))
+                        .field("/request/callback_id"),
+                );
             }
         }
         (Body::Hook { id, .. }, _) if !session.agent.hooks_started.contains(&Digest::of(id)) => {
-            out.report(STARTED_FIRST.at(at, "this hook was never started").field("/hook_id").about(Subject::Id(Digest::of(id))));
+            out.report(
+                STARTED_FIRST
+                    .at(at, "this hook was never started")
+                    .field("/hook_id")
+                    .about(Subject::Id(Digest::of(id))),
+            );
         }
         (_, Change::Prompt { .. }) => {
-            if let Some(reply) = session.host.blocking_hooks_refused.filter(|reply| session.host_knew(*reply, &out.coverage)) {
-                let breach = BLOCK_NEEDS_SUPPORT.at(at, "a prompt is sent although the agent cannot block on a failed hook");
-                out.report(breach.related(reply, "this reply lacks `hook_on_failure_supported`").about(Subject::Log));
+            if let Some(reply) = session
+                .host
+                .blocking_hooks_refused
+                .filter(|reply| session.host_knew(*reply, &out.coverage))
+            {
+                let breach = BLOCK_NEEDS_SUPPORT
+                    .at(at, "a prompt is sent although the agent cannot block on a failed hook");
+                out.report(
+                    breach
+                        .related(reply, "this reply lacks `hook_on_failure_supported`")
+                        .about(Subject::Log),
+                );
             }
         }
         _ => {}
     }
-    if let Some((request, reply)) = event.host_answer().filter(|(request, reply)| request.kind == RequestKind::Hook && reply.success)
-        && let Some((expected, key)) = reply.payload.members().find_map(|(key, value)| Some((wrong_type(&key, value)?, key)))
+    if let Some((request, reply)) = event
+        .host_answer()
+        .filter(|(request, reply)| request.kind == RequestKind::Hook && reply.success)
+        && let Some((expected, key)) =
+            reply.payload.members().find_map(|(key, value)| Some((wrong_type(&key, value)?, key)))
     {
         let breach = ANSWER_SHAPE.at(at, format!("`{key}` in a hook's reply is not {expected}"));
-        out.report(breach.field(format!("/response/response/{key}")).related(request.at, "the request"));
+        out.report(
+            breach.field(format!("/response/response/{key}")).related(request.at, "the request"),
+        );
     }
 }
 

@@ -12,7 +12,14 @@ use crate::{
     },
 };
 
-pub(super) const RULES: &[&Rule] = &[&RECEIPT, &RECEIPT_BEFORE_RESULT, &STAY_CANCELLED, &SURVIVORS_RUN, &ABORT_HAS_CAUSE, &IGNORED];
+pub(super) const RULES: &[&Rule] = &[
+    &RECEIPT,
+    &RECEIPT_BEFORE_RESULT,
+    &STAY_CANCELLED,
+    &SURVIVORS_RUN,
+    &ABORT_HAS_CAUSE,
+    &IGNORED,
+];
 
 const ON_INTERRUPT: &[&str] = &["control_request/interrupt"];
 const SOURCE: &str = "`SDKControlInterruptRequest` and `SDKControlInterruptResponse`.";
@@ -24,12 +31,13 @@ static RECEIPT: Rule = Rule::error("interrupt/receipt", Agent, Needs::BOTH)
     .source(SOURCE)
     .fix("Send `still_queued`, even if it is empty.");
 
-static RECEIPT_BEFORE_RESULT: Rule = Rule::warning("interrupt/receipt-before-result", Agent, Needs::BOTH)
-    .on(ON_INTERRUPT)
-    .states("The receipt of an interrupt comes before the result that it aborted.")
-    .except("A crash; an abort with any other cause; repeated interrupts.")
-    .source(SOURCE)
-    .fix("Answer the interrupt before ending the turn.");
+static RECEIPT_BEFORE_RESULT: Rule =
+    Rule::warning("interrupt/receipt-before-result", Agent, Needs::BOTH)
+        .on(ON_INTERRUPT)
+        .states("The receipt of an interrupt comes before the result that it aborted.")
+        .except("A crash; an abort with any other cause; repeated interrupts.")
+        .source(SOURCE)
+        .fix("Answer the interrupt before ending the turn.");
 
 static STAY_CANCELLED: Rule = Rule::error("interrupt/cancelled-stay-cancelled", Agent, Needs::OUT)
     .on(&["control_response"])
@@ -86,8 +94,12 @@ impl InterruptRules {
                 }
                 self.lists(still_queued, cancelled, event, out);
             }
-            Change::Lifecycle { command, state: State::Started, .. } => self.stays_cancelled(*command, "starts", event, out),
-            Change::Lifecycle { command, state: State::Completed, step: Step::Forward } => self.stays_cancelled(*command, "completes", event, out),
+            Change::Lifecycle { command, state: State::Started, .. } => {
+                self.stays_cancelled(*command, "starts", event, out)
+            }
+            Change::Lifecycle { command, state: State::Completed, step: Step::Forward } => {
+                self.stays_cancelled(*command, "completes", event, out)
+            }
             _ => {}
         }
         if let Some((turn, result)) = event.closed() {
@@ -95,15 +107,28 @@ impl InterruptRules {
         }
     }
 
-    fn receipt(&mut self, interrupt: At, still_queued: &[CommandId], event: &Event<'_>, out: &mut Ledger) {
+    fn receipt(
+        &mut self,
+        interrupt: At,
+        still_queued: &[CommandId],
+        event: &Event<'_>,
+        out: &mut Ledger,
+    ) {
         let Event { at, session, .. } = *event;
-        let has_list = event.view.json.get("response").get("response").get("still_queued").is_array();
+        let has_list =
+            event.view.json.get("response").get("response").get("still_queued").is_array();
         if session.agent.gives_receipts && !has_list {
             let breach = RECEIPT.at(at, "the reply to an interrupt has no `still_queued`");
             out.report(breach.field("/response/response").related(interrupt, "the interrupt"));
         }
-        if let Some((result, _)) = self.aborted_by.filter(|(_, cause)| *cause == interrupt && has_list) {
-            out.report(RECEIPT_BEFORE_RESULT.at(at, "the receipt comes after the result that it aborted").related(result, "the aborted result"));
+        if let Some((result, _)) =
+            self.aborted_by.filter(|(_, cause)| *cause == interrupt && has_list)
+        {
+            out.report(
+                RECEIPT_BEFORE_RESULT
+                    .at(at, "the receipt comes after the result that it aborted")
+                    .related(result, "the aborted result"),
+            );
             return;
         }
         let last_result = session.turns.last.as_ref().map(|turn| turn.last);
@@ -111,7 +136,9 @@ impl InterruptRules {
             let sent = session.commands[id].prompt.map(|prompt| prompt.at);
             session.commands.waiting().len() == 1 && last_result < sent && sent < Some(interrupt)
         };
-        let is_target = |id: CommandId| is_lone_prompt(id) && session.commands[id].uuid.is_some() && !still_queued.contains(&id);
+        let is_target = |id: CommandId| {
+            is_lone_prompt(id) && session.commands[id].uuid.is_some() && !still_queued.contains(&id)
+        };
         let has_target = match &session.turns.open {
             Some(turn) => !turn.commands.iter().any(|id| still_queued.contains(id)),
             None => session.commands.waiting().next().is_some_and(is_target),
@@ -119,7 +146,13 @@ impl InterruptRules {
         self.interrupted = has_target.then_some((at, Defiance::None));
     }
 
-    fn lists(&mut self, still_queued: &[CommandId], cancelled: &[CommandId], event: &Event<'_>, out: &mut Ledger) {
+    fn lists(
+        &mut self,
+        still_queued: &[CommandId],
+        cancelled: &[CommandId],
+        event: &Event<'_>,
+        out: &mut Ledger,
+    ) {
         for id in cancelled {
             self.cancelled.entry(*id).or_insert(event.at);
             self.survivors.remove(id);
@@ -135,35 +168,58 @@ impl InterruptRules {
     fn stays_cancelled(&self, id: CommandId, but: &str, event: &Event<'_>, out: &mut Ledger) {
         let command = &event.session.commands[id];
         if let Some(&receipt) = self.cancelled.get(&id).filter(|_| !command.was_resent()) {
-            let breach = STAY_CANCELLED.at(event.at, format!("{} is listed as cancelled, but {but}", command.name()));
+            let breach = STAY_CANCELLED
+                .at(event.at, format!("{} is listed as cancelled, but {but}", command.name()));
             out.report(breach.related(receipt, "listed as cancelled here").about(id));
         }
     }
 
     fn watch_defiance(&mut self, event: &Event<'_>) {
-        let Some((_, defiance)) = self.interrupted.as_mut().filter(|_| event.view.thread.is_none()) else { return };
+        let Some((_, defiance)) = self.interrupted.as_mut().filter(|_| event.view.thread.is_none())
+        else {
+            return;
+        };
         *defiance = match (*defiance, &event.view.body, event.change) {
-            (Defiance::None, Body::Init { .. } | Body::Stream(StreamEvent::MessageStart), _) => Defiance::NewStep,
-            (Defiance::None, _, Change::ToolResults(results)) if !results.is_empty() => Defiance::NewStep,
-            (Defiance::NewStep, Body::Assistant(assistant), _) if !assistant.aborted => Defiance::Answered,
+            (Defiance::None, Body::Init { .. } | Body::Stream(StreamEvent::MessageStart), _) => {
+                Defiance::NewStep
+            }
+            (Defiance::None, _, Change::ToolResults(results)) if !results.is_empty() => {
+                Defiance::NewStep
+            }
+            (Defiance::NewStep, Body::Assistant(assistant), _) if !assistant.aborted => {
+                Defiance::Answered
+            }
             (unchanged, ..) => unchanged,
         };
-        self.interrupted.take_if(|_| matches!(event.view.body, Body::Idle) || event.session.turns.open.as_ref().is_some_and(|turn| turn.blurred));
+        self.interrupted.take_if(|_| {
+            matches!(event.view.body, Body::Idle)
+                || event.session.turns.open.as_ref().is_some_and(|turn| turn.blurred)
+        });
     }
 
     fn result(&mut self, turn: &Turn, result: &Closing, event: &Event<'_>, out: &mut Ledger) {
         let session = event.session;
         let unstarted = result.names.iter().filter(|id| session.commands[**id].started.is_none());
-        unstarted.filter(|_| !result.aborted).for_each(|id| self.stays_cancelled(*id, "is answered", event, out));
+        unstarted
+            .filter(|_| !result.aborted)
+            .for_each(|id| self.stays_cancelled(*id, "is answered", event, out));
 
-        let has_other_cause = turn.notice.is_some() || result.urgent.is_some() || result.stops.others > 0;
-        let sole_cause = session.host.last_interrupt.filter(|_| result.aborted && result.stops.interrupts == 1 && !has_other_cause);
+        let has_other_cause =
+            turn.notice.is_some() || result.urgent.is_some() || result.stops.others > 0;
+        let sole_cause = session
+            .host
+            .last_interrupt
+            .filter(|_| result.aborted && result.stops.interrupts == 1 && !has_other_cause);
         self.aborted_by = sole_cause.map(|interrupt| (result.at, interrupt));
 
         if let Some((receipt, Defiance::Answered)) = self.interrupted.take()
             && event.result().is_some_and(|frame| frame.completed())
         {
-            out.report(IGNORED.at(result.at, "the turn went on and completed after it was interrupted").related(receipt, "the interrupt was confirmed here"));
+            out.report(
+                IGNORED
+                    .at(result.at, "the turn went on and completed after it was interrupted")
+                    .related(receipt, "the interrupt was confirmed here"),
+            );
         }
         // Only now is it certain that no late notice explains the turn before.
         abort_has_cause(session.turns.before_last.as_ref(), out);
@@ -175,23 +231,38 @@ impl InterruptRules {
         if !out.coverage.has_end() || session.turns.owed().next().is_some() {
             return;
         }
-        let unreported = self.cancelled.iter().filter(|(id, _)| commands.has_lifecycle && commands[**id].ended.is_none());
+        let unreported = self
+            .cancelled
+            .iter()
+            .filter(|(id, _)| commands.has_lifecycle && commands[**id].ended.is_none());
         out.report_all(unreported.map(|(id, receipt)| {
-            STAY_CANCELLED.at(*receipt, format!("{} is never reported cancelled", commands[*id].name())).about(*id)
+            STAY_CANCELLED
+                .at(*receipt, format!("{} is never reported cancelled", commands[*id].name()))
+                .about(*id)
         }));
 
         let has_hooks = !session.host.hooks.is_empty() || !session.agent.hooks_started.is_empty();
         let is_lost = |(id, receipt): &(&CommandId, &At)| {
             let command = &commands[**id];
             let excused = match command.ended {
-                Some((State::Cancelled, _)) => has_hooks || session.host.last_withdrawal > Some(**receipt),
+                Some((State::Cancelled, _)) => {
+                    has_hooks || session.host.last_withdrawal > Some(**receipt)
+                }
                 Some(_) => true,
-                None => command.is_context() || command.in_unknown_state || !session.shows_what_ran() || session.host.last_withdrawal > Some(**receipt),
+                None => {
+                    command.is_context()
+                        || command.in_unknown_state
+                        || !session.shows_what_ran()
+                        || session.host.last_withdrawal > Some(**receipt)
+                }
             };
             command.prompt.is_some() && command.ran().is_none() && !excused
         };
         out.report_all(self.survivors.iter().filter(is_lost).map(|(id, receipt)| {
-            let breach = SURVIVORS_RUN.at(*receipt, format!("{} survived the interrupt, but never runs", commands[*id].name()));
+            let breach = SURVIVORS_RUN.at(
+                *receipt,
+                format!("{} survived the interrupt, but never runs", commands[*id].name()),
+            );
             breach.field("/response/response/still_queued").about(*id)
         }));
     }
@@ -199,8 +270,11 @@ impl InterruptRules {
 
 fn abort_has_cause(turn: Option<&Turn>, out: &mut Ledger) {
     if let Some(turn) = turn.filter(|turn| turn.notice.is_none() && !turn.abort_has_cause())
-        && let Some(result) = turn.result.as_ref().filter(|result| result.aborted && !result.held_back)
+        && let Some(result) =
+            turn.result.as_ref().filter(|result| result.aborted && !result.held_back)
     {
-        out.report(ABORT_HAS_CAUSE.at(result.at, "the turn is aborted, but nothing asked for that"));
+        out.report(
+            ABORT_HAS_CAUSE.at(result.at, "the turn is aborted, but nothing asked for that"),
+        );
     }
 }

@@ -66,7 +66,9 @@ impl<'a> Event<'a> {
     /// The request that this frame is the host's first answer to, and that answer.
     fn host_answer(&self) -> Option<(&'a Request, &'a Reply<'a>)> {
         match (self.from, self.change, &self.view.body) {
-            (Side::Host, Change::Reply(Answer::First(request)), Body::Reply(reply)) => Some((request, reply)),
+            (Side::Host, Change::Reply(Answer::First(request)), Body::Reply(reply)) => {
+                Some((request, reply))
+            }
             _ => None,
         }
     }

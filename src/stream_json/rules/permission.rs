@@ -13,7 +13,8 @@ use crate::{
     },
 };
 
-pub(super) const RULES: &[&Rule] = &[&ANSWER_SHAPE, &ID_MATCHES, &DENY_HONOURED, &NO_STANDING_GRANT];
+pub(super) const RULES: &[&Rule] =
+    &[&ANSWER_SHAPE, &ID_MATCHES, &DENY_HONOURED, &NO_STANDING_GRANT];
 
 const ON_ASK: &[&str] = &["control_request/can_use_tool"];
 
@@ -44,23 +45,38 @@ static NO_STANDING_GRANT: Rule = Rule::warning("permission/no-standing-grant", H
 
 pub(super) fn frame(event: &Event<'_>, out: &mut Ledger) {
     if let (Change::ToolResults(_), Body::User(user)) = (event.change, &event.view.body) {
-        user.tool_results().filter(|result| !result.is_error).for_each(|result| deny_honoured(Digest::of(result.call), event, out));
+        user.tool_results()
+            .filter(|result| !result.is_error)
+            .for_each(|result| deny_honoured(Digest::of(result.call), event, out));
     }
-    let Some((request, reply)) = event.host_answer().filter(|(_, reply)| reply.success) else { return };
+    let Some((request, reply)) = event.host_answer().filter(|(_, reply)| reply.success) else {
+        return;
+    };
     let RequestKind::Permission(ask) = request.kind else { return };
-    let [behavior, message, input, call, updates] = reply.payload.fields(["behavior", "message", "updatedInput", "toolUseID", "updatedPermissions"]);
+    let [behavior, message, input, call, updates] = reply.payload.fields([
+        "behavior",
+        "message",
+        "updatedInput",
+        "toolUseID",
+        "updatedPermissions",
+    ]);
     let needs_input = event.session.agent.is_before(Version(2, 1, 207));
     let malformed = match behavior.str().as_deref() {
-        Some("allow") => (needs_input && !input.is_object()).then_some("this CLI needs `updatedInput` with `allow`"),
+        Some("allow") => (needs_input && !input.is_object())
+            .then_some("this CLI needs `updatedInput` with `allow`"),
         Some("deny") => (!message.is_string()).then_some("`deny` has no string `message`"),
         _ => Some("`behavior` is neither `allow` nor `deny`"),
     };
     let breach = if let Some(message) = malformed {
         ANSWER_SHAPE.at(event.at, message).field("/response/response")
     } else if ask.forbids_standing_grant && updates.items().any(adds_allow_rule) {
-        NO_STANDING_GRANT.at(event.at, "the reply adds an allow rule that the request ruled out").field("/response/response/updatedPermissions")
+        NO_STANDING_GRANT
+            .at(event.at, "the reply adds an allow rule that the request ruled out")
+            .field("/response/response/updatedPermissions")
     } else if call.is_set() && ask.call.is_some_and(|own| own != call.digest()) {
-        ID_MATCHES.at(event.at, "`toolUseID` names another call than the request").field("/response/response/toolUseID")
+        ID_MATCHES
+            .at(event.at, "`toolUseID` names another call than the request")
+            .field("/response/response/toolUseID")
     } else {
         return;
     };
@@ -74,12 +90,14 @@ fn adds_allow_rule(update: Json<'_>) -> bool {
 
 fn deny_honoured(call: Digest, event: &Event<'_>, out: &mut Ledger) {
     let session = event.session;
-    if let Some(request) = session.requests.ask_for(call).filter(|request| request.denied && !request.cancelled)
+    if let Some(request) =
+        session.requests.ask_for(call).filter(|request| request.denied && !request.cancelled)
         && let RequestKind::Permission(ask) = request.kind
         && !ask.non_blocking
         && session.calls.get(call).is_none_or(|call| call.tool == ask.tool)
     {
-        let breach = DENY_HONOURED.at(event.at, "a call that the host denied has a successful result");
+        let breach =
+            DENY_HONOURED.at(event.at, "a call that the host denied has a successful result");
         out.report(breach.field("/message/content").related(request.first_answer, "denied here"));
     }
 }

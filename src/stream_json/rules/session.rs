@@ -14,7 +14,13 @@ use crate::{
     },
 };
 
-pub(super) const RULES: &[&Rule] = &[&INITIALIZE_FIRST, &SETTINGS_BEFORE_PROMPT, &ID_STABLE, &IDLE_AFTER_RESULT, &STDIN_CLOSED_EARLY];
+pub(super) const RULES: &[&Rule] = &[
+    &INITIALIZE_FIRST,
+    &SETTINGS_BEFORE_PROMPT,
+    &ID_STABLE,
+    &IDLE_AFTER_RESULT,
+    &STDIN_CLOSED_EARLY,
+];
 
 static INITIALIZE_FIRST: Rule = Rule::warning("session/initialize-first", Host, Needs::IN.and_start())
     .on(&["control_request/initialize"])
@@ -71,22 +77,53 @@ impl SessionRules {
             self.id_stable(event, out);
         }
         match (&event.view.body, event.change) {
-            (Body::Request(request), _) if request.kind == RequestKind::Initialize && session.host.first_initialize == Some(at) => {
-                let breach = |prompt| INITIALIZE_FIRST.at(at, "`initialize` comes after a prompt").related(prompt, "the first prompt");
+            (Body::Request(request), _)
+                if request.kind == RequestKind::Initialize
+                    && session.host.first_initialize == Some(at) =>
+            {
+                let breach = |prompt| {
+                    INITIALIZE_FIRST
+                        .at(at, "`initialize` comes after a prompt")
+                        .related(prompt, "the first prompt")
+                };
                 self.late_initialize = session.commands.first_prompt.map(breach);
             }
-            (Body::Request(request), _) if event.from == Side::Agent && session.host.closed_stdin.is_some() && session.needs_answer(&request.kind) => {
-                self.closed_early(at, "the agent asks after the host closed stdin", None, session, out);
+            (Body::Request(request), _)
+                if event.from == Side::Agent
+                    && session.host.closed_stdin.is_some()
+                    && session.needs_answer(&request.kind) =>
+            {
+                self.closed_early(
+                    at,
+                    "the agent asks after the host closed stdin",
+                    None,
+                    session,
+                    out,
+                );
             }
             (Body::Result(result), _) => {
                 let refused = result.startup_failure.as_deref() == Some("initialize_not_first");
-                out.report_all(self.late_initialize.take().map(|breach| if refused { breach.proven() } else { breach }));
+                out.report_all(
+                    self.late_initialize
+                        .take()
+                        .map(|breach| if refused { breach.proven() } else { breach }),
+                );
             }
             (Body::Idle, _) => idle_after_result(event, out),
-            (_, Change::Prompt { .. }) if self.early_prompt.is_none() => self.early_prompt = settings_before_prompt(event),
+            (_, Change::Prompt { .. }) if self.early_prompt.is_none() => {
+                self.early_prompt = settings_before_prompt(event)
+            }
             (Body::User(user), Change::ToolResults(_)) => {
-                if user.tool_results().any(|result| result.blames_closed_stdin() && !session.requests.was_misanswered(&result.call)) {
-                    self.closed_early(at, "a tool failed because the host had closed stdin", None, session, out);
+                if user.tool_results().any(|result| {
+                    result.blames_closed_stdin() && !session.requests.was_misanswered(&result.call)
+                }) {
+                    self.closed_early(
+                        at,
+                        "a tool failed because the host had closed stdin",
+                        None,
+                        session,
+                        out,
+                    );
                 }
             }
             _ => {}
@@ -99,8 +136,16 @@ impl SessionRules {
     pub(super) fn stdin_closed(&mut self, at: At, session: &Session, out: &mut Ledger) {
         self.closed_during = session.preemptions.handover.map(|handover| handover.notice);
         let awaited = session.awaited_by_agent().map(|request| request.at);
-        if let Some(request) = awaited.filter(|asked| session.host.last_interrupt < Some(*asked)).min() {
-            self.closed_early(at, "the host closes stdin with a request unanswered", Some(request), session, out);
+        if let Some(request) =
+            awaited.filter(|asked| session.host.last_interrupt < Some(*asked)).min()
+        {
+            self.closed_early(
+                at,
+                "the host closes stdin with a request unanswered",
+                Some(request),
+                session,
+                out,
+            );
         }
     }
 
@@ -108,22 +153,39 @@ impl SessionRules {
         out.report_all(self.late_initialize.take());
     }
 
-    fn closed_early(&self, at: At, message: &str, request: Option<At>, session: &Session, out: &mut Ledger) {
+    fn closed_early(
+        &self,
+        at: At,
+        message: &str,
+        request: Option<At>,
+        session: &Session,
+        out: &mut Ledger,
+    ) {
         let rule = if self.closed_during.is_some() { &KEEPS_SERVING } else { &STDIN_CLOSED_EARLY };
-        let breach = rule.at(at, message).related(self.closed_during, "the follow-up of this notice was still to run");
-        let breach = breach.related(request, "this request is open").related(session.host.closed_stdin, "stdin was closed here");
+        let breach = rule
+            .at(at, message)
+            .related(self.closed_during, "the follow-up of this notice was still to run");
+        let breach = breach
+            .related(request, "this request is open")
+            .related(session.host.closed_stdin, "stdin was closed here");
         out.report(breach.about(Subject::Log));
     }
 
     fn id_stable(&mut self, event: &Event<'_>, out: &mut Ledger) {
         let view = event.view;
         let is_replay = matches!(&view.body, Body::User(user) if user.replay);
-        if let Some(id) = view.session_id.as_deref().filter(|_| event.session.agent.first_init.is_some() && !is_replay)
+        if let Some(id) = view
+            .session_id
+            .as_deref()
+            .filter(|_| event.session.agent.first_init.is_some() && !is_replay)
             && self.id.as_ref().is_none_or(|(known, _)| known != id)
             && let Some((old, since)) = self.id.replace((id.to_owned(), event.at))
             && !std::mem::take(&mut self.id_may_change)
         {
-            let breach = ID_STABLE.at(event.at, format!("the session id changes from {} to {}", quote(&old), quote(id)));
+            let breach = ID_STABLE.at(
+                event.at,
+                format!("the session id changes from {} to {}", quote(&old), quote(id)),
+            );
             out.report(breach.field("/session_id").related(since, "the old id"));
         }
         self.id_may_change |= matches!(view.body, Body::Reset) && self.id.is_some();
@@ -132,13 +194,23 @@ impl SessionRules {
 
 fn settings_before_prompt(event: &Event<'_>) -> Option<Breach> {
     let initialize = event.session.host.unconfirmed_settings?;
-    let breach = SETTINGS_BEFORE_PROMPT.at(event.at, "a prompt is sent before the settings are confirmed");
+    let breach =
+        SETTINGS_BEFORE_PROMPT.at(event.at, "a prompt is sent before the settings are confirmed");
     Some(breach.related(initialize, "the settings were sent here").about(Subject::Log))
 }
 
 fn idle_after_result(event: &Event<'_>, out: &mut Ledger) {
-    if let Some(turn) = event.session.turns.open.as_ref().filter(|turn| turn.first_output.is_some() && !turn.dropped) {
-        let breach = IDLE_AFTER_RESULT.at(event.at, "the session goes idle before the turn's result");
-        out.report(breach.related(turn.first_output, "the turn's output began here").about(turn.id));
+    if let Some(turn) = event
+        .session
+        .turns
+        .open
+        .as_ref()
+        .filter(|turn| turn.first_output.is_some() && !turn.dropped)
+    {
+        let breach =
+            IDLE_AFTER_RESULT.at(event.at, "the session goes idle before the turn's result");
+        out.report(
+            breach.related(turn.first_output, "the turn's output began here").about(turn.id),
+        );
     }
 }

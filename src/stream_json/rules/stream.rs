@@ -29,19 +29,41 @@ static CLOSED: Rule = Rule::warning("stream/closed", Agent, Needs::OUT)
 
 pub(super) fn frame(event: &Event<'_>, out: &mut Ledger) {
     let Event { at, session, .. } = *event;
-    if let Change::Output { misfit: Some((misfit, start)) } | Change::SubagentOutput { misfit: Some((misfit, start)) } = *event.change {
+    if let Change::Output { misfit: Some((misfit, start)) }
+    | Change::SubagentOutput { misfit: Some((misfit, start)) } = *event.change
+    {
         let breach = match misfit {
-            Misfit::AfterMessage { stop } => EVENT_ORDER.at(at, "a block event comes outside a message").related(stop, "the message stopped here"),
-            Misfit::AfterBlock { stop } => EVENT_ORDER.at(at, "the block goes on after its stop").related(stop, "it stopped here"),
-            Misfit::NotStarted => EVENT_ORDER.at(at, "this block was never started").field("/event/index").related(start, "the message began here"),
-            Misfit::StartedTwice => EVENT_ORDER.at(at, "this block has already started").field("/event/index").related(start, "the message began here"),
+            Misfit::AfterMessage { stop } => EVENT_ORDER
+                .at(at, "a block event comes outside a message")
+                .related(stop, "the message stopped here"),
+            Misfit::AfterBlock { stop } => EVENT_ORDER
+                .at(at, "the block goes on after its stop")
+                .related(stop, "it stopped here"),
+            Misfit::NotStarted => EVENT_ORDER
+                .at(at, "this block was never started")
+                .field("/event/index")
+                .related(start, "the message began here"),
+            Misfit::StartedTwice => EVENT_ORDER
+                .at(at, "this block has already started")
+                .field("/event/index")
+                .related(start, "the message began here"),
         };
         out.report(breach.about(Subject::Frame(start)));
     }
-    if let Some((turn, _)) = event.closed().filter(|(_, result)| !result.aborted && !result.errored && result.is_in_sequence())
-        && let Some(message) = session.streams.main.as_ref().filter(|message| message.stop.is_none() && message.start >= turn.first)
+    if let Some((turn, _)) = event
+        .closed()
+        .filter(|(_, result)| !result.aborted && !result.errored && result.is_in_sequence())
+        && let Some(message) = session
+            .streams
+            .main
+            .as_ref()
+            .filter(|message| message.stop.is_none() && message.start >= turn.first)
         && session.agent.is_at_least(Version(2, 1, 287))
     {
-        out.report(CLOSED.at(at, "the turn ends with its streamed message still open").related(message.start, "the message began here"));
+        out.report(
+            CLOSED
+                .at(at, "the turn ends with its streamed message still open")
+                .related(message.start, "the message began here"),
+        );
     }
 }

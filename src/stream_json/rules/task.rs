@@ -24,9 +24,18 @@ static ENDS_ONCE: Rule = Rule::warning("task/ends-once", Agent, Needs::OUT)
 pub(super) fn frame(event: &Event<'_>, out: &mut Ledger) {
     let Change::Task(task) = event.change else { return };
     if task.unannounced && event.session.agent.first_init.is_some() {
-        out.report(STARTED_FIRST.at(event.at, "progress of a task that was never started").field("/task_id"));
+        out.report(
+            STARTED_FIRST
+                .at(event.at, "progress of a task that was never started")
+                .field("/task_id"),
+        );
     }
     if let Some(earlier) = task.notified_before {
-        out.report(ENDS_ONCE.at(event.at, "the task's run ends a second time").field("/task_id").related(earlier, "it first ended here"));
+        out.report(
+            ENDS_ONCE
+                .at(event.at, "the task's run ends a second time")
+                .field("/task_id")
+                .related(earlier, "it first ended here"),
+        );
     }
 }

@@ -41,30 +41,51 @@ impl ToolRules {
     pub(super) fn frame(&mut self, event: &Event<'_>, out: &mut Ledger) {
         let Event { at, session, .. } = *event;
         if let Change::ToolResults(results) = event.change {
-            self.doubles.extend(results.iter().filter_map(|(call, earlier)| Some((*call, (*earlier)?, at))));
-            if let Some(turn) = session.turns.open.as_ref().filter(|turn| turn.first_output.is_some())
+            self.doubles.extend(
+                results.iter().filter_map(|(call, earlier)| Some((*call, (*earlier)?, at))),
+            );
+            if let Some(turn) =
+                session.turns.open.as_ref().filter(|turn| turn.first_output.is_some())
                 && event.view.thread.is_none()
                 && session.agent.first_init.is_some()
                 && results.iter().any(|(call, _)| session.calls.get(*call).is_none())
             {
-                out.report(RESULT_HAS_USE.at(at, "the tool result names no earlier call").field("/message/content").about(turn.id));
+                out.report(
+                    RESULT_HAS_USE
+                        .at(at, "the tool result names no earlier call")
+                        .field("/message/content")
+                        .about(turn.id),
+                );
             }
         }
         if let Some((turn, _)) = event.closed() {
             self.settle(session, out);
             let mut calls = turn.calls.iter().filter_map(|id| session.calls.get(*id));
             if event.result().is_some_and(|result| result.completed())
-                && let Some(call) = calls.find(|call| call.result.is_none() && !session.calls.is_void(call))
+                && let Some(call) =
+                    calls.find(|call| call.result.is_none() && !session.calls.is_void(call))
             {
-                out.report(USE_RESOLVED.at(at, "the turn completes with a call that has no result").related(call.at, "the call").about(turn.id));
+                out.report(
+                    USE_RESOLVED
+                        .at(at, "the turn completes with a call that has no result")
+                        .related(call.at, "the call")
+                        .about(turn.id),
+                );
             }
         }
     }
 
     pub(super) fn settle(&mut self, session: &Session, out: &mut Ledger) {
         for (call, first, second) in self.doubles.drain(..) {
-            if !session.calls.is_retracted(first) && session.calls.get(call).is_some_and(|call| !session.calls.is_void(call)) {
-                out.report(SINGLE_RESULT.at(second, "the call gets a second result").field("/message/content").related(first.at, "its first result"));
+            if !session.calls.is_retracted(first)
+                && session.calls.get(call).is_some_and(|call| !session.calls.is_void(call))
+            {
+                out.report(
+                    SINGLE_RESULT
+                        .at(second, "the call gets a second result")
+                        .field("/message/content")
+                        .related(first.at, "its first result"),
+                );
             }
         }
     }

@@ -10,7 +10,15 @@ use crate::{
 };
 
 pub(super) const RULES: &[&Rule] = &[
-    &INIT_FIRST, &ONE_RESULT, &RESULT_ARRIVES, &RESULT_LAST, &RESULT_INDEX, &ECHO_LIST, &ERROR_FLAG, &COST_MONOTONIC, &ENDS_MID_TURN,
+    &INIT_FIRST,
+    &ONE_RESULT,
+    &RESULT_ARRIVES,
+    &RESULT_LAST,
+    &RESULT_INDEX,
+    &ECHO_LIST,
+    &ERROR_FLAG,
+    &COST_MONOTONIC,
+    &ENDS_MID_TURN,
 ];
 
 static INIT_FIRST: Rule = Rule::warning("turn/init-first", Agent, Needs::OUT)
@@ -69,7 +77,9 @@ static COST_MONOTONIC: Rule = Rule::warning("turn/cost-monotonic", Agent, Needs:
     .on(&["result"])
     .yields_to(&["turn/"])
     .states("`total_cost_usd` never falls.")
-    .except("After a reset or with a new session id; results with a cost of zero; held-back results.")
+    .except(
+        "After a reset or with a new session id; results with a cost of zero; held-back results.",
+    )
     .source("`SDKResultSuccess`.")
     .fix("Report the session's running total, not the cost of the turn.");
 
@@ -91,12 +101,22 @@ impl TurnRules {
             (Change::Straggler, _) => result_last(event, out),
             (_, Body::Reset) => self.cost = None,
             (Change::Result { answered_before, .. }, Body::Result(result)) => {
-                let is_another_run = out.coverage.bare && result.index == Some(0) && self.index.is_some_and(|(index, _)| index > 0 || event.closed().is_some());
+                let is_another_run = out.coverage.bare
+                    && result.index == Some(0)
+                    && self.index.is_some_and(|(index, _)| index > 0 || event.closed().is_some());
                 let commands = &event.session.commands;
                 let twice = answered_before.iter().find(|(id, _)| !commands[*id].is_context());
-                if let Some(&(id, earlier)) = twice.filter(|_| !event.view.resumed && !is_another_run) {
-                    let breach = ONE_RESULT.at(event.at, format!("a second result answers {}", commands[id].name()));
-                    out.report(breach.field("/user_message_uuids").related(earlier, "already answered here").about(id));
+                if let Some(&(id, earlier)) =
+                    twice.filter(|_| !event.view.resumed && !is_another_run)
+                {
+                    let breach = ONE_RESULT
+                        .at(event.at, format!("a second result answers {}", commands[id].name()));
+                    out.report(
+                        breach
+                            .field("/user_message_uuids")
+                            .related(earlier, "already answered here")
+                            .about(id),
+                    );
                 }
                 self.result_index(event.at, result, out);
                 error_flag(event, result, out);
@@ -113,9 +133,15 @@ impl TurnRules {
         let strays = index <= previous || (skips && !self.index_strayed);
         self.index_strayed = strays;
         if strays {
-            let breach = RESULT_INDEX.at(at, format!("`result_index` goes from {previous} to {index}"));
+            let breach =
+                RESULT_INDEX.at(at, format!("`result_index` goes from {previous} to {index}"));
             let is_lesser = skips || (index == 0 && out.coverage.bare);
-            out.report(breach.field("/result_index").related(earlier, "the previous result").warn_if(is_lesser));
+            out.report(
+                breach
+                    .field("/result_index")
+                    .related(earlier, "the previous result")
+                    .warn_if(is_lesser),
+            );
         }
     }
 
@@ -123,11 +149,13 @@ impl TurnRules {
         let is_in_order = event.closed().is_some_and(|(_, closing)| !closing.held_back);
         let Some(cost) = result.cost.filter(|cost| *cost > 0.0 && is_in_order) else { return };
         let id = event.view.session_id.as_deref();
-        if let Some((previous, previous_id, earlier)) = self.cost.replace((cost, id.map(str::to_owned), event.at))
+        if let Some((previous, previous_id, earlier)) =
+            self.cost.replace((cost, id.map(str::to_owned), event.at))
             && cost < previous
             && previous_id.as_deref() == id
         {
-            let breach = COST_MONOTONIC.at(event.at, format!("`total_cost_usd` falls from {previous} to {cost}"));
+            let breach = COST_MONOTONIC
+                .at(event.at, format!("`total_cost_usd` falls from {previous} to {cost}"));
             out.report(breach.field("/total_cost_usd").related(earlier, "the previous result"));
         }
     }
@@ -135,7 +163,8 @@ impl TurnRules {
 
 fn init_first(event: &Event<'_>, out: &mut Ledger) {
     let session = event.session;
-    if let Some(turn) = session.turns.open.as_ref().filter(|turn| turn.init.is_none() && !turn.resumed)
+    if let Some(turn) =
+        session.turns.open.as_ref().filter(|turn| turn.init.is_none() && !turn.resumed)
         && session.agent.first_init.is_some()
         && !matches!(&event.view.body, Body::Assistant(assistant) if assistant.synthetic)
     {
@@ -159,26 +188,46 @@ fn echo_list(event: &Event<'_>, out: &mut Ledger) {
         return;
     }
     let message = match echo.single.str() {
-        _ if echo.list.items().count() > LONGEST_ECHO => format!("`user_message_uuids` has more than {LONGEST_ECHO} entries"),
-        Some(single) if !echo.list.items().any(|id| id.is(&single)) => format!("`user_message_uuids` lacks {}", quote(&single)),
+        _ if echo.list.items().count() > LONGEST_ECHO => {
+            format!("`user_message_uuids` has more than {LONGEST_ECHO} entries")
+        }
+        Some(single) if !echo.list.items().any(|id| id.is(&single)) => {
+            format!("`user_message_uuids` lacks {}", quote(&single))
+        }
         _ => return,
     };
     out.report(ECHO_LIST.at(event.at, message).field("/user_message_uuids"));
 }
 
 fn error_flag(event: &Event<'_>, result: &TurnResult<'_>, out: &mut Ledger) {
-    if result.subtype.starts_with("error_") && result.is_error == Some(false) && event.session.agent.is_at_least(Version(2, 1, 89)) {
-        out.report(ERROR_FLAG.at(event.at, format!("a {} result has `is_error: false`", quote(&result.subtype))).field("/is_error"));
+    if result.subtype.starts_with("error_")
+        && result.is_error == Some(false)
+        && event.session.agent.is_at_least(Version(2, 1, 89))
+    {
+        out.report(
+            ERROR_FLAG
+                .at(event.at, format!("a {} result has `is_error: false`", quote(&result.subtype)))
+                .field("/is_error"),
+        );
     }
 }
 
 pub(super) fn end(session: &Session, out: &mut Ledger) {
     let mut owed = session.turns.owed();
-    let waits_on_host = out.coverage.both() && !session.host.has_left() && session.awaited_by_agent().next().is_some();
+    let waits_on_host = out.coverage.both()
+        && !session.host.has_left()
+        && session.awaited_by_agent().next().is_some();
     match out.coverage.ending {
-        Ending::Unseen => out.report_all(owed.next().map(|turn| ENDS_MID_TURN.at(turn.first, "the log stops before this turn's result").about(Subject::Log))),
+        Ending::Unseen => out.report_all(owed.next().map(|turn| {
+            ENDS_MID_TURN
+                .at(turn.first, "the log stops before this turn's result")
+                .about(Subject::Log)
+        })),
         Ending::Seen if !waits_on_host => out.report_all(owed.map(|turn| {
-            RESULT_ARRIVES.at(turn.first, "this turn never gets its result").related(turn.last, "its last frame").about(turn.id)
+            RESULT_ARRIVES
+                .at(turn.first, "this turn never gets its result")
+                .related(turn.last, "its last frame")
+                .about(turn.id)
         })),
         _ => {}
     }

@@ -17,7 +17,12 @@ impl Session {
             Body::Lifecycle { command, state } => return self.lifecycle(at, command, *state, log),
             Body::Task(event) => return Change::Task(self.tasks.advance(at, event, &self.calls)),
             Body::Notice(notice) => {
-                return Change::Notice(self.preemptions.notice(at, notice, &mut self.turns, &mut self.commands));
+                return Change::Notice(self.preemptions.notice(
+                    at,
+                    notice,
+                    &mut self.turns,
+                    &mut self.commands,
+                ));
             }
             Body::Init { version, gives_receipts } => {
                 self.agent.version = version.map(|version| (version, at)).or(self.agent.version);
@@ -28,11 +33,15 @@ impl Session {
             Body::Idle | Body::Reset => {
                 self.preemptions.end_burst();
                 if let Some(turn) = &mut self.turns.open {
-                    turn.dropped |= matches!(view.body, Body::Reset) || self.stops.any() || turn.marker.is_some();
+                    turn.dropped |= matches!(view.body, Body::Reset)
+                        || self.stops.any()
+                        || turn.marker.is_some();
                 }
             }
             Body::Retraction(uuids) => self.calls.retract(*uuids),
-            Body::Hook { id, starts: true } => drop(self.agent.hooks_started.insert(Digest::of(id))),
+            Body::Hook { id, starts: true } => {
+                drop(self.agent.hooks_started.insert(Digest::of(id)))
+            }
             _ => {}
         }
         Change::None
@@ -72,7 +81,8 @@ impl Session {
             return Change::SubagentOutput { misfit: None };
         }
         let message_id = assistant.message_id.as_ref().map(Digest::of);
-        let continues = message_id.is_some() && self.turns.last.as_ref().is_some_and(|last| last.message_id == message_id);
+        let continues = message_id.is_some()
+            && self.turns.last.as_ref().is_some_and(|last| last.message_id == message_id);
         if continues && self.is_between_turns(view) && self.commands.waiting().len() == 0 {
             return Change::Straggler;
         }
@@ -105,7 +115,8 @@ impl Session {
             return Change::None;
         }
         let calls = user.tool_results().map(|result| Digest::of(result.call));
-        let resolved: Vec<_> = calls.map(|call| (call, self.calls.resolve(at, view, call))).collect();
+        let resolved: Vec<_> =
+            calls.map(|call| (call, self.calls.resolve(at, view, call))).collect();
         if let Some(turn) = self.turns.open.as_mut().filter(|_| view.thread.is_none()) {
             if !resolved.is_empty() {
                 turn.progress(at);
@@ -121,16 +132,20 @@ impl Session {
     }
 
     fn result(&mut self, at: At, view: &View<'_>, result: &TurnResult<'_>) -> Change {
-        let never_started = result.errored() && result.called_no_model && self.agent.first_init.is_none();
+        let never_started =
+            result.errored() && result.called_no_model && self.agent.first_init.is_none();
         if result.startup_failure.is_some() || (never_started && result.terminal_reason.is_none()) {
             self.excuse = Some("the agent failed to start");
         } else if result.crashed {
             self.excuse = Some("the agent crashed");
         }
 
-        let answers: Vec<_> = view.echo.names().map(|uuid| self.commands.answer(at, &uuid)).collect();
-        let answered_before: Vec<_> = answers.iter().filter_map(|(id, earlier)| Some((*id, (*earlier)?))).collect();
-        let repeated = !answers.is_empty() && answered_before.len() == answers.len() && !view.resumed;
+        let answers: Vec<_> =
+            view.echo.names().map(|uuid| self.commands.answer(at, &uuid)).collect();
+        let answered_before: Vec<_> =
+            answers.iter().filter_map(|(id, earlier)| Some((*id, (*earlier)?))).collect();
+        let repeated =
+            !answers.is_empty() && answered_before.len() == answers.len() && !view.resumed;
         if repeated && self.turns.open.is_none() {
             return Change::Result { closed: false, answered_before, proved_late: None };
         }
@@ -163,7 +178,9 @@ impl Session {
     /// When nothing says which prompt a turn answered: the follow-up, else the oldest that waits.
     fn guess_prompt(&mut self) {
         let uuids_would_show = self.shows_what_ran();
-        let Some(turn) = self.turns.last.as_mut().filter(|turn| turn.commands.is_empty()) else { return };
+        let Some(turn) = self.turns.last.as_mut().filter(|turn| turn.commands.is_empty()) else {
+            return;
+        };
         let listed = turn.notice.iter().flat_map(|notice| &notice.members);
         listed.clone().for_each(|id| self.commands.stop_waiting(*id));
         if listed.count() > 0 {
@@ -171,9 +188,12 @@ impl Session {
         }
         let previous = self.turns.before_last.as_ref();
         let urgent = previous.and_then(|turn| turn.result.as_ref()).filter(|result| result.aborted);
-        let follow_up = previous.and_then(|turn| turn.notice.as_ref()?.follow_up).or(urgent.and_then(|result| result.urgent));
+        let follow_up = previous
+            .and_then(|turn| turn.notice.as_ref()?.follow_up)
+            .or(urgent.and_then(|result| result.urgent));
         let oldest = self.commands.waiting().next();
-        let sent_before = |id: &_| self.commands[*id].prompt.is_none_or(|prompt| prompt.at < turn.last);
+        let sent_before =
+            |id: &_| self.commands[*id].prompt.is_none_or(|prompt| prompt.at < turn.last);
         let guess = follow_up.or(oldest).filter(sent_before);
         turn.guess = guess.filter(|id| !uuids_would_show || self.commands[*id].uuid.is_none());
         if let Some(id) = turn.guess {

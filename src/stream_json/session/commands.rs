@@ -70,8 +70,12 @@ pub(crate) enum Step {
     Forward,
     /// A harmless repeat, an unknown state, or the acknowledgement of a resend.
     Idle,
-    Backward { after: At },
-    SecondEnd { first: At },
+    Backward {
+        after: At,
+    },
+    SecondEnd {
+        first: At,
+    },
 }
 
 impl Command {
@@ -159,14 +163,21 @@ impl Commands {
     }
 
     /// Takes a prompt. If its uuid is not new, also returns where it was first seen.
-    pub(super) fn send(&mut self, at: At, uuid: Option<&str>, user: &User<'_>) -> (CommandId, Option<At>) {
+    pub(super) fn send(
+        &mut self,
+        at: At,
+        uuid: Option<&str>,
+        user: &User<'_>,
+    ) -> (CommandId, Option<At>) {
         self.first_prompt.get_or_insert(at);
         let id = match uuid {
             Some(uuid) => self.find_or_add(uuid),
             None => self.add(Command::default()),
         };
         let command = &mut self[id];
-        if let Some(earlier) = command.prompt.map(|prompt| prompt.at).or(command.ended.map(|(_, at)| at)) {
+        if let Some(earlier) =
+            command.prompt.map(|prompt| prompt.at).or(command.ended.map(|(_, at)| at))
+        {
             command.resends += 1;
             return (id, Some(earlier));
         }
@@ -199,7 +210,8 @@ impl Commands {
     /// The life in which a command that has already run may run again, if it may.
     fn rerun(&mut self, id: CommandId) -> Option<CommandId> {
         let taken = self[id].ran().or(self[id].queued);
-        let requeued = self.requeued.is_some() && taken.is_some() && self.requeued > self[id].queued.or(taken);
+        let requeued =
+            self.requeued.is_some() && taken.is_some() && self.requeued > self[id].queued.or(taken);
         (self[id].was_resent() || requeued).then(|| self.new_life(id))
     }
 
@@ -213,7 +225,13 @@ impl Commands {
     }
 
     /// Takes a lifecycle frame. Without the host's frames, a late `queued` may be a resend's.
-    pub(super) fn advance(&mut self, at: At, uuid: &str, state: State, sees_host: bool) -> (CommandId, Step) {
+    pub(super) fn advance(
+        &mut self,
+        at: At,
+        uuid: &str,
+        state: State,
+        sees_host: bool,
+    ) -> (CommandId, Step) {
         self.has_lifecycle = true;
         let id = self.find_or_add(uuid);
         let command = &mut self[id];
@@ -226,7 +244,10 @@ impl Commands {
             (State::Queued, _) => ended.or(command.started),
             (State::Started, _) => ended,
             (_, None) => None,
-            (_, Some((first, _))) if command.was_resent() && (state == State::Completed || first == State::Completed) => {
+            (_, Some((first, _)))
+                if command.was_resent()
+                    && (state == State::Completed || first == State::Completed) =>
+            {
                 command.resends -= 1;
                 return (id, Step::Idle);
             }
@@ -235,7 +256,9 @@ impl Commands {
         let (id, step) = match after.map(|after| (after, self.rerun(id))) {
             None => (id, Step::Forward),
             Some((_, Some(life))) => (life, Step::Forward),
-            Some((after, None)) if state == State::Queued && !sees_host => (self.new_life(id), Step::Backward { after }),
+            Some((after, None)) if state == State::Queued && !sees_host => {
+                (self.new_life(id), Step::Backward { after })
+            }
             Some((after, None)) => return (id, Step::Backward { after }),
         };
         self.enter(id, at, state);

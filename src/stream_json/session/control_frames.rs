@@ -38,7 +38,8 @@ impl Session {
     pub(super) fn reply(&mut self, at: At, from: Side, reply: &Reply<'_>) -> Change {
         let answer = self.requests.answer(at, from, reply);
         if from == Side::Host {
-            self.stops.others += u32::from(reply.denies() && reply.payload.get("interrupt").is_true());
+            self.stops.others +=
+                u32::from(reply.denies() && reply.payload.get("interrupt").is_true());
             return Change::Reply(answer);
         }
         // Listing a request again permits another answer, but demands none.
@@ -70,14 +71,16 @@ impl Session {
     fn initialized(&mut self, at: At, request: At, reply: &Reply<'_>) {
         let [version, state] = reply.payload.fields(["claude_code_version", "session_state"]);
         self.host.initialized(at, request, reply.payload);
-        self.agent.version = Version::decode(version).map(|version| (version, at)).or(self.agent.version);
+        self.agent.version =
+            Version::decode(version).map(|version| (version, at)).or(self.agent.version);
         self.agent.inherited_prompts |= state.is("requires_action");
     }
 
     fn receipt(&mut self, answer: Answer, reply: &Reply<'_>) -> Change {
-        let [still_queued, cancelled] = reply.payload.fields(["still_queued", "cancelled"]).map(|uuids| {
-            uuids.strings().map(|uuid| self.commands.find_or_add(&uuid)).collect()
-        });
+        let [still_queued, cancelled] = reply
+            .payload
+            .fields(["still_queued", "cancelled"])
+            .map(|uuids| uuids.strings().map(|uuid| self.commands.find_or_add(&uuid)).collect());
         Change::Receipt { answer, still_queued, cancelled }
     }
 }

@@ -47,26 +47,49 @@ pub(super) struct Session {
 /// What a frame did to the session, as far as the session itself no longer shows it.
 pub(super) enum Change {
     None,
-    Prompt { command: CommandId, first_sent: Option<At> },
-    Lifecycle { command: CommandId, state: State, step: Step },
+    Prompt {
+        command: CommandId,
+        first_sent: Option<At>,
+    },
+    Lifecycle {
+        command: CommandId,
+        state: State,
+        step: Step,
+    },
     /// Main-thread output, which belongs to the open turn.
-    Output { misfit: Option<(Misfit, At)> },
-    SubagentOutput { misfit: Option<(Misfit, At)> },
+    Output {
+        misfit: Option<(Misfit, At)>,
+    },
+    SubagentOutput {
+        misfit: Option<(Misfit, At)>,
+    },
     /// Output that continues the last turn after its result.
     Straggler,
     /// Each call that the frame resolves, and its earlier result.
     ToolResults(Vec<(Digest, Option<CallResult>)>),
     Notice(Notice),
     /// A result, which has closed the last turn unless it is a mere copy.
-    Result { closed: bool, answered_before: Vec<(CommandId, At)>, proved_late: Option<Notice> },
+    Result {
+        closed: bool,
+        answered_before: Vec<(CommandId, At)>,
+        proved_late: Option<Notice>,
+    },
     Task(TaskChange),
-    Request { reuses: Option<At> },
+    Request {
+        reuses: Option<At>,
+    },
     Reply(Answer),
     /// The reply to an interrupt. Without the host's frames the request is unknown.
-    Receipt { answer: Answer, still_queued: Vec<CommandId>, cancelled: Vec<CommandId> },
+    Receipt {
+        answer: Answer,
+        still_queued: Vec<CommandId>,
+        cancelled: Vec<CommandId>,
+    },
     /// The agent has agreed to `cancel_async_message`.
     Withdrawn(CommandId),
-    Cancel { known: bool },
+    Cancel {
+        known: bool,
+    },
 }
 
 impl Session {
@@ -113,7 +136,9 @@ impl Session {
 
     /// The requests that the agent is waiting on.
     pub(super) fn awaited_by_agent(&self) -> impl Iterator<Item = &Request> {
-        self.requests.open().filter(|request| request.asker == Side::Agent && self.needs_answer(&request.kind))
+        self.requests
+            .open()
+            .filter(|request| request.asker == Side::Agent && self.needs_answer(&request.kind))
     }
 
     pub(super) fn needs_answer(&self, kind: &RequestKind) -> bool {
@@ -126,7 +151,8 @@ impl Session {
 
     /// Whether the log holds the session's end. A recorded kill overrides any `vouched` claim.
     pub(super) fn ending(&self, vouched: bool) -> Ending {
-        let killed = self.host.signalled || self.agent.exit.is_some_and(|status| !matches!(status, 0 | 1));
+        let killed =
+            self.host.signalled || self.agent.exit.is_some_and(|status| !matches!(status, 0 | 1));
         let whole = vouched || (self.agent.exit.is_some() && self.host.has_left());
         match self.excuse {
             Some(reason) if !killed => Ending::Excused(reason),

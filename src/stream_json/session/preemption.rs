@@ -18,9 +18,13 @@ pub(crate) enum Standing {
     Timely,
     /// In a log with no lifecycle frames, it follows an unexplained abort. The next result tells.
     Doubtful,
-    Late { result: At },
+    Late {
+        result: At,
+    },
     /// It shares a turn, a follow-up or a burst with an earlier notice.
-    Repeat { first: At },
+    Repeat {
+        first: At,
+    },
 }
 
 /// The stretch from a notice to the result of its follow-up.
@@ -40,20 +44,29 @@ pub(crate) struct Preemptions {
 
 impl Preemptions {
     /// Takes a notice, and attaches it to the turn that it stopped.
-    pub(super) fn notice(&mut self, at: At, frame: &frame::Notice, turns: &mut Turns, commands: &mut Commands) -> Notice {
+    pub(super) fn notice(
+        &mut self,
+        at: At,
+        frame: &frame::Notice,
+        turns: &mut Turns,
+        commands: &mut Commands,
+    ) -> Notice {
         let message = &frame.message;
         let follow_up = Some(&message.preempted_by_uuid).filter(|uuid| !uuid.is_empty());
         let follow_up = follow_up.map(|uuid| commands.find_or_add(uuid));
-        let members = message.preempted_message_uuids.iter().map(|uuid| commands.find_or_add(uuid)).collect();
+        let members =
+            message.preempted_message_uuids.iter().map(|uuid| commands.find_or_add(uuid)).collect();
         let mut notice = Notice { at, follow_up, members, standing: Standing::Timely };
 
-        let same_turn = turns.open.as_ref().and_then(|turn| turn.notice.as_ref()).map(|first| first.at);
+        let same_turn =
+            turns.open.as_ref().and_then(|turn| turn.notice.as_ref()).map(|first| first.at);
         let same_follow_up = follow_up.and_then(|id| self.follow_ups.insert(id, at));
         let timing = timing(&notice, turns, commands);
         let repeat = same_turn.or(same_follow_up).or(self.burst.map(|burst| burst.notice));
         notice.standing = repeat.map_or(timing, |first| Standing::Repeat { first });
 
-        let is_a_copy = same_turn.is_some() || (same_follow_up.is_some() && repeats_last(&notice, turns));
+        let is_a_copy =
+            same_turn.is_some() || (same_follow_up.is_some() && repeats_last(&notice, turns));
         let stopped = match timing {
             _ if is_a_copy => None,
             Standing::Late { .. } => turns.last.as_mut(),
@@ -80,7 +93,8 @@ impl Preemptions {
     pub(super) fn result(&mut self, turns: &mut Turns) -> Option<Notice> {
         let turn = turns.last.as_mut()?;
         let result = turn.result.as_ref()?;
-        let late = turn.notice.take_if(|notice| notice.standing == Standing::Doubtful && !result.aborted);
+        let late =
+            turn.notice.take_if(|notice| notice.standing == Standing::Doubtful && !result.aborted);
         let stopped_here = |stretch: &Handover| stretch.stopped == turn.id && late.is_none();
         self.burst.take_if(|burst| !stopped_here(burst) && !result.repeated);
         self.handover.take_if(|handover| !stopped_here(handover) && result.is_in_sequence());
@@ -102,14 +116,18 @@ fn repeats_last(notice: &Notice, turns: &Turns) -> bool {
 /// Whether the notice belongs to the turn that has already ended.
 fn timing(notice: &Notice, turns: &Turns, commands: &Commands) -> Standing {
     let unnoticed = turns.last.as_ref().filter(|turn| turn.notice.is_none());
-    let Some((ended, result)) = unnoticed.and_then(|turn| Some((turn, turn.result.as_ref()?))) else {
+    let Some((ended, result)) = unnoticed.and_then(|turn| Some((turn, turn.result.as_ref()?)))
+    else {
         return Standing::Timely;
     };
     let names_a_member = notice.members.iter().any(|id| commands[*id].answered == Some(result.at));
     let names_nobody = result.names.is_empty() || notice.members.is_empty();
     let unexplained = result.aborted && !ended.abort_has_cause() && names_nobody;
     let runs_follow_up = |turn: &Turn| {
-        notice.follow_up.and_then(|id| commands[id].taken).is_some_and(|taken| taken.turn == turn.id)
+        notice
+            .follow_up
+            .and_then(|id| commands[id].taken)
+            .is_some_and(|taken| taken.turn == turn.id)
     };
     let late = match &turns.open {
         None => names_a_member || unexplained,

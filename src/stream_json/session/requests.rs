@@ -76,7 +76,13 @@ impl Requests {
     }
 
     /// Takes a request. Returns the one still in flight whose id it reuses.
-    pub(super) fn ask(&mut self, at: At, asker: Side, frame: &frame::Request<'_>, owed: u32) -> Option<At> {
+    pub(super) fn ask(
+        &mut self,
+        at: At,
+        asker: Side,
+        frame: &frame::Request<'_>,
+        owed: u32,
+    ) -> Option<At> {
         let (id, content) = (Digest::of(frame.id.as_deref()?), frame.body.digest());
         if let Some(earlier) = self.by_id.get_mut(&(asker, id)) {
             let redelivered = asker == Side::Agent && earlier.content == content;
@@ -97,7 +103,18 @@ impl Requests {
             self.by_call.extend(ask.call.map(|call| (call, id)));
         }
         let kind = frame.kind.clone();
-        let request = Request { at, asker, kind, content, allowed: 1, owed, first_answer: None, denied: false, cancelled: false, unechoed: None };
+        let request = Request {
+            at,
+            asker,
+            kind,
+            content,
+            allowed: 1,
+            owed,
+            first_answer: None,
+            denied: false,
+            cancelled: false,
+            unechoed: None,
+        };
         self.by_id.insert((asker, id), request);
         None
     }
@@ -120,7 +137,9 @@ impl Requests {
             request.unechoed = Some(reply.envelope.digest());
         }
         request.owed = request.owed.saturating_sub(1);
-        let Some(allowed) = request.allowed.checked_sub(1) else { return Answer::Surplus(request.clone()) };
+        let Some(allowed) = request.allowed.checked_sub(1) else {
+            return Answer::Surplus(request.clone());
+        };
         request.allowed = allowed;
         if request.first_answer.is_some() {
             return Answer::Further;
@@ -134,7 +153,10 @@ impl Requests {
         let own = self.by_id.get(&(Side::Host, id)).map(|request| request.allowed > 0);
         match self.by_id.get_mut(&(Side::Agent, id)) {
             _ if own == Some(true) => false,
-            Some(request) => request.unechoed.take().is_some() || (own.is_none() && request.first_answer.is_some()),
+            Some(request) => {
+                request.unechoed.take().is_some()
+                    || (own.is_none() && request.first_answer.is_some())
+            }
             None => own.is_none() && self.stray.contains(&id),
         }
     }
@@ -151,10 +173,15 @@ impl Requests {
     /// For a bare log: a reply comes from the side opposite its request.
     pub(crate) fn replier(&self, reply: &Reply<'_>) -> Option<Side> {
         let id = Digest::of(reply.id.as_deref()?);
-        let [by_host, by_agent] = [Side::Host, Side::Agent].map(|asker| self.by_id.get(&(asker, id)));
+        let [by_host, by_agent] =
+            [Side::Host, Side::Agent].map(|asker| self.by_id.get(&(asker, id)));
         let answers_by_call = self.ask_for(id).is_some_and(Request::is_open);
         Some(match (by_host, by_agent) {
-            (_, Some(asked)) if asked.unechoed.is_some_and(|own| own == reply.envelope.digest()) => Side::Agent,
+            (_, Some(asked))
+                if asked.unechoed.is_some_and(|own| own == reply.envelope.digest()) =>
+            {
+                Side::Agent
+            }
             (Some(by_host), Some(by_agent)) => {
                 let rank = |request: &Request| (request.allowed > 0, request.at);
                 if rank(by_host) > rank(by_agent) { Side::Agent } else { Side::Host }

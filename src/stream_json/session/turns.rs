@@ -77,7 +77,11 @@ impl Closing {
 impl Turn {
     /// Whether anything but a notice accounts for an abort.
     pub(crate) fn abort_has_cause(&self) -> bool {
-        self.marker.is_some() || self.result.as_ref().is_some_and(|result| result.urgent.is_some() || result.stops.any())
+        self.marker.is_some()
+            || self
+                .result
+                .as_ref()
+                .is_some_and(|result| result.urgent.is_some() || result.stops.any())
     }
 
     /// Notes an `init`, output or a tool result: what started before it cannot open the next turn.
@@ -96,9 +100,15 @@ impl Turn {
     fn outcome(&self) -> (Outcome, Option<CommandId>) {
         let Some(result) = &self.result else { return (Outcome::Open, None) };
         match &self.notice {
-            Some(notice) if result.aborted || result.is_crash() => (Outcome::Superseded, notice.follow_up),
-            _ if result.aborted && self.marker.is_none() && result.urgent.is_some() => (Outcome::Superseded, result.urgent),
-            _ if result.aborted || (self.marker.is_some() && result.is_crash()) => (Outcome::Interrupted, None),
+            Some(notice) if result.aborted || result.is_crash() => {
+                (Outcome::Superseded, notice.follow_up)
+            }
+            _ if result.aborted && self.marker.is_none() && result.urgent.is_some() => {
+                (Outcome::Superseded, result.urgent)
+            }
+            _ if result.aborted || (self.marker.is_some() && result.is_crash()) => {
+                (Outcome::Interrupted, None)
+            }
             _ if result.errored => (Outcome::Failed, None),
             _ => (Outcome::Completed, None),
         }
@@ -163,7 +173,10 @@ impl Turns {
     /// Takes an `init`. A second one sets the open turn aside and opens another, which takes the
     /// commands that have just started.
     pub(super) fn init(&mut self, at: At, commands: &mut Commands) {
-        if let Some(mut old) = self.open.take_if(|turn| turn.init.is_some() || turn.dropped && turn.first_output.is_some()) {
+        if let Some(mut old) = self
+            .open
+            .take_if(|turn| turn.init.is_some() || turn.dropped && turn.first_output.is_some())
+        {
             let fresh = old.commands.split_off(old.settled);
             let first = fresh.first().and_then(|id| commands[*id].started).unwrap_or(at);
             let mut new = self.begin(first);
@@ -186,7 +199,10 @@ impl Turns {
     /// Forgets an open turn whose only sign was the start of a command that was then withdrawn.
     pub(super) fn forget_if_hollow(&mut self, withdrawn: CommandId, commands: &mut Commands) {
         let hollow = |turn: &mut Turn| {
-            turn.commands == [withdrawn] && turn.init.is_none() && turn.first_output.is_none() && turn.notice.is_none()
+            turn.commands == [withdrawn]
+                && turn.init.is_none()
+                && turn.first_output.is_none()
+                && turn.notice.is_none()
         };
         if self.open.take_if(hollow).is_some() {
             commands[withdrawn].taken = None;
@@ -198,8 +214,10 @@ impl Turns {
         let held = self.held_turn_of(&result, commands).and_then(|id| self.held.remove(&id));
         result.held_back = held.is_some();
         // An empty result stands apart from a turn that is at work on something else.
-        let is_own = |turn: &mut Turn| !result.empty || (turn.commands.is_empty() && turn.notice.is_none());
-        let mut turn = held.or_else(|| self.open.take_if(is_own)).unwrap_or_else(|| self.begin(result.at));
+        let is_own =
+            |turn: &mut Turn| !result.empty || (turn.commands.is_empty() && turn.notice.is_none());
+        let mut turn =
+            held.or_else(|| self.open.take_if(is_own)).unwrap_or_else(|| self.begin(result.at));
         for id in &result.names {
             if commands[*id].answered == Some(result.at) {
                 turn.take(*id, false, commands);
@@ -217,9 +235,11 @@ impl Turns {
     }
 
     fn held_turn_of(&self, result: &Closing, commands: &Commands) -> Option<TurnId> {
-        let mut named = result.names.iter().filter_map(|id| commands[*id].taken).map(|taken| taken.turn);
+        let mut named =
+            result.names.iter().filter_map(|id| commands[*id].taken).map(|taken| taken.turn);
         named.find(|id| self.held.contains_key(id)).or_else(|| {
-            let oldest = self.held.values().next().filter(|_| result.names.is_empty() && !result.empty)?;
+            let oldest =
+                self.held.values().next().filter(|_| result.names.is_empty() && !result.empty)?;
             let fits = self.open.is_none() || (oldest.commands.is_empty() && !result.unprompted);
             fits.then_some(oldest.id)
         })
@@ -227,6 +247,8 @@ impl Turns {
 
     pub(super) fn retire_all(&mut self) {
         let closed = [self.before_last.take(), self.last.take(), self.open.take()];
-        self.retired.extend(closed.into_iter().flatten().chain(std::mem::take(&mut self.held).into_values()));
+        self.retired.extend(
+            closed.into_iter().flatten().chain(std::mem::take(&mut self.held).into_values()),
+        );
     }
 }

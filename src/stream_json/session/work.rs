@@ -37,7 +37,9 @@ impl Calls {
 
     /// Whether the call was cut off, or its message or its result was taken back.
     pub(crate) fn is_void(&self, call: &Call) -> bool {
-        call.aborted || self.retracted.contains(&call.frame) || call.result.is_some_and(|result| self.is_retracted(result))
+        call.aborted
+            || self.retracted.contains(&call.frame)
+            || call.result.is_some_and(|result| self.is_retracted(result))
     }
 
     pub(crate) fn is_retracted(&self, result: CallResult) -> bool {
@@ -49,12 +51,24 @@ impl Calls {
     }
 
     /// Takes the calls of an assistant frame, and returns their ids.
-    pub(super) fn issue(&mut self, at: At, view: &View<'_>, assistant: &Assistant<'_>) -> Vec<Digest> {
+    pub(super) fn issue(
+        &mut self,
+        at: At,
+        view: &View<'_>,
+        assistant: &Assistant<'_>,
+    ) -> Vec<Digest> {
         self.retract(assistant.supersedes);
         let issue = |block| {
             let Block::ToolUse { id, name } = block else { return None };
             let (frame, main_thread) = (view.uuid.digest(), view.thread.is_none());
-            let call = Call { at, tool: Digest::of(name), main_thread, frame, aborted: assistant.aborted, result: None };
+            let call = Call {
+                at,
+                tool: Digest::of(name),
+                main_thread,
+                frame,
+                aborted: assistant.aborted,
+                result: None,
+            };
             self.by_id.insert(Digest::of(&id), call);
             (!id.starts_with("srvtoolu_")).then(|| Digest::of(id))
         };
@@ -92,7 +106,12 @@ pub(crate) struct Streams {
 
 impl Streams {
     /// Takes an event. If it does not fit, returns how, and the start of its message.
-    pub(super) fn advance(&mut self, at: At, thread: Option<&str>, event: StreamEvent) -> Option<(Misfit, At)> {
+    pub(super) fn advance(
+        &mut self,
+        at: At,
+        thread: Option<&str>,
+        event: StreamEvent,
+    ) -> Option<(Misfit, At)> {
         let slot = match thread {
             None => &mut self.main,
             Some(thread) => self.subagents.entry(Digest::of(thread)).or_default(),
@@ -109,7 +128,9 @@ impl Streams {
                 None
             }
             (_, Some(stop)) => Some(Misfit::AfterMessage { stop }),
-            (StreamEvent::BlockStart { index, .. }, _) => message.blocks.insert(index, None).map(|_| Misfit::StartedTwice),
+            (StreamEvent::BlockStart { index, .. }, _) => {
+                message.blocks.insert(index, None).map(|_| Misfit::StartedTwice)
+            }
             (StreamEvent::BlockDelta { index, .. } | StreamEvent::BlockStop { index }, _) => {
                 match message.blocks.get_mut(&index) {
                     None => Some(Misfit::NotStarted),
@@ -175,7 +196,8 @@ impl Tasks {
             }
             TaskEvent::Status { id, run, status, notified } => {
                 if *notified {
-                    change.notified_before = self.notified.insert(Digest::of((id, run.digest())), at);
+                    change.notified_before =
+                        self.notified.insert(Digest::of((id, run.digest())), at);
                 }
                 match (self.by_id.get_mut(&Digest::of(id)), status.as_deref()) {
                     (Some(task), Some("killed" | "stopped")) => {

@@ -44,14 +44,21 @@ const FIELD: &str = "/preempted_by_uuid";
 const LARGEST_BATCH: usize = 64;
 
 /// Returns the follow-up, if it is waiting as it should.
-pub(super) fn queued(notice: &Notice, session: &Session, log: &Coverage, held: &mut Vec<Breach>) -> Option<CommandId> {
+pub(super) fn queued(
+    notice: &Notice,
+    session: &Session,
+    log: &Coverage,
+    held: &mut Vec<Breach>,
+) -> Option<CommandId> {
     let id = notice.follow_up?;
     let follow_up = &session.commands[id];
     let name = follow_up.name();
     let gone = follow_up.ran().or(follow_up.ended.map(|(_, at)| at));
     let never_sent = follow_up.prompt.is_none() && !follow_up.replayed;
     let breach = if gone.is_some() && !follow_up.was_resent() {
-        QUEUED.at(notice.at, format!("the follow-up {name} is no longer waiting")).related(gone, "it left the queue here")
+        QUEUED
+            .at(notice.at, format!("the follow-up {name} is no longer waiting"))
+            .related(gone, "it left the queue here")
     } else if never_sent && log.both() && session.commands.first_prompt.is_some() {
         QUEUED.at(notice.at, format!("the host has sent no message {name}")).warn_if(!log.start)
     } else {
@@ -66,8 +73,10 @@ pub(super) fn before_output(notice: &Notice, turn: &Turn, follow_up: &Command, o
     if let (Some(text), Some(arrived)) = (turn.first_text, sent.or(follow_up.queued))
         && text < arrived.min(notice.at)
     {
-        let breach = BEFORE_OUTPUT.at(notice.at, "the turn had already shown text when the follow-up came");
-        let breach = breach.related(text, "text was shown here").related(arrived, "the follow-up came here");
+        let breach =
+            BEFORE_OUTPUT.at(notice.at, "the turn had already shown text when the follow-up came");
+        let breach =
+            breach.related(text, "text was shown here").related(arrived, "the follow-up came here");
         out.report(breach.field("/reason").warn_if(sent.is_none()));
     }
 }
@@ -83,15 +92,26 @@ struct Owed {
 pub(super) struct FollowUp(Option<Owed>);
 
 impl FollowUp {
-    pub(super) fn stopped(&mut self, notice: &Notice, follow_up: Option<CommandId>, session: &Session) {
+    pub(super) fn stopped(
+        &mut self,
+        notice: &Notice,
+        follow_up: Option<CommandId>,
+        session: &Session,
+    ) {
         let commands = &session.commands;
         let can_join = |id: &CommandId| {
-            commands[*id].prompt.is_some_and(|prompt| prompt.priority != Priority::Later && !prompt.synthetic && !prompt.slash)
+            commands[*id].prompt.is_some_and(|prompt| {
+                prompt.priority != Priority::Later && !prompt.synthetic && !prompt.slash
+            })
         };
         self.0 = follow_up.filter(|id| commands[*id].answered.is_none()).map(|follow_up| {
             let queued = commands[follow_up].queued.filter(|_| can_join(&follow_up));
             let behind = queued.into_iter().flat_map(|at| commands.queued_after(at));
-            Owed { notice: notice.at, follow_up, behind: behind.take_while(can_join).take(LARGEST_BATCH - 1).collect() }
+            Owed {
+                notice: notice.at,
+                follow_up,
+                behind: behind.take_while(can_join).take(LARGEST_BATCH - 1).collect(),
+            }
         });
     }
 
@@ -105,35 +125,56 @@ impl FollowUp {
     }
 
     pub(super) fn end(&self, session: &Session, out: &mut Ledger) {
-        let Some(owed) = self.0.as_ref().filter(|owed| out.coverage.has_end() && !owed.is_overtaken(session)) else { return };
+        let Some(owed) =
+            self.0.as_ref().filter(|owed| out.coverage.has_end() && !owed.is_overtaken(session))
+        else {
+            return;
+        };
         let follow_up = &session.commands[owed.follow_up];
         if follow_up.ended.is_none() && follow_up.ran().is_none() && session.turns.open.is_none() {
-            let breach = RUNS_NEXT.at(owed.notice, format!("the follow-up {} never runs", follow_up.name()));
-            out.report(owed.behind.iter().fold(breach.field(FIELD).about(owed.follow_up), |breach, id| breach.about(*id)));
+            let breach =
+                RUNS_NEXT.at(owed.notice, format!("the follow-up {} never runs", follow_up.name()));
+            out.report(
+                owed.behind.iter().fold(breach.field(FIELD).about(owed.follow_up), |breach, id| {
+                    breach.about(*id)
+                }),
+            );
         }
     }
 }
 
 impl Owed {
     fn is_overtaken(&self, session: &Session) -> bool {
-        let since = session.commands[self.follow_up].prompt.map_or(self.notice, |prompt| prompt.at.min(self.notice));
+        let since = session.commands[self.follow_up]
+            .prompt
+            .map_or(self.notice, |prompt| prompt.at.min(self.notice));
         session.host.last_interrupt.max(session.host.last_urgent) > Some(since)
     }
 
     fn next_turn(&self, turn: &Turn, result: &Closing, session: &Session, out: &mut Ledger) {
         let commands = &session.commands;
         let follow_up = &commands[self.follow_up];
-        let is_in_turn = |command: &Command| command.taken.is_some_and(|taken| taken.turn == turn.id);
+        let is_in_turn =
+            |command: &Command| command.taken.is_some_and(|taken| taken.turn == turn.id);
         if is_in_turn(follow_up) {
             let mut behind = self.behind.iter().map(|id| &commands[*id]);
-            if let Some(left) = behind.find(|command| command.ran().is_none() && command.ended.is_none()) {
-                let breach = QUEUED_BEHIND_JOIN.at(result.at, format!("{} did not join the follow-up's turn", left.name()));
+            if let Some(left) =
+                behind.find(|command| command.ran().is_none() && command.ended.is_none())
+            {
+                let breach = QUEUED_BEHIND_JOIN
+                    .at(result.at, format!("{} did not join the follow-up's turn", left.name()));
                 out.report(breach.related(left.queued, "it was queued behind the follow-up"));
             }
-        } else if follow_up.ended.is_none() && follow_up.taken.is_none() && (!turn.commands.is_empty() || result.unprompted) {
+        } else if follow_up.ended.is_none()
+            && follow_up.taken.is_none()
+            && (!turn.commands.is_empty() || result.unprompted)
+        {
             let queued_later = |id: &CommandId| commands[*id].queued > follow_up.queued;
             let may_be_urgent = !out.coverage.both() && turn.commands.iter().any(queued_later);
-            let breach = RUNS_NEXT.at(result.at, format!("another turn ran before the follow-up {}", follow_up.name()));
+            let breach = RUNS_NEXT.at(
+                result.at,
+                format!("another turn ran before the follow-up {}", follow_up.name()),
+            );
             let breach = breach.related(self.notice, "this notice promised it the next turn");
             out.report(breach.warn_if(may_be_urgent).about(self.follow_up));
         }

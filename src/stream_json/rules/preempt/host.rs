@@ -42,7 +42,8 @@ pub(super) struct HostRules {
 
 impl HostRules {
     pub(super) fn notice(&mut self, notice: &Notice, members: &[CommandId], session: &Session) {
-        let turn = session.turns.open.as_ref().filter(|turn| turn.notice.is_some()).map(|turn| turn.id);
+        let turn =
+            session.turns.open.as_ref().filter(|turn| turn.notice.is_some()).map(|turn| turn.id);
         for id in members {
             self.stopped.entry(*id).or_insert((notice.at, turn));
         }
@@ -50,7 +51,8 @@ impl HostRules {
             self.content = HashMap::default();
         }
         let prompt = |id: &CommandId| session.commands[*id].prompt;
-        self.content.extend(members.iter().filter_map(prompt).map(|prompt| (prompt.content, prompt.at)));
+        self.content
+            .extend(members.iter().filter_map(prompt).map(|prompt| (prompt.content, prompt.at)));
         if let Some(follow_up) = notice.follow_up.as_ref().and_then(prompt) {
             self.content.remove(&follow_up.content);
         }
@@ -62,14 +64,33 @@ impl HostRules {
         if let Some(&(notice, turn)) = self.stopped.get(&command) {
             let is_running = turn.and_then(|id| session.turns.find_unfinished(id)).is_some();
             let may_have_crossed = is_running && !session.host_knew(notice, &out.coverage);
-            let breach = NO_RESEND.at(at, format!("the host sends the preempted message {} again", session.commands[command].name()));
-            out.report(breach.field("/uuid").related(notice, "this notice superseded it").warn_if(may_have_crossed));
+            let breach = NO_RESEND.at(
+                at,
+                format!(
+                    "the host sends the preempted message {} again",
+                    session.commands[command].name()
+                ),
+            );
+            out.report(
+                breach
+                    .field("/uuid")
+                    .related(notice, "this notice superseded it")
+                    .warn_if(may_have_crossed),
+            );
         } else if first_sent.is_none()
             && let Some(handover) = session.preemptions.handover
-            && let Some(&original) = session.commands[command].prompt.and_then(|prompt| self.content.get(&prompt.content))
+            && let Some(&original) = session.commands[command]
+                .prompt
+                .and_then(|prompt| self.content.get(&prompt.content))
         {
-            let breach = NO_RESEND_CONTENT.at(at, "the host sends the content of a preempted message again");
-            out.report(breach.field("/message/content").related(original, "first sent here").related(handover.notice, "this notice superseded it"));
+            let breach =
+                NO_RESEND_CONTENT.at(at, "the host sends the content of a preempted message again");
+            out.report(
+                breach
+                    .field("/message/content")
+                    .related(original, "first sent here")
+                    .related(handover.notice, "this notice superseded it"),
+            );
         }
     }
 }

@@ -18,7 +18,9 @@ static BEFORE_CANCELLED: Rule = Rule::error("preempt/before-cancelled", Agent, N
     .states("No member of the stopped turn is reported `cancelled` before the notice.")
     .except("`cancelled` may come on either side of the result.")
     .source(SOURCE)
-    .fix("Write the notice first, so that the host does not read `cancelled` as a failed delivery.");
+    .fix(
+        "Write the notice first, so that the host does not read `cancelled` as a failed delivery.",
+    );
 
 static CANCELLED: Rule = Rule::error("preempt/members-cancelled", Agent, Needs::OUT)
     .on(ON_NOTICE)
@@ -46,16 +48,28 @@ static COMPLETE: Rule = Rule::warning("preempt/members-complete", Agent, Needs::
 const LIST: &str = "/preempted_message_uuids";
 
 /// Judges the list itself, and returns the members that belong.
-pub(super) fn at_notice(notice: &Notice, is_listed: bool, turn: &Turn, session: &Session, held: &mut Vec<Breach>) -> Vec<CommandId> {
+pub(super) fn at_notice(
+    notice: &Notice,
+    is_listed: bool,
+    turn: &Turn,
+    session: &Session,
+    held: &mut Vec<Breach>,
+) -> Vec<CommandId> {
     let mut belonging = Vec::new();
     for &id in &notice.members {
         let member = &session.commands[id];
         let name = member.name();
         let ran_earlier = member.taken.is_some_and(|taken| taken.turn != turn.id);
         if Some(id) == notice.follow_up && member.ran().is_none() {
-            held.push(BELONG.at(notice.at, format!("the follow-up {name} is listed as stopped")).field(LIST).about(id));
+            held.push(
+                BELONG
+                    .at(notice.at, format!("the follow-up {name} is listed as stopped"))
+                    .field(LIST)
+                    .about(id),
+            );
         } else if ran_earlier && !member.is_context() {
-            let breach = BELONG.at(notice.at, format!("{name} is listed, but belongs to an earlier turn"));
+            let breach =
+                BELONG.at(notice.at, format!("{name} is listed, but belongs to an earlier turn"));
             held.push(breach.field(LIST).related(member.ran(), "it ran here").about(id));
         } else if !ran_earlier {
             belonging.push(id);
@@ -65,13 +79,19 @@ pub(super) fn at_notice(notice: &Notice, is_listed: bool, turn: &Turn, session: 
 
     let cancelled = |id: &CommandId| Some((*id, session.commands[*id].ended_as(State::Cancelled)?));
     if let Some((id, cancelled)) = belonging.iter().find_map(cancelled) {
-        let message = format!("the notice comes after {} was reported cancelled", session.commands[id].name());
-        held.push(BEFORE_CANCELLED.at(notice.at, message).related(cancelled, "already cancelled here"));
+        let message = format!(
+            "the notice comes after {} was reported cancelled",
+            session.commands[id].name()
+        );
+        held.push(
+            BEFORE_CANCELLED.at(notice.at, message).related(cancelled, "already cancelled here"),
+        );
     }
 
     let listed: HashSet<_> = notice.members.iter().collect();
     let is_hosts_opener = |command: &&Command| {
-        command.taken.is_some_and(|taken| taken.opener) && command.prompt.is_some_and(|prompt| !prompt.synthetic)
+        command.taken.is_some_and(|taken| taken.opener)
+            && command.prompt.is_some_and(|prompt| !prompt.synthetic)
     };
     let unlisted = turn.commands.iter().filter(|id| !listed.contains(id));
     let missing = unlisted.map(|id| &session.commands[*id]).find(is_hosts_opener);
@@ -87,7 +107,14 @@ pub(super) fn at_notice(notice: &Notice, is_listed: bool, turn: &Turn, session: 
 pub(super) struct Members(HashMap<CommandId, At>);
 
 impl Members {
-    pub(super) fn stopped(&mut self, notice: &Notice, members: &[CommandId], turn: &Turn, session: &Session, out: &mut Ledger) {
+    pub(super) fn stopped(
+        &mut self,
+        notice: &Notice,
+        members: &[CommandId],
+        turn: &Turn,
+        session: &Session,
+        out: &mut Ledger,
+    ) {
         for &id in members {
             self.0.insert(id, notice.at);
             let member = &session.commands[id];
@@ -103,18 +130,28 @@ impl Members {
     pub(super) fn frame(&mut self, event: &Event<'_>, out: &mut Ledger) {
         let commands = &event.session.commands;
         let mut runs_later = |id: CommandId| {
-            if let Some(&notice) = self.0.get(&id).filter(|_| !commands[id].is_context() && !event.view.resumed) {
-                let message = format!("{} runs after a notice listed it as stopped", commands[id].name());
+            if let Some(&notice) =
+                self.0.get(&id).filter(|_| !commands[id].is_context() && !event.view.resumed)
+            {
+                let message =
+                    format!("{} runs after a notice listed it as stopped", commands[id].name());
                 out.report(BELONG.at(event.at, message).related(notice, "listed here").about(id));
             }
         };
         if let Some((_, result)) = event.closed() {
-            result.names.iter().filter(|id| commands[**id].answered == Some(event.at)).for_each(|id| runs_later(*id));
+            result
+                .names
+                .iter()
+                .filter(|id| commands[**id].answered == Some(event.at))
+                .for_each(|id| runs_later(*id));
         }
         match *event.change {
             Change::Lifecycle { command, state: State::Started, .. } => runs_later(command),
             Change::Lifecycle { command, step: Step::Forward, .. } => {
-                self.0.get(&command).into_iter().for_each(|notice| ends_cancelled(command, &commands[command], *notice, out));
+                self.0
+                    .get(&command)
+                    .into_iter()
+                    .for_each(|notice| ends_cancelled(command, &commands[command], *notice, out));
             }
             _ => {}
         }
@@ -123,7 +160,8 @@ impl Members {
     pub(super) fn end(&self, session: &Session, out: &mut Ledger) {
         let never_ended = |(id, notice): (&CommandId, &At)| {
             let member = &session.commands[*id];
-            let breach = CANCELLED.at(*notice, format!("{} is never reported cancelled", member.name()));
+            let breach =
+                CANCELLED.at(*notice, format!("{} is never reported cancelled", member.name()));
             Some(breach.field(LIST).related(member.unended()?, "it began here").only_about(*id))
         };
         if out.coverage.has_end() {
@@ -136,7 +174,10 @@ fn ends_cancelled(id: CommandId, member: &Command, notice: At, out: &mut Ledger)
     if let Some((state, at)) = member.ended.filter(|(state, _)| *state != State::Cancelled)
         && !(state == State::Completed && member.was_resent())
     {
-        let breach = CANCELLED.at(at.max(notice), format!("{} was preempted, but ends as {state}", member.name()));
-        out.report(breach.related(notice, "this notice stopped it").related(at, "it ended here").about(id));
+        let breach = CANCELLED
+            .at(at.max(notice), format!("{} was preempted, but ends as {state}", member.name()));
+        out.report(
+            breach.related(notice, "this notice stopped it").related(at, "it ended here").about(id),
+        );
     }
 }

@@ -54,16 +54,30 @@ impl Preempt {
         match (event.change, &event.view.body) {
             (Change::Notice(notice), Body::Notice(frame)) => {
                 let mut belonging = notice.members.clone();
-                if let (Standing::Timely | Standing::Doubtful, Some(turn)) = (notice.standing, &event.session.turns.open) {
+                if let (Standing::Timely | Standing::Doubtful, Some(turn)) =
+                    (notice.standing, &event.session.turns.open)
+                {
                     let mut held = Vec::new();
-                    let follow_up = follow_up::queued(notice, event.session, &out.coverage, &mut held);
-                    belonging = members::at_notice(notice, frame.lists_members, turn, event.session, &mut held);
+                    let follow_up =
+                        follow_up::queued(notice, event.session, &out.coverage, &mut held);
+                    belonging = members::at_notice(
+                        notice,
+                        frame.lists_members,
+                        turn,
+                        event.session,
+                        &mut held,
+                    );
                     let rapid = frame.message.reason == "rapid_followup";
-                    self.stops.insert(notice.at, Stop { members: belonging.clone(), follow_up, rapid, held });
+                    self.stops.insert(
+                        notice.at,
+                        Stop { members: belonging.clone(), follow_up, rapid, held },
+                    );
                 }
                 self.host.notice(notice, &belonging, event.session);
             }
-            (Change::Result { proved_late: Some(notice), .. }, _) => drop(self.stops.remove(&notice.at)),
+            (Change::Result { proved_late: Some(notice), .. }, _) => {
+                drop(self.stops.remove(&notice.at))
+            }
             _ => {}
         }
         if let Some((turn, _)) = event.closed() {
@@ -81,7 +95,8 @@ impl Preempt {
 
     /// Judges a stopped turn, at its result or at the end of the log.
     fn settle(&mut self, turn: &Turn, session: &Session, out: &mut Ledger) {
-        let stopped = turn.notice.as_ref().and_then(|notice| Some((notice, self.stops.remove(&notice.at)?)));
+        let stopped =
+            turn.notice.as_ref().and_then(|notice| Some((notice, self.stops.remove(&notice.at)?)));
         let Some((notice, stop)): Option<(&Notice, Stop)> = stopped else { return };
         // A rerun turn names the prompt of the attempt before it.
         let excused = |breach: &Breach| turn.resumed && breach.is_of(&members::BELONG);

@@ -9,7 +9,8 @@ use crate::{
     },
 };
 
-pub(crate) const RULES: &[&Rule] = &[&BEFORE_RESULT, &ONCE_PER_BURST, &RESULT_ABORTED, &DECLARED, &VERSION, &SHELL_SURVIVES];
+pub(crate) const RULES: &[&Rule] =
+    &[&BEFORE_RESULT, &ONCE_PER_BURST, &RESULT_ABORTED, &DECLARED, &VERSION, &SHELL_SURVIVES];
 
 static BEFORE_RESULT: Rule = Rule::error("preempt/before-result", Agent, Needs::OUT)
     .on(ON_NOTICE)
@@ -66,12 +67,18 @@ impl Notices {
                 standing(notice, out);
                 if !session.host.declared_preempt {
                     let breach = DECLARED.at(at, "the host did not declare `rapidFollowupPreempt`");
-                    out.report(breach.related(session.host.first_initialize, "not declared here").about(Subject::Log));
+                    out.report(
+                        breach
+                            .related(session.host.first_initialize, "not declared here")
+                            .about(Subject::Log),
+                    );
                 }
                 self.unversioned.get_or_insert(at);
             }
             Change::Result { proved_late: Some(notice), .. } => standing(notice, out),
-            Change::Task(task) => task.shell_killed.into_iter().for_each(|shell| shell_survives(shell, event, out)),
+            Change::Task(task) => {
+                task.shell_killed.into_iter().for_each(|shell| shell_survives(shell, event, out))
+            }
             _ => {}
         }
         if let Some((version, stated)) = session.agent.version
@@ -79,7 +86,8 @@ impl Notices {
             && version < Version(2, 1, 273)
         {
             let breach = VERSION.at(at, format!("CLI {version} does not have `turn_preempted`"));
-            let breach = breach.related(stated, "the version is given here").related(notice, "the notice");
+            let breach =
+                breach.related(stated, "the version is given here").related(notice, "the notice");
             out.report(breach.warn_if(version >= Version(2, 1, 271)).about(Subject::Log));
         }
     }
@@ -93,7 +101,9 @@ fn standing(notice: &Notice, out: &mut Ledger) {
                 .related(result, "the turn had already ended here"),
         ),
         Standing::Repeat { first } => out.report(
-            ONCE_PER_BURST.at(notice.at, "a second notice in one burst").related(first, "the burst began with this notice"),
+            ONCE_PER_BURST
+                .at(notice.at, "a second notice in one burst")
+                .related(first, "the burst began with this notice"),
         ),
         Standing::Timely | Standing::Doubtful => {}
     }
@@ -110,7 +120,11 @@ pub(super) fn result_aborted(notice: &Notice, turn: &Turn, out: &mut Ledger) -> 
                 .about(turn.id),
         ),
         None if out.coverage.has_end() && !turn.dropped => {
-            out.report(RESULT_ABORTED.at(notice.at, "the preempted turn never gets its result").about(turn.id));
+            out.report(
+                RESULT_ABORTED
+                    .at(notice.at, "the preempted turn never gets its result")
+                    .about(turn.id),
+            );
         }
         _ => {}
     }
@@ -120,11 +134,14 @@ pub(super) fn result_aborted(notice: &Notice, turn: &Turn, out: &mut Ledger) -> 
 fn shell_survives(shell: At, event: &Event<'_>, out: &mut Ledger) {
     let session = event.session;
     let notice = session.turns.open.as_ref().and_then(|turn| turn.notice.as_ref());
-    if let Some(notice) = notice.filter(|notice| notice.standing == Standing::Timely && shell < notice.at)
+    if let Some(notice) =
+        notice.filter(|notice| notice.standing == Standing::Timely && shell < notice.at)
         && !session.stops.any()
         && !session.host.has_left()
     {
         let breach = SHELL_SURVIVES.at(event.at, "the preemption killed a running shell");
-        out.report(breach.related(shell, "the shell started here").related(notice.at, "the notice"));
+        out.report(
+            breach.related(shell, "the shell started here").related(notice.at, "the notice"),
+        );
     }
 }
