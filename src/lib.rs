@@ -25,6 +25,7 @@ mod check;
 pub mod cli;
 mod findings;
 mod json;
+pub mod managed_agents;
 mod report;
 pub mod stream_json;
 

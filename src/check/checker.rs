@@ -5,7 +5,7 @@ use crate::{
     Finding, Policy, Protocol,
     capture::{BadLine, Body, Header, Reader, Record, Recorded, Refusal},
     findings::Ledger,
-    stream_json,
+    managed_agents, stream_json,
 };
 
 /// How a log is to be judged. Start from [`Options::default`].
@@ -69,7 +69,8 @@ struct EarlyLine {
 }
 
 enum Judge {
-    StreamJson(stream_json::Judge),
+    StreamJson(Box<stream_json::Judge>),
+    ManagedAgents(Box<managed_agents::Judge>),
 }
 
 impl Checker {
@@ -141,6 +142,7 @@ impl Log {
         }
         match &mut self.judge {
             Some(Judge::StreamJson(judge)) => judge.record(record, &mut self.ledger),
+            Some(Judge::ManagedAgents(judge)) => judge.record(record, &mut self.ledger),
             None => {}
         }
     }
@@ -184,7 +186,12 @@ impl Log {
 
     fn begin_judging(&mut self, protocol: Protocol, complete: bool) {
         self.protocol = Some(protocol);
-        self.judge = Some(Judge::StreamJson(stream_json::Judge::new(complete)));
+        self.judge = Some(match protocol {
+            Protocol::StreamJson => Judge::StreamJson(stream_json::Judge::new(complete).into()),
+            Protocol::ManagedAgents => {
+                Judge::ManagedAgents(managed_agents::Judge::new(complete).into())
+            }
+        });
         if let Some(EarlyLine { line, text, cause, lost_frame }) = self.early.take() {
             let bad = BadLine {
                 text: &text,
@@ -204,6 +211,7 @@ impl Log {
     fn end_judging(&mut self) -> Result<(), Refusal> {
         match self.judge.take() {
             Some(Judge::StreamJson(judge)) => judge.finish(&mut self.ledger),
+            Some(Judge::ManagedAgents(judge)) => judge.finish(&mut self.ledger)?,
             None => {}
         }
         Ok(())

@@ -9,7 +9,7 @@ use std::io::{ErrorKind, Read};
 pub use checker::{Checker, Options};
 pub use report::{Report, Verdict};
 
-use crate::{Finding, Protocol, Rule, capture::source, stream_json};
+use crate::{Finding, Protocol, Rule, capture::source, managed_agents, stream_json};
 
 /// Judges a whole transcript, in any form that `turnspec check` reads.
 pub fn check(log: impl AsRef<[u8]>) -> Report {
@@ -28,7 +28,7 @@ pub(crate) fn check_watching(
     mut found: impl FnMut(&Finding),
 ) -> Report {
     let mut checker = Checker::new(options);
-    let mut read_all = || {
+    let read_all = || {
         let (mut text, mut chunk) = (source::decode(log)?, vec![0; 1 << 16]);
         while !checker.has_refused() {
             match text.read(&mut chunk) {
@@ -56,7 +56,7 @@ pub fn rules() -> impl Iterator<Item = &'static Rule> {
 pub(crate) fn rules_of(protocol: Protocol) -> impl Iterator<Item = &'static Rule> {
     let families = match protocol {
         Protocol::StreamJson => stream_json::rules::FAMILIES,
-        Protocol::ManagedAgents => &[],
+        Protocol::ManagedAgents => managed_agents::rules::FAMILIES,
     };
     families.iter().flat_map(|family| family.iter().copied())
 }

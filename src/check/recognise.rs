@@ -5,7 +5,7 @@ use crate::{
     capture::Refusal,
     findings::{Ledger, quote},
     json::Json,
-    stream_json,
+    managed_agents, stream_json,
 };
 
 /// Types that other agents' CLIs and the Messages API use, and Claude's CLI never does.
@@ -21,7 +21,8 @@ const FOREIGN_TYPES: [&str; 7] = [
 
 pub(super) fn protocol_of(frame: Json<'_>) -> Option<Protocol> {
     let name = frame.get("type").str()?;
-    stream_json::KINDS.get(&name).map(|_| Protocol::StreamJson)
+    let stream_json = stream_json::KINDS.get(&name).map(|_| Protocol::StreamJson);
+    stream_json.or_else(|| managed_agents::RECEIVED.get(&name).map(|_| Protocol::ManagedAgents))
 }
 
 /// Unknown kinds never fail a log, but one that is made of them has not been checked.

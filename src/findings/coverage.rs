@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::Side;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Traffic {
     Agent,
@@ -94,6 +96,10 @@ impl Coverage {
     /// Whether the host's frames can be set against the agent's.
     pub(crate) fn both(&self) -> bool {
         self.host && self.agent && !self.mixed
+    }
+
+    pub(crate) fn saw(&mut self, side: Side) {
+        *(if side == Side::Host { &mut self.host } else { &mut self.agent }) = true;
     }
 
     pub(crate) fn has_end(&self) -> bool {

@@ -92,14 +92,21 @@ impl Ledger {
         }
     }
 
+    /// The level that the log's evidence supports, before the user's policy.
+    pub(crate) fn level_of(&self, breach: &Breach) -> Option<Level> {
+        let starts_late = breach.needs_start && !self.coverage.start;
+        match breach.level {
+            _ if self.coverage.lacks(breach.rule.needs).is_some() => None,
+            Level::Warning if starts_late => None,
+            Level::Error if starts_late => Some(Level::Warning),
+            level => Some(level),
+        }
+    }
+
     pub(crate) fn report(&mut self, breach: Breach) {
         let Breach { rule, at, blame, .. } = breach;
-        let starts_late = breach.needs_start && !self.coverage.start;
-        if self.coverage.lacks(rule.needs).is_some()
-            || (starts_late && breach.level == Level::Warning)
-        {
-            return;
-        }
+        let Some(level) = self.level_of(&breach) else { return };
+        let starts_late = level != breach.level;
         let subjects = breach.subjects.iter().map(|subject| (self.session, *subject));
         let mut earlier = subjects.clone().filter_map(|key| self.reported.get(&key)).flatten();
         if earlier.any(|earlier| rule.is_silenced_by(earlier)) {
@@ -112,7 +119,6 @@ impl Ledger {
             }
         }
 
-        let level = if starts_late { Level::Warning } else { breach.level };
         let Some(level) = self.policy.level(rule.id, level, blame) else { return };
         let repeats = self.repeats.entry((rule.id, level)).or_default();
         *repeats += 1;

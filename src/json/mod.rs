@@ -8,7 +8,7 @@ use std::{borrow::Cow, hash::BuildHasher};
 use jsonschema::json::{Array, JsonText, JsonTextNode, Node, Object};
 use serde_json::Value;
 
-pub(crate) use schema::{Kind, Kinds, SCHEMAS, Schema, Violation};
+pub(crate) use schema::{Kind, Kinds, SCHEMAS};
 
 /// A string of a frame, borrowed unless it held an escape.
 pub(crate) type Text<'a> = Cow<'a, str>;

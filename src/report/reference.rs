@@ -72,7 +72,7 @@ pub(crate) fn markdown() -> String {
         for rule in rules_of(protocol).filter(|rule| listed.insert(rule.id)) {
             let _ =
                 write!(text, "\n### {}\n\n*{}*\n\n{}\n\n", rule.id, standing(rule), rule.statement);
-            facts(rule).for_each(|(name, fact)| drop(writeln!(text, "- {name}: {fact}")));
+            text.extend(facts(rule).map(|(name, fact)| format!("- {name}: {fact}\n")));
             let breach = shortest(&cases, |case| case.breaks(rule.id));
             let near_miss = shortest(&cases, |case| case.nearly_breaks(rule.id));
             if let (Some(breach), Some(near_miss)) = (breach, near_miss) {

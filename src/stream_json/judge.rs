@@ -118,11 +118,9 @@ impl Judge {
             Some(from) => (from, true),
             None => self.route(&view, ledger),
         };
-        *(if from == Side::Host {
-            &mut ledger.coverage.host
-        } else {
-            &mut ledger.coverage.agent
-        }) |= proven;
+        if proven {
+            ledger.coverage.saw(from);
+        }
         match view.known_kind() {
             Some(kind) => ledger.count_known(kind),
             None => ledger.count_unknown(&view.kind_name()),

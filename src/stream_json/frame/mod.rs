@@ -8,7 +8,7 @@ mod system;
 
 use std::sync::LazyLock;
 
-pub(super) use control::{Ask, Reply, Request, RequestKind};
+pub(super) use control::{Reply, Request, RequestKind};
 pub(super) use conversation::{Assistant, Block, Priority, StreamEvent, TurnResult, User};
 pub use owned::{Frame, TurnPreemptedMessage};
 pub(super) use system::{Notice, State, TaskEvent, Version};

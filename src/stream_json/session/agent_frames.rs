@@ -40,7 +40,7 @@ impl Session {
             }
             Body::Retraction(uuids) => self.calls.retract(*uuids),
             Body::Hook { id, starts: true } => {
-                drop(self.agent.hooks_started.insert(Digest::of(id)))
+                self.agent.hooks_started.insert(Digest::of(id));
             }
             _ => {}
         }

@@ -1,0 +1,334 @@
+//! The reference decoder: a parsed event becomes a borrowed [`View`] of the fields that rules read.
+
+mod gist;
+mod outgoing;
+mod received;
+
+use std::sync::LazyLock;
+
+pub use outgoing::{
+    ConfirmationResult, OutcomeRubric, OutgoingUserEvent, UserContentBlock, UserDefineOutcomeEvent,
+};
+pub use received::SessionEvent;
+
+use crate::{
+    Side,
+    json::{Json, Kind, Kinds, Text},
+};
+
+pub(crate) static SENT: LazyLock<Kinds> = LazyLock::new(|| Kinds::in_folder("managed-agents/sent"));
+pub(crate) static RECEIVED: LazyLock<Kinds> =
+    LazyLock::new(|| Kinds::in_folder("managed-agents/received"));
+
+pub(super) struct View<'a> {
+    pub json: Json<'a>,
+    pub type_name: Text<'a>,
+    /// Its schema for the direction in which it travels.
+    pub kind: Option<&'static Kind>,
+    pub from: Side,
+    pub id: Option<Text<'a>>,
+    /// `session_thread_id`. Absent, null and empty all mean the primary thread.
+    pub thread: Option<Text<'a>>,
+    pub content: Json<'a>,
+    pub body: Body<'a>,
+}
+
+pub(super) enum Body<'a> {
+    Message,
+    SystemMessage,
+    Interrupt,
+    /// The id is the server's, so only an echo has it.
+    Outcome {
+        id: Option<Text<'a>>,
+    },
+    Answer {
+        call: Option<Text<'a>>,
+        answer: Answer,
+    },
+    Call {
+        tool: Tool,
+        permission: Option<Permission>,
+    },
+    AgentResult {
+        call: Text<'a>,
+        tool: Tool,
+        is_error: bool,
+    },
+    Status(Status<'a>),
+    ThreadCreated,
+    ThreadStatus(Status<'a>),
+    /// A message to a subagent's thread, or from one.
+    ThreadMessage {
+        subagent: Text<'a>,
+    },
+    Deleted,
+    BudgetChanged,
+    RequestStart,
+    RequestEnd {
+        start: Text<'a>,
+    },
+    Evaluation {
+        outcome: Text<'a>,
+        iteration: i64,
+        phase: Evaluation<'a>,
+    },
+    Workflow {
+        run: Text<'a>,
+        step: RunStep<'a>,
+    },
+    PreviewStart {
+        of: Text<'a>,
+        type_name: Text<'a>,
+    },
+    Delta {
+        of: Text<'a>,
+        index: i64,
+        text: Text<'a>,
+    },
+    /// No rule reads it, or the field that would identify it is unreadable.
+    Other,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Answer {
+    Confirmation(Option<ConfirmationResult>),
+    Result { tool: Tool, is_error: bool },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Tool {
+    BuiltIn,
+    Mcp,
+    Custom,
+}
+
+impl Tool {
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::BuiltIn => "a built-in",
+            Self::Mcp => "an MCP",
+            Self::Custom => "a custom",
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Permission {
+    Allow,
+    Ask,
+    Deny,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Status<'a> {
+    Running,
+    Rescheduled,
+    Idle(Stop<'a>),
+    Terminated,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Stop<'a> {
+    EndTurn,
+    /// With the ids of the calls that wait.
+    RequiresAction(Json<'a>),
+    BudgetReached,
+    /// Retries ran out, or the model refused.
+    Failure,
+    Unknown,
+}
+
+pub(super) enum Evaluation<'a> {
+    Start,
+    Ongoing,
+    End { start: Option<Text<'a>>, grade: Grade },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Grade {
+    NeedsRevision,
+    Interrupted,
+    Final,
+    Unknown,
+}
+
+pub(super) enum RunStep<'a> {
+    Created,
+    Running,
+    Idle,
+    Ended,
+    Error,
+    PhaseStarted,
+    PhaseEnded { start: Text<'a> },
+}
+
+impl<'a> View<'a> {
+    /// `None` unless `json` is an object with a string `type`. In a bare log, where the sender is
+    /// not given, an event that a host may send is the host's until the server has given it an id.
+    pub(super) fn decode(json: Json<'a>, from: Option<Side>) -> Option<Self> {
+        let [type_name, id, thread, content] =
+            json.fields(["type", "id", "session_thread_id", "content"]);
+        let type_name = type_name.str()?;
+        let is_sendable = || type_name.starts_with("user.") || type_name == "system.message";
+        let from = from.unwrap_or_else(|| {
+            if !id.exists() && is_sendable() { Side::Host } else { Side::Agent }
+        });
+        let kind = if from == Side::Host { &SENT } else { &RECEIVED }.get(&type_name);
+        let body = kind.and_then(|_| Body::decode(&type_name, json)).unwrap_or(Body::Other);
+        Some(Self { json, type_name, kind, from, id: id.id(), thread: thread.id(), content, body })
+    }
+
+    /// The ids that an idle of the session or of a thread waits on.
+    pub(super) fn awaited(&self) -> impl Iterator<Item = Text<'a>> + use<'a> {
+        match self.body {
+            Body::Status(Status::Idle(Stop::RequiresAction(ids)))
+            | Body::ThreadStatus(Status::Idle(Stop::RequiresAction(ids))) => ids.strings(),
+            _ => Json::default().strings(),
+        }
+    }
+}
+
+impl<'a> Body<'a> {
+    fn decode(type_name: &str, event: Json<'a>) -> Option<Self> {
+        let text = |name| event.get(name).str();
+        let is_error = || event.get("is_error").is_true();
+        let result = |call, tool| Self::Answer {
+            call: text(call),
+            answer: Answer::Result { tool, is_error: is_error() },
+        };
+        let call = |tool| Self::Call {
+            tool,
+            permission: Permission::decode(event.get("evaluated_permission")),
+        };
+        Some(match type_name {
+            "event_delta" => {
+                let [index, content] = event.get("delta").fields(["index", "content"]);
+                Self::Delta {
+                    of: text("event_id")?,
+                    index: index.int().unwrap_or(0),
+                    text: content.get("text").str().unwrap_or_default(),
+                }
+            }
+            "event_start" => {
+                let [id, type_name] = event.get("event").fields(["id", "type"]);
+                Self::PreviewStart { of: id.str()?, type_name: type_name.str().unwrap_or_default() }
+            }
+            "user.message" => Self::Message,
+            "system.message" => Self::SystemMessage,
+            "user.interrupt" => Self::Interrupt,
+            "user.define_outcome" => Self::Outcome { id: text("outcome_id") },
+            "user.tool_confirmation" => {
+                let decision = serde_json::from_value(event.get("result").to_value()).ok();
+                Self::Answer { call: text("tool_use_id"), answer: Answer::Confirmation(decision) }
+            }
+            "user.custom_tool_result" => result("custom_tool_use_id", Tool::Custom),
+            "user.tool_result" => result("tool_use_id", Tool::BuiltIn),
+            "agent.tool_use" => call(Tool::BuiltIn),
+            "agent.mcp_tool_use" => call(Tool::Mcp),
+            "agent.custom_tool_use" => call(Tool::Custom),
+            "agent.tool_result" => Self::AgentResult {
+                call: text("tool_use_id")?,
+                tool: Tool::BuiltIn,
+                is_error: is_error(),
+            },
+            "agent.mcp_tool_result" => Self::AgentResult {
+                call: text("mcp_tool_use_id")?,
+                tool: Tool::Mcp,
+                is_error: is_error(),
+            },
+            "agent.thread_message_sent" => {
+                Self::ThreadMessage { subagent: text("to_session_thread_id")? }
+            }
+            "agent.thread_message_received" => {
+                Self::ThreadMessage { subagent: text("from_session_thread_id")? }
+            }
+            "session.thread_created" => Self::ThreadCreated,
+            "session.deleted" => Self::Deleted,
+            "session.updated" if event.get("budget").exists() => Self::BudgetChanged,
+            "span.model_request_start" => Self::RequestStart,
+            "span.model_request_end" => Self::RequestEnd { start: text("model_request_start_id")? },
+            _ => return Self::decode_family(type_name, event),
+        })
+    }
+
+    /// The types that share a prefix and their fields.
+    fn decode_family(type_name: &str, event: Json<'a>) -> Option<Self> {
+        if let Some(status) = type_name.strip_prefix("session.status_") {
+            Some(Self::Status(Status::decode(status, event)))
+        } else if let Some(status) = type_name.strip_prefix("session.thread_status_") {
+            Some(Self::ThreadStatus(Status::decode(status, event)))
+        } else if let Some(phase) = type_name.strip_prefix("span.outcome_evaluation_") {
+            let [outcome, iteration] = event.fields(["outcome_id", "iteration"]);
+            Some(Self::Evaluation {
+                outcome: outcome.str()?,
+                iteration: iteration.int()?,
+                phase: Evaluation::decode(phase, event),
+            })
+        } else {
+            let step = RunStep::decode(type_name.strip_prefix("workflow_run.")?, event)?;
+            Some(Self::Workflow { run: event.get("workflow_run_id").id()?, step })
+        }
+    }
+}
+
+impl Permission {
+    fn decode(permission: Json<'_>) -> Option<Self> {
+        match &*permission.str()? {
+            "allow" => Some(Self::Allow),
+            "ask" => Some(Self::Ask),
+            "deny" => Some(Self::Deny),
+            _ => None,
+        }
+    }
+}
+
+impl<'a> Status<'a> {
+    fn decode(name: &str, event: Json<'a>) -> Self {
+        match name {
+            "running" => Self::Running,
+            "rescheduled" => Self::Rescheduled,
+            "terminated" => Self::Terminated,
+            _ => {
+                let [reason, ids] = event.get("stop_reason").fields(["type", "event_ids"]);
+                Self::Idle(match reason.str().as_deref() {
+                    Some("end_turn") => Stop::EndTurn,
+                    Some("requires_action") => Stop::RequiresAction(ids),
+                    Some("budget_reached") => Stop::BudgetReached,
+                    Some("retries_exhausted" | "refusal") => Stop::Failure,
+                    _ => Stop::Unknown,
+                })
+            }
+        }
+    }
+}
+
+impl<'a> Evaluation<'a> {
+    fn decode(phase: &str, event: Json<'a>) -> Self {
+        let [start, result] = event.fields(["outcome_evaluation_start_id", "result"]);
+        let grade = match result.str().as_deref() {
+            Some("needs_revision") => Grade::NeedsRevision,
+            Some("interrupted") => Grade::Interrupted,
+            Some("satisfied" | "max_iterations_reached" | "failed") => Grade::Final,
+            _ => Grade::Unknown,
+        };
+        match phase {
+            "start" => Self::Start,
+            "ongoing" => Self::Ongoing,
+            _ => Self::End { start: start.id(), grade },
+        }
+    }
+}
+
+impl<'a> RunStep<'a> {
+    fn decode(name: &str, event: Json<'a>) -> Option<Self> {
+        Some(match name {
+            "created" => Self::Created,
+            "status_running" => Self::Running,
+            "status_idle" => Self::Idle,
+            "status_ended" => Self::Ended,
+            "phase_started" => Self::PhaseStarted,
+            "phase_ended" => Self::PhaseEnded { start: event.get("phase_started_id").str()? },
+            _ => Self::Error,
+        })
+    }
+}

@@ -1,0 +1,286 @@
+//! Requests, streams and lists.
+
+use foldhash::HashMap;
+
+use super::{TYPES, event};
+use crate::{
+    Side,
+    capture::BadLine,
+    findings::{
+        At, Blame, Breach, Coverage,
+        Culprit::{Agent, Host},
+        Ledger, Needs, Rule, Subject,
+    },
+    json::{Digest, Json},
+    managed_agents::{
+        route::{BETA, Route, Target, names_beta},
+        session::{Page, Session, State},
+    },
+};
+
+pub(super) const RULES: &[&Rule] = &[
+    &BETA_HEADER,
+    &SEND_BODY,
+    &STREAM_PATH,
+    &STREAM_BEFORE_SEND,
+    &CATCH_UP,
+    &FOLLOW_CURSOR,
+    &CLEANUP_WHILE_RUNNING,
+    &SSE_FRAME,
+];
+
+const GUIDE: &str = "The service's guide to events and streaming.";
+
+static BETA_HEADER: Rule = Rule::error("http/beta-header", Host, Needs::HTTP)
+    .once()
+    .states("Every session request names the beta `managed-agents-2026-04-01` in `anthropic-beta`.")
+    .except("Other betas beside it; a later date; a request whose headers were not recorded.")
+    .source(GUIDE)
+    .fix("Add the beta to every request, streams included; without it the service answers 404.");
+
+static SEND_BODY: Rule = Rule::error("http/send-body", Host, Needs::HTTP)
+    .once()
+    .states("The body of a send is a JSON object with an `events` array. The events of any other body are not judged.")
+    .source(TYPES)
+    .fix("Wrap even a single event as `{\"events\":[…]}`.");
+
+static STREAM_PATH: Rule = Rule::warning("http/stream-path", Host, Needs::HTTP)
+    .states("Streams use the documented paths.")
+    .source("The TypeScript SDK. The `claude-api` crate uses an older path, so this only warns.")
+    .fix("Stream from `/v1/sessions/{id}/events/stream`, or `…/threads/{id}/stream`.");
+
+static STREAM_BEFORE_SEND: Rule = Rule::warning("http/stream-before-send", Host, Needs::HTTP)
+    .states("In a log that has its start, a stream is open before the first send.")
+    .except("The host lists afterwards, never streams, uses `initial_events`, or makes both requests at once.")
+    .source(GUIDE)
+    .fix("Open the stream first: it does not replay what came before.");
+
+static CATCH_UP: Rule = Rule::warning("http/catch-up", Host, Needs::HTTP)
+    .states("After reopening a dropped stream, the host lists the session's events.")
+    .except("A drop between turns. A filtered or descending list counts.")
+    .source(GUIDE)
+    .fix("Open the stream, list every page, and skip the ids that you have seen.");
+
+static FOLLOW_CURSOR: Rule = Rule::warning("http/follow-cursor", Host, Needs::HTTP)
+    .states("A list's `next_page` is followed.")
+    .except("A peek with `order=desc` or `limit=1`; a time filter; the rest was already streamed.")
+    .source(TYPES)
+    .fix("Page by `next_page` until it is absent or null; there is no `has_more`.");
+
+static CLEANUP_WHILE_RUNNING: Rule = Rule::warning("http/cleanup-while-running", Host, Needs::HTTP)
+    .once()
+    .states("The host does not archive or delete a session that it knows to be running.")
+    .except("A session that waits for an action is idle. A refusal just after an idle is the server's lag.")
+    .source("The service's guide to session operations, and real captures.")
+    .fix("Interrupt, and wait for the idle.");
+
+static SSE_FRAME: Rule = Rule::error("http/sse-frame", Agent, Needs::EITHER)
+    .states("The data of a stream's frame is a JSON object with a string `type`.")
+    .except("Comments; `ping` and `error` frames; empty or multi-line data; a last frame that was cut short. The frame's name need not be the type.")
+    .source(TYPES)
+    .fix("Send one whole event in each frame; if a proxy wrote this, have it close the stream instead.");
+
+/// Whether a line that is not JSON stands where an event should. A bare log's stray prose does not.
+pub(crate) fn is_lost_event(bad: BadLine<'_>, is_bare: bool) -> bool {
+    let is_transport = bad.text.starts_with(b":") || bad.text.starts_with(b"event:");
+    (bad.lost_frame || !is_bare) && !is_transport
+}
+
+pub(crate) fn untyped(at: At, from: Side) -> Breach {
+    let rule = if from == Side::Host { &event::OUTGOING_TYPE } else { &SSE_FRAME };
+    rule.at(at, "the event is not an object with a string `type`")
+}
+
+/// The first send, if no stream was open for it, and what has happened since.
+enum FirstSend {
+    Pending(At),
+    Answered(At),
+    StreamedLate { send: At, stream: At },
+    Fine,
+}
+
+#[derive(Default)]
+pub(crate) struct HttpRules {
+    first_send: Option<FirstSend>,
+    dropped: Option<At>,
+    /// A stream opened after a drop, until the host lists.
+    reopened: Option<(At, At)>,
+    /// Each `next_page` that has not been asked for.
+    cursors: HashMap<Digest, At>,
+    last_request: Option<At>,
+    /// Half a frame, which is no fault if its connection ends next.
+    maybe_cut: Option<(Digest, Breach)>,
+}
+
+impl HttpRules {
+    pub(crate) fn unparsable(
+        &mut self,
+        at: At,
+        from: Side,
+        connection: Digest,
+        bad: BadLine<'_>,
+        out: &mut Ledger,
+    ) {
+        let rule = if from == Side::Host { &event::OUTGOING_TYPE } else { &SSE_FRAME };
+        let breach = rule.at(at, format!("this is not an event: {}", bad.cause));
+        if bad.in_capture {
+            out.report(breach.by(Blame::Capture));
+        } else if from == Side::Agent && bad.lost_frame && !out.coverage.bare {
+            out.report_all(
+                self.maybe_cut.replace((connection, breach)).map(|(_, earlier)| earlier),
+            );
+        } else {
+            out.coverage.saw(from);
+            out.report(breach);
+        }
+    }
+
+    pub(crate) fn next_record(&mut self, connection: Digest, is_end: bool, out: &mut Ledger) {
+        if let Some((_, breach)) =
+            self.maybe_cut.take_if(|(own, _)| *own == connection).filter(|_| !is_end)
+        {
+            out.report(breach);
+        }
+    }
+
+    pub(crate) fn dropped(&mut self, at: At) {
+        self.dropped = Some(at);
+    }
+
+    pub(crate) fn request(
+        &mut self,
+        at: At,
+        request: Json<'_>,
+        target: &Target,
+        session: &Session,
+        out: &mut Ledger,
+    ) {
+        let [headers, body, path] = request.fields(["headers", "body", "path"]);
+        // A retry of the same request draws nothing new.
+        let same_request = Subject::Id(Digest::of((path.digest(), body.digest())));
+        let betas =
+            headers.members().filter(|(name, _)| name.eq_ignore_ascii_case("anthropic-beta"));
+        let mut betas = betas.flat_map(|(_, value)| value.strings().chain(value.str()));
+        if headers.members().next().is_some() && !betas.any(|header| names_beta(&header)) {
+            let breach = BETA_HEADER.at(at, format!("the request does not name the beta `{BETA}`"));
+            out.report(breach.field("/headers/anthropic-beta").about(same_request));
+        }
+        self.last_request = Some(at);
+        match target.route {
+            Route::Send => {
+                if !body.get("events").is_array() {
+                    out.report(
+                        SEND_BODY
+                            .at(at, "the body has no `events` array")
+                            .field("/body")
+                            .about(same_request),
+                    );
+                }
+                out.report_all(
+                    event::system_message_position(at, body.get("events"))
+                        .map(|breach| breach.about(same_request)),
+                );
+                let is_covered = session.feed.is_streaming() || session.turn.is_some();
+                self.first_send.get_or_insert(if is_covered {
+                    FirstSend::Fine
+                } else {
+                    FirstSend::Pending(at)
+                });
+            }
+            Route::Stream { documented } => {
+                if !documented {
+                    out.report(STREAM_PATH.at(at, "the stream's path is not the documented one"));
+                }
+                if target.thread.is_none() {
+                    self.stream(at);
+                }
+            }
+            Route::List => {
+                self.reopened = None;
+                self.first_send = self.first_send.take().map(|_| FirstSend::Fine);
+                if let Some(cursor) = target.value("page") {
+                    self.cursors.remove(&Digest::of(cursor));
+                }
+            }
+            Route::Archive | Route::Delete => {
+                out.report_all(cleanup_while_running(at, session, &out.coverage))
+            }
+            _ => {}
+        }
+    }
+
+    fn stream(&mut self, at: At) {
+        self.reopened = self.reopened.or(self.dropped.take().map(|dropped| (at, dropped)));
+        self.first_send = self.first_send.take().map(|first| match first {
+            FirstSend::Pending(_) => FirstSend::Fine,
+            FirstSend::Answered(send) => FirstSend::StreamedLate { send, stream: at },
+            settled => settled,
+        });
+    }
+
+    pub(crate) fn answered(&mut self, request: At) {
+        if matches!(self.first_send, Some(FirstSend::Pending(send)) if send == request) {
+            self.first_send = Some(FirstSend::Answered(request));
+        }
+    }
+
+    pub(crate) fn page(
+        &mut self,
+        at: At,
+        page: &Page<'_>,
+        next_page: Json<'_>,
+        session: &Session,
+        log: &Coverage,
+    ) {
+        let (target, feed) = (page.target, &session.feed);
+        let is_peek = target.is_descending()
+            || target.value("limit") == Some("1")
+            || target.filters_by("created_at");
+        let reaches_stream =
+            page.ids.last().copied().flatten().is_some_and(|id| feed.was_streamed(id));
+        let rest_is_streamed =
+            feed.is_streaming() && !feed.has_gap() && (log.start || reaches_stream);
+        if let Some(cursor) = next_page.id().filter(|_| !is_peek && !rest_is_streamed) {
+            self.cursors.entry(Digest::of(cursor)).or_insert(at);
+        }
+    }
+
+    pub(crate) fn left_pages_unread(&self) -> bool {
+        !self.cursors.is_empty()
+    }
+
+    pub(super) fn end(&self, session: &Session, out: &mut Ledger) {
+        let (has_start, has_end) = (out.coverage.start, out.coverage.has_end());
+        let had_time = has_end || session.turn.is_none();
+        if let Some(FirstSend::StreamedLate { send, stream }) = self.first_send
+            && has_start
+            && had_time
+        {
+            let breach = STREAM_BEFORE_SEND
+                .at(send, "the host sends before it has a stream, and never lists what it missed");
+            out.report(breach.related(stream, "the stream opens only here"));
+        }
+        if let Some((reopened, dropped)) = self.reopened.filter(|_| had_time) {
+            let breach = CATCH_UP
+                .at(reopened, "the host reopens the stream, but never lists what it missed");
+            out.report(breach.related(dropped, "the stream dropped here, in the middle of a turn"));
+        }
+        let unread =
+            self.cursors.values().filter(|page| has_end || self.last_request > Some(**page));
+        out.report_all(unread.map(|page| {
+            FOLLOW_CURSOR
+                .at(*page, "the host never asks for the next page")
+                .field("/body/next_page")
+        }));
+    }
+}
+
+fn cleanup_while_running(at: At, session: &Session, log: &Coverage) -> Option<Breach> {
+    let (State::Running, Some(since)) = session.state else { return None };
+    let is_known =
+        session.end.is_none() && !session.feed.has_gap() && session.host_knew(since, log);
+    let breach = CLEANUP_WHILE_RUNNING.at(at, "the host cleans up a session that is running");
+    is_known.then(|| {
+        breach.related(since, "it has been running since here").about(Subject::Frame(since))
+    })
+}

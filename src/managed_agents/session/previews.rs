@@ -1,0 +1,65 @@
+//! Previews: the deltas that a connection gets ahead of a full event.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+
+use crate::{
+    findings::At,
+    json::Digest,
+    managed_agents::event::{Body, View},
+};
+
+pub(crate) struct Preview {
+    pub start: At,
+    pub is_thinking: bool,
+    /// The deltas so far, joined for each block.
+    pub texts: BTreeMap<i64, String>,
+}
+
+#[derive(Default)]
+pub(crate) struct Previews {
+    /// By connection and event id, until the full event comes.
+    open: HashMap<(Digest, Digest), Preview>,
+    /// The latest end of a model request on each connection.
+    request_ends: HashMap<Digest, At>,
+}
+
+impl Previews {
+    pub(crate) fn get(&self, connection: Digest, id: &str) -> Option<&Preview> {
+        self.open.get(&(connection, Digest::of(id)))
+    }
+
+    /// The end of the model request that the preview belongs to, if it has come.
+    pub(crate) fn request_end(&self, connection: Digest, preview: &Preview) -> Option<At> {
+        self.request_ends.get(&connection).copied().filter(|end| *end > preview.start)
+    }
+
+    pub(super) fn advance(&mut self, at: At, connection: Digest, event: &View<'_>) {
+        match (&event.body, &event.id) {
+            (Body::PreviewStart { of, type_name }, _) => {
+                let preview = Preview {
+                    start: at,
+                    is_thinking: type_name == "agent.thinking",
+                    texts: BTreeMap::new(),
+                };
+                self.open.insert((connection, Digest::of(of)), preview);
+            }
+            (Body::Delta { of, index, text }, _) => {
+                if let Some(preview) = self.open.get_mut(&(connection, Digest::of(of))) {
+                    preview.texts.entry(*index).or_default().push_str(text);
+                }
+            }
+            (Body::RequestEnd { .. }, _) => self.request_ends.extend([(connection, at)]),
+            (_, Some(id)) if !self.open.is_empty() => {
+                drop(self.open.remove(&(connection, Digest::of(id))))
+            }
+            _ => {}
+        }
+    }
+
+    /// After a lost frame, which may have been a delta.
+    pub(crate) fn forget(&mut self) {
+        self.open = HashMap::default();
+    }
+}
