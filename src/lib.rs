@@ -24,6 +24,8 @@ mod check;
 #[doc(hidden)]
 pub mod cli;
 mod findings;
+#[cfg(all(feature = "cli", unix))]
+mod gate;
 mod json;
 pub mod managed_agents;
 mod report;
@@ -32,5 +34,5 @@ pub mod stream_json;
 pub use capture::{Protocol, Side};
 pub use check::{Checker, Options, Report, Verdict, check, check_reader, rules};
 pub use findings::{
-    Blame, Finding, Level, NotChecked, Outcome, PatternError, Policy, Related, Rule, Turn,
+    Blame, Evidence, Finding, Level, NotChecked, Outcome, PatternError, Policy, Related, Rule, Turn,
 };

@@ -175,7 +175,7 @@ impl Log {
         };
         let via = via.is_set().then_some(via);
         let mut emit = |body: Body<'_>| {
-            if !matches!(body, Body::Eof | Body::Signal | Body::Exit(_)) {
+            if !matches!(body, Body::Eof | Body::Signal | Body::Exit(_) | Body::Aside(_)) {
                 self.tally.frame(line, value.text);
             }
             out(Recorded::Record(Record { line, from: Some(from), via, body }));
@@ -195,6 +195,8 @@ impl Log {
                 "request" => emit(Body::Request(value.unwrap_member("request", member))),
                 "response" => emit(Body::Response(value.unwrap_member("response", member))),
                 "eof" if member.is_true() => emit(Body::Eof),
+                "user" => emit(Body::Aside(value.unwrap_member("user", member))),
+                "shown" => emit(Body::Aside(value.unwrap_member("shown", member))),
                 "signal" => emit(Body::Signal),
                 "exit" => emit(Body::Exit(member.int().unwrap_or(-1))),
                 _ => {}

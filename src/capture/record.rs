@@ -103,6 +103,8 @@ pub(crate) enum Body<'a> {
     Eof,
     Signal,
     Exit(i64),
+    /// What passed between the gate and an adapter: for the timeline, and for no rule.
+    Aside(Parsed<'a>),
 }
 
 /// A line that is not JSON.

@@ -13,6 +13,8 @@ mod case;
 use std::{env, io, path::Path, process::ExitCode};
 
 pub(crate) use case::Case;
+#[cfg(feature = "cli")]
+pub(crate) use case::{CASES, files_in, read_text};
 pub use libtest_mimic::{Arguments, Trial};
 
 /// One libtest-mimic trial for each case in `folder` and below. With `bless`, a trial whose

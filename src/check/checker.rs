@@ -2,9 +2,9 @@
 
 use super::{Report, recognise};
 use crate::{
-    Finding, Policy, Protocol,
+    Finding, Policy, Protocol, Side,
     capture::{BadLine, Body, Header, Reader, Record, Recorded, Refusal},
-    findings::Ledger,
+    findings::{Ledger, aside_gist},
     managed_agents, stream_json,
 };
 
@@ -137,6 +137,10 @@ impl Log {
             Recorded::Header(header) => return self.begin_capture(header),
             Recorded::Record(record) => record,
         };
+        if let Body::Aside(aside) = record.body {
+            let at = self.ledger.mark(record.line, aside.text, aside.member);
+            return self.ledger.narrate(at, Side::Host, aside.text, || aside_gist(aside.json));
+        }
         if self.judge.is_none() {
             self.await_protocol(&record);
         }

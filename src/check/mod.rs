@@ -9,7 +9,9 @@ use std::io::{ErrorKind, Read};
 pub use checker::{Checker, Options};
 pub use report::{Report, Verdict};
 
-use crate::{Finding, Protocol, Rule, capture::source, managed_agents, stream_json};
+use crate::{
+    Finding, Protocol, Rule, capture::source, findings::gate_rules, managed_agents, stream_json,
+};
 
 /// Judges a whole transcript, in any form that `turnspec check` reads.
 pub fn check(log: impl AsRef<[u8]>) -> Report {
@@ -49,7 +51,11 @@ pub(crate) fn check_watching(
 /// Every rule, in the order of the reference.
 pub fn rules() -> impl Iterator<Item = &'static Rule> {
     let mut seen = std::collections::HashSet::new();
-    Protocol::ALL.into_iter().flat_map(rules_of).filter(move |rule| seen.insert(rule.id))
+    Protocol::ALL
+        .into_iter()
+        .flat_map(rules_of)
+        .chain(gate_rules::RULES.iter().copied())
+        .filter(move |rule| seen.insert(rule.id))
 }
 
 /// The rules that judge a log of one protocol.

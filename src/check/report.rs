@@ -83,10 +83,22 @@ impl Report {
         report
     }
 
+    /// The report on a scenario that was not played.
+    #[cfg(all(feature = "cli", unix))]
+    pub(crate) fn empty(protocol: Protocol) -> Self {
+        Self { protocol: Some(protocol), ..Self::new(None, Ledger::default(), None) }
+    }
+
     /// Sets the verdict from the findings.
     pub(crate) fn sum_up(&mut self) {
         self.verdict = match &self.reason {
-            _ if self.findings.iter().any(|finding| finding.level == Level::Error) => Verdict::Fail,
+            _ if self
+                .findings
+                .iter()
+                .any(|finding| finding.level == Level::Error && !finding.known) =>
+            {
+                Verdict::Fail
+            }
             Some(_) => Verdict::Unreadable,
             None => Verdict::Pass,
         };

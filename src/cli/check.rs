@@ -1,6 +1,6 @@
 //! `turnspec check`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::ArgMatches;
 use indicatif::{ProgressBar, ProgressStyle};
@@ -10,12 +10,13 @@ use super::{
     Outcome,
     inputs::{self, Input, Reading},
     levels::Levels,
-    output::{print, print_json},
+    output::print,
+    reports::Reports,
+    shard::Sharding,
 };
 use crate::{
     Finding, Side,
     report::{
-        json,
         run::{Item, Run},
         text,
     },
@@ -38,17 +39,12 @@ pub(super) struct Args {
     /// Fail only on this side's faults; all others at most warn
     #[arg(long, value_name = "SIDE", value_parser = ["host", "agent"])]
     blame: Option<String>,
-    /// What to print
-    #[arg(long, value_enum, default_value_t = Format::Text)]
-    format: Format,
+    #[command(flatten)]
+    sharding: Sharding,
+    #[command(flatten)]
+    reports: Reports,
     #[command(flatten)]
     levels: Levels,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
 }
 
 pub(super) fn run(args: &Args, flags: &ArgMatches) -> Outcome {
@@ -57,15 +53,21 @@ pub(super) fn run(args: &Args, flags: &ArgMatches) -> Outcome {
     if let Some(side) = &args.blame {
         options.policy.blame_only(if side == "host" { Side::Host } else { Side::Agent });
     }
-    let (inputs, passed_over) = inputs::gather(&args.paths);
-    let is_live = args.format == Format::Text && matches!(&inputs[..], [only] if only.is_stdin());
+    options.timeline = args.reports.draws();
+    let (mut inputs, passed_over) = inputs::gather(&args.paths);
+    inputs
+        .retain(|input| args.paths.contains(&input.path) || !args.reports.is_baseline(&input.path));
+    let paths: Vec<_> = inputs.iter().map(|input| input.path.clone()).collect();
+    let reports = args.reports.prepare(paths.iter().map(PathBuf::as_path))?;
+    let inputs = args.sharding.select(inputs)?;
+    let is_live = args.reports.is_plain() && matches!(&inputs[..], [only] if only.is_stdin());
 
     let progress = progress_bar(inputs.iter().map(Input::size).sum());
     let check = |input: &Input| {
         let name = input.name();
         let found =
             |finding: &Finding| drop(is_live.then(|| print(&text::finding(finding, &name))));
-        Item { report: input.check(options.clone(), &progress, found), name }
+        Item { report: input.check(options.clone(), &progress, found), name, trial: None }
     };
     let items = match &inputs[..] {
         [only] => vec![check(only)],
@@ -73,20 +75,8 @@ pub(super) fn run(args: &Args, flags: &ArgMatches) -> Outcome {
     };
     progress.finish_and_clear();
 
-    let run = Run { items, notes: passed_over.into_iter().collect() };
-    match args.format {
-        Format::Json => print_json(&json::run(&run))?,
-        Format::Text => {
-            for item in &run.items {
-                print(
-                    &(if is_live { String::new() } else { text::findings(item) }
-                        + &text::remarks(item)),
-                )?;
-            }
-            print(&text::summary(&run))?;
-        }
-    }
-    Ok(run.verdict())
+    let run = Run { items, notes: passed_over.into_iter().collect(), ..Run::default() };
+    reports.deliver(run, |name| Path::new(name).exists(), is_live)
 }
 
 /// It draws only on a terminal.

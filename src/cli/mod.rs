@@ -1,10 +1,17 @@
 //! The command line. Each command has a file, with its flags and its `run`.
 
 mod check;
+mod export;
+#[cfg(unix)]
+mod host;
 mod inputs;
 mod levels;
 mod output;
+#[cfg(unix)]
+mod record;
+mod reports;
 mod rules;
+mod shard;
 mod show;
 mod test;
 
@@ -33,10 +40,20 @@ enum Command {
     Show(show::Args),
     /// Run transcript cases
     Test(test::Args),
+    /// Run a host against a stand-in agent, and judge how it behaves
+    #[cfg(unix)]
+    Host(Box<host::Args>),
+    /// Run an agent, pass its pipes through untouched, and write a capture
+    #[cfg(unix)]
+    Record(record::Args),
     /// List the rules
     Rules(rules::Args),
     /// Explain one rule, with its source, an example and the fix
     Explain(rules::ExplainArgs),
+    /// Write out the built-in schemas and cases, for tests in other languages
+    Export(export::Args),
+    /// Print a shell's completion script
+    Completions(export::CompletionsArgs),
 }
 
 /// Why a command could not do its job: exit status 2.
@@ -45,6 +62,10 @@ type Outcome = Result<Verdict, Failure>;
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
+    #[cfg(unix)]
+    if let Some(status) = crate::gate::run_if_stand_in() {
+        return status;
+    }
     let matches = Cli::command().get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let flags = matches.subcommand().map_or(&matches, |(_, flags)| flags);
@@ -52,6 +73,15 @@ pub fn main() -> ExitCode {
         Command::Check(args) => check::run(&args, flags),
         Command::Show(args) => show::run(&args),
         Command::Test(args) => test::run(args),
+        #[cfg(unix)]
+        Command::Host(args) => host::run(&args, flags),
+        #[cfg(unix)]
+        Command::Record(args) => match record::run(&args) {
+            Ok(agents_own) => return agents_own,
+            Err(failure) => Err(failure),
+        },
+        Command::Export(args) => export::run(&args),
+        Command::Completions(args) => export::completions(&args),
         Command::Rules(args) => rules::list(&args),
         Command::Explain(args) => rules::explain(&args),
     };

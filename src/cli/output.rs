@@ -1,6 +1,10 @@
-//! Standard output.
+//! Standard output, and files that are written.
 
-use std::io::{self, ErrorKind, Write};
+use std::{
+    fs::{self, OpenOptions},
+    io::{self, ErrorKind, Write},
+    path::Path,
+};
 
 /// Prints, in colour where that is wanted. A reader that has gone away is no error.
 pub(super) fn print(text: &str) -> io::Result<()> {
@@ -19,4 +23,37 @@ pub(super) fn print_json(value: &serde_json::Value) -> io::Result<()> {
     let text = format!("{value:#}\n");
     let is_plain = !text.contains(|c: char| c.is_control() && c != '\n');
     print(&if is_plain { text } else { text.chars().map(escape).collect() })
+}
+
+/// Makes sure, before any work, that each output can be written and is no other file of the run.
+pub(super) fn reserve<'a>(
+    outputs: impl IntoIterator<Item = &'a Path>,
+    inputs: impl IntoIterator<Item = &'a Path>,
+) -> Result<(), String> {
+    let inputs: Vec<_> = inputs.into_iter().collect();
+    let (mut taken, mut created) = (Vec::new(), Vec::new());
+    let reserved = outputs.into_iter().try_for_each(|path| {
+        let is_new = !path.exists();
+        let fail = |error| format!("cannot write {}: {error}", path.display());
+        OpenOptions::new().create(true).append(true).open(path).map_err(fail)?;
+        created.extend(is_new.then_some(path));
+        let is_same = |other: &&Path| same_file::is_same_file(path, other).unwrap_or(false);
+        let is_stdin = inputs.contains(&Path::new("-"))
+            && same_file::Handle::stdin().ok() == same_file::Handle::from_path(path).ok();
+        // Opening a named pipe to compare it would disturb its reader.
+        if path.is_file()
+            && (is_stdin
+                || inputs.iter().chain(&taken).filter(|other| other.is_file()).any(is_same))
+        {
+            return Err(format!(
+                "{} is already an input or a report of this run; choose another name",
+                path.display()
+            ));
+        }
+        taken.push(path);
+        Ok(())
+    });
+    // A run that fails early must not leave empty reports, which CI would take for real ones.
+    created.into_iter().for_each(|path| _ = fs::remove_file(path));
+    reserved
 }

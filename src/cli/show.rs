@@ -7,11 +7,15 @@ use indicatif::ProgressBar;
 use super::{
     Outcome,
     inputs::{Input, Reading},
-    output::{print, print_json},
+    output::{print, print_json, reserve},
 };
 use crate::{
     Options, Verdict,
-    report::{json, timeline},
+    report::{
+        html, json,
+        run::{Item, Run},
+        timeline,
+    },
 };
 
 #[derive(clap::Args)]
@@ -26,10 +30,14 @@ pub(super) struct Args {
     /// What to print
     #[arg(long, value_parser = ["text", "json"], default_value = "text")]
     format: String,
+    /// Also write a page with the sequence diagram
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
 }
 
 /// Showing is not judging: a log with errors is shown with exit status 0.
 pub(super) fn run(args: &Args) -> Outcome {
+    reserve(args.html.as_deref(), [args.path.as_path()])?;
     let input = Input::new(&args.path);
     let report = input.check(
         Options { timeline: true, ..args.reading.options() },
@@ -42,6 +50,12 @@ pub(super) fn run(args: &Args) -> Outcome {
     match args.format.as_str() {
         "json" => print_json(&json::turns(&report))?,
         _ => print(&timeline::render(&report))?,
+    }
+    if let Some(path) = &args.html {
+        let run =
+            Run { items: vec![Item { name: input.name(), report, trial: None }], ..Run::default() };
+        std::fs::write(path, html::render(&run)?)
+            .map_err(|error| format!("cannot write {}: {error}", path.display()))?;
     }
     Ok(Verdict::Pass)
 }

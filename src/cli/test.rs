@@ -4,7 +4,7 @@ use std::{num::NonZeroUsize, path::PathBuf};
 
 use libtest_mimic::Arguments;
 
-use super::{Outcome, output::print};
+use super::{Outcome, output::print, shard::Sharding};
 use crate::{Verdict, cases::Case};
 
 #[derive(clap::Args)]
@@ -32,6 +32,8 @@ pub(super) struct Args {
     /// Write the snapshots of cases whose findings are as expected
     #[arg(long, requires = "cases")]
     bless: bool,
+    #[command(flatten)]
+    sharding: Sharding,
 }
 
 pub(super) fn run(args: Args) -> Outcome {
@@ -49,6 +51,7 @@ pub(super) fn run(args: Args) -> Outcome {
     if trials.is_empty() {
         return Err("no case matches; `turnspec test --list` names them".into());
     }
+    let trials = args.sharding.select(trials)?;
     if args.list {
         print(&trials.iter().map(|trial| format!("{}\n", trial.name())).collect::<String>())?;
         return Ok(Verdict::Pass);

@@ -14,6 +14,8 @@ enum Traffic {
     Pair,
     /// The host's HTTP requests.
     Http,
+    /// A host that is running under the gate.
+    Gate,
 }
 
 /// The evidence without which a rule would be guessing.
@@ -31,6 +33,8 @@ impl Needs {
     pub(crate) const BOTH: Self = Self::of(Traffic::Both);
     pub(crate) const PAIR: Self = Self::of(Traffic::Pair);
     pub(crate) const HTTP: Self = Self::of(Traffic::Http);
+
+    pub(crate) const GATE: Self = Self::of(Traffic::Gate);
 
     const fn of(traffic: Traffic) -> Self {
         Self { traffic, start: false, end: false }
@@ -54,6 +58,7 @@ impl fmt::Display for Needs {
             Traffic::Both => "both sides' frames",
             Traffic::Pair => "a request with its answer",
             Traffic::Http => "HTTP records",
+            Traffic::Gate => "`turnspec host`",
         })?;
         f.write_str(match (self.start, self.end) {
             (true, true) => ", from start to end",

@@ -10,7 +10,7 @@ const PAGE: usize = 2 << 20;
 const LARGEST_FRAME: usize = 256 << 10;
 const WIDTH: usize = 110;
 /// Members that say what a frame is.
-const IDENTITY: [&str; 4] = ["type", "subtype", "method", "from"];
+const IDENTITY: [&str; 7] = ["type", "subtype", "method", "from", "op", "ev", "outcome"];
 /// What to underline when a rule names no field: the first of these that the frame has.
 const TELLING: [&str; 10] = [
     "/terminal_reason",

@@ -52,6 +52,17 @@ impl fmt::Display for Blame {
     }
 }
 
+/// How the gate knows of a finding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Evidence {
+    /// It saw the traffic.
+    Wire,
+    /// It has the host's own word: an adapter's line, its output or its exit status.
+    Reported,
+}
+
 /// One breach of one rule.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -69,6 +80,12 @@ pub struct Finding {
     pub message: String,
     /// Other frames that explain the finding.
     pub related: Vec<Related>,
+    /// How it is known, if it comes from the gate.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub evidence: Option<Evidence>,
+    /// A baseline lists it, so it fails nothing.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub known: bool,
     #[serde(skip)]
     pub(crate) at: At,
     #[serde(skip)]

@@ -148,6 +148,8 @@ impl Ledger {
             at,
             excerpt: self.recent.excerpt(at.index, &breach.field),
             fix: rule.fix,
+            evidence: None,
+            known: false,
         });
     }
 

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{At, clip};
-use crate::capture::Side;
+use crate::{capture::Side, json::Json};
 
 /// How a turn ended, as a host should show it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -79,4 +79,15 @@ pub(crate) fn short(id: &str) -> String {
         Some((tail, _)) if id.len() > 16 => format!("…{}", clip(&id[tail..], 8)),
         _ => clip(id, 16),
     }
+}
+
+/// A line of the adapter protocol in a few words. The brackets say that it is not on the wire.
+pub(crate) fn aside_gist(line: Json<'_>) -> String {
+    let [op, ev, id, outcome, of] = line.fields(["op", "ev", "id", "outcome", "of"]);
+    let words = [op, ev, id, outcome].into_iter().filter_map(Json::str).chain(of.strings());
+    format!(
+        "[{} {}]",
+        if op.exists() { "user:" } else { "shows" },
+        words.collect::<Vec<_>>().join(" ")
+    )
 }

@@ -7,9 +7,11 @@ pub(crate) mod route;
 pub(crate) mod rules;
 mod session;
 
+pub(crate) use event::RECEIVED;
+#[cfg(all(feature = "cli", unix))]
+pub(crate) use event::SENT;
 pub use event::{
     ConfirmationResult, OutcomeRubric, OutgoingUserEvent, SessionEvent, UserContentBlock,
     UserDefineOutcomeEvent,
 };
-pub(crate) use event::RECEIVED;
 pub(crate) use judge::Judge;

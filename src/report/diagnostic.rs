@@ -39,9 +39,18 @@ pub(crate) fn render(finding: &Finding, path: &str, renderer: &Renderer) -> Stri
                 .push(annotate_snippets::Level::NOTE.message(format!("line {}: {label}", at.line))),
         }
     }
-    renderer.render(&[group
+    let text = renderer.render(&[group
         .elements(unquoted)
-        .element(annotate_snippets::Level::HELP.message(finding.fix))])
+        .element(annotate_snippets::Level::HELP.message(finding.fix))]);
+    // Each frame is a snippet of its own, but all come from the file that is named above them.
+    let mut lines: Vec<&str> = Vec::new();
+    for line in text.lines() {
+        match lines.len() > 2 && line.contains(":::") && !line.contains('|') {
+            true => lines.truncate(lines.len() - usize::from(lines.len() > 3)),
+            false => lines.push(line),
+        }
+    }
+    lines.join("\n")
 }
 
 /// Says how many findings of a rule were only counted.

@@ -1,4 +1,4 @@
-//! The JSON report, version 1.
+//! The JSON report, version 1. `schemas/report.json` describes it.
 
 use serde_json::{Value, json};
 
@@ -8,18 +8,31 @@ use crate::Report;
 const VERSION: u32 = 1;
 
 pub(crate) fn run(run: &Run) -> Value {
-    let files: Vec<_> = run.items.iter().map(file).collect();
-    json!({ "version": VERSION, "verdict": run.verdict(), "files": files, "notes": run.notes })
+    let items: Vec<_> = run.items.iter().map(item).collect();
+    let key = if run.is_of_scenarios() { "scenarios" } else { "files" };
+    json!({ "version": VERSION, "verdict": run.verdict(), key: items, "stale": run.stale, "notes": run.notes })
 }
 
-fn file(item: &Item) -> Value {
+fn item(item: &Item) -> Value {
     #[derive(serde::Serialize)]
     struct File<'a> {
         path: &'a str,
         #[serde(flatten)]
         report: &'a Report,
     }
-    json!(File { path: &item.name, report: &item.report })
+    let Report { protocol, reason, frames, findings, omitted, .. } = &item.report;
+    let Some(trial) = &item.trial else {
+        return json!(File { path: &item.name, report: &item.report });
+    };
+    let mut scenario = json!({
+        "name": item.name, "protocol": protocol, "status": item.status(), "reason": reason, "frames": frames,
+        "findings": findings, "omitted": omitted, "consequence": trial.consequence, "capture": trial.capture, "rerun": trial.rerun,
+    });
+    scenario
+        .as_object_mut()
+        .into_iter()
+        .for_each(|fields| fields.retain(|_, value| !value.is_null()));
+    scenario
 }
 
 pub(crate) fn turns(report: &Report) -> Value {

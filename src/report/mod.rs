@@ -7,11 +7,21 @@ pub(crate) mod diagnostic;
 pub(crate) mod timeline;
 
 #[cfg(feature = "cli")]
+pub(crate) mod baseline;
+#[cfg(feature = "cli")]
+pub(crate) mod github;
+#[cfg(feature = "cli")]
+pub(crate) mod html;
+#[cfg(feature = "cli")]
 pub(crate) mod json;
+#[cfg(feature = "cli")]
+pub(crate) mod junit;
 #[cfg(feature = "cli")]
 pub(crate) mod reference;
 #[cfg(feature = "cli")]
 pub(crate) mod run;
+#[cfg(feature = "cli")]
+pub(crate) mod sarif;
 #[cfg(feature = "cli")]
 pub(crate) mod text;
 

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use serde_json::{Value, json};
 
-use crate::{Protocol, Rule, cases::Case, check::rules_of};
+use crate::{Protocol, Rule, cases::Case, check::rules_of, findings::gate_rules};
 
 /// The first sentence of a rule's statement.
 pub(crate) fn headline(rule: &Rule) -> &'static str {
@@ -67,9 +67,10 @@ pub(crate) fn markdown() -> String {
     let mut text = include_str!("reference_intro.md").to_owned();
     let cases = Case::built_in();
     let mut listed = std::collections::HashSet::new();
-    for protocol in Protocol::ALL {
-        let _ = writeln!(text, "\n## {protocol}");
-        for rule in rules_of(protocol).filter(|rule| listed.insert(rule.id)) {
+    let of_logs = Protocol::ALL.map(|protocol| (protocol.name(), rules_of(protocol).collect()));
+    for (heading, rules) in of_logs.into_iter().chain([("The gate", gate_rules::RULES.to_vec())]) {
+        let _ = writeln!(text, "\n## {heading}");
+        for rule in rules.into_iter().filter(|rule| listed.insert(rule.id)) {
             let _ =
                 write!(text, "\n### {}\n\n*{}*\n\n{}\n\n", rule.id, standing(rule), rule.statement);
             text.extend(facts(rule).map(|(name, fact)| format!("- {name}: {fact}\n")));

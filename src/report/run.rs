@@ -2,6 +2,9 @@
 
 use std::process::ExitCode;
 
+use serde::Serialize;
+
+use super::baseline::Known;
 use crate::{Finding, Level, Report, Verdict};
 
 #[derive(Default)]
@@ -9,15 +12,80 @@ pub(crate) struct Run {
     pub items: Vec<Item>,
     /// What the reader should know about the run as a whole.
     pub notes: Vec<String>,
+    /// Entries of the baseline that no longer fail.
+    pub stale: Vec<Known>,
 }
 
-/// One log.
+/// One log, or one scenario.
 pub(crate) struct Item {
     pub name: String,
     pub report: Report,
+    pub trial: Option<Trial>,
+}
+
+/// What a scenario has besides its report.
+#[derive(Default)]
+pub(crate) struct Trial {
+    /// What it is about.
+    pub note: String,
+    /// Set if it was not played to a verdict.
+    pub status: Option<Status>,
+    /// How the script ended, if a finding on the wire explains that.
+    pub consequence: Option<String>,
+    pub stderr: String,
+    /// The command that runs it alone.
+    pub rerun: String,
+    /// Where its capture was kept.
+    pub capture: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Status {
+    Pass,
+    Fail,
+    Skip,
+    KnownFailure,
+    /// It could not be judged. For a scenario, that is the gate's own fault.
+    Error,
+}
+
+impl Status {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Pass => "pass",
+            Self::Fail => "fail",
+            Self::Skip => "skip",
+            Self::KnownFailure => "known-failure",
+            Self::Error => "error",
+        }
+    }
+}
+
+impl Item {
+    pub(crate) fn status(&self) -> Status {
+        let own = match self.report.verdict {
+            Verdict::Fail => Status::Fail,
+            Verdict::Unreadable => Status::Error,
+            Verdict::Pass if self.report.findings.iter().any(|finding| finding.known) => {
+                Status::KnownFailure
+            }
+            Verdict::Pass => Status::Pass,
+        };
+        self.trial.as_ref().and_then(|trial| trial.status).unwrap_or(own)
+    }
+
+    /// The file whose lines its findings give, if there is one.
+    pub(crate) fn file(&self) -> Option<&str> {
+        self.trial.as_ref().map_or(Some(&self.name), |trial| trial.capture.as_deref())
+    }
 }
 
 impl Run {
+    pub(crate) fn is_of_scenarios(&self) -> bool {
+        self.items.iter().any(|item| item.trial.is_some())
+    }
+
     pub(crate) fn findings(&self) -> impl Iterator<Item = (&Item, &Finding)> {
         self.items
             .iter()
@@ -25,12 +93,24 @@ impl Run {
     }
 
     pub(crate) fn count(&self, level: Level) -> usize {
-        self.findings().filter(|(_, finding)| finding.level == level).count()
+        self.findings().filter(|(_, finding)| finding.level == level && !finding.known).count()
+    }
+
+    pub(crate) fn with_status(&self, status: Status) -> usize {
+        self.items.iter().filter(|item| item.status() == status).count()
     }
 
     /// Nothing checked is never a pass.
     pub(crate) fn verdict(&self) -> Verdict {
-        self.items.iter().map(|item| item.report.verdict).max().unwrap_or(Verdict::Unreadable)
+        if self.with_status(Status::Fail) > 0 || !self.stale.is_empty() {
+            Verdict::Fail
+        } else if self.with_status(Status::Error) > 0
+            || self.with_status(Status::Skip) == self.items.len()
+        {
+            Verdict::Unreadable
+        } else {
+            Verdict::Pass
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use anstyle::{AnsiColor, Style};
 
 use super::{
     count, diagnostic,
-    run::{Item, Run},
+    run::{Item, Run, Status},
 };
 use crate::{Finding, Level, Verdict, findings::clip};
 
@@ -19,31 +19,81 @@ pub(crate) fn finding(finding: &Finding, path: &str) -> String {
     diagnostic::render(finding, path, &Renderer::styled()) + "\n\n"
 }
 
-pub(crate) fn findings(item: &Item) -> String {
-    item.report.findings.iter().map(|found| finding(found, &item.name)).collect()
-}
-
-/// What there is to say of one log besides its findings.
-pub(crate) fn remarks(item: &Item) -> String {
-    let name = clip(&item.name, usize::MAX);
-    let omitted = diagnostic::omitted(&item.report)
-        .map(|note| format!("{NOTE}note{NOTE:#}: {name}: {note}\n\n"));
-    let reason = item
-        .report
-        .reason
-        .iter()
-        .map(|reason| format!("{BAD}error{BAD:#}: cannot judge {name}: {reason}\n\n"));
-    omitted.chain(reason).collect()
-}
-
-pub(crate) fn summary(run: &Run) -> String {
+/// The whole report, with or without the findings themselves.
+pub(crate) fn render(run: &Run, with_findings: bool) -> String {
     let mut text = String::new();
-    for note in notes(run) {
-        let _ = writeln!(text, "{NOTE}note{NOTE:#}: {note}");
+    for item in run.items.iter().filter(|item| item.status() != Status::Skip) {
+        let fresh = item.report.findings.iter().filter(|found| with_findings && !found.known);
+        text.extend(fresh.map(|found| finding(found, item.file().unwrap_or(&item.name))));
+        let name = clip(&item.name, usize::MAX);
+        text.extend(
+            diagnostic::omitted(&item.report)
+                .map(|note| format!("{NOTE}note{NOTE:#}: {name}: {note}\n\n")),
+        );
+        text.extend(item.report.reason.iter().map(|reason| {
+            format!("{BAD}error{BAD:#}: cannot judge {name}: {}\n\n", clip(reason, usize::MAX))
+        }));
+        text.extend(
+            trial_help(item)
+                .filter(|_| item.status() != Status::KnownFailure)
+                .map(|help| help + "\n\n"),
+        );
     }
+    text.extend(run.items.iter().filter(|item| item.trial.is_some()).map(status_line));
+    text.extend(run.stale.iter().map(|known| format!("{BAD}error{BAD:#}: {known}\n")));
+    text.extend(notes(run).iter().map(|note| format!("{NOTE}note{NOTE:#}: {note}\n")));
     let style = if run.verdict() == Verdict::Pass { GOOD } else { BAD };
-    let _ = writeln!(text, "{style}{}{style:#}: {}", verdict(run), totals(run));
-    text
+    text + &format!("{style}{}{style:#}: {}\n", verdict(run), totals(run))
+}
+
+fn status_line(item: &Item) -> String {
+    let style = match item.status() {
+        Status::Pass => GOOD,
+        Status::Fail | Status::Error => BAD,
+        Status::Skip | Status::KnownFailure => NOTE,
+    };
+    let mut details: Vec<_> = item
+        .report
+        .findings
+        .iter()
+        .map(|found| found.rule)
+        .chain(item.report.reason.as_deref())
+        .collect();
+    details.dedup();
+    let details =
+        if details.is_empty() { String::new() } else { format!(" ({})", details.join(", ")) };
+    format!(
+        "{style}{:>13}{style:#}  {}\n",
+        item.status().name(),
+        clip(&(item.name.clone() + &details), usize::MAX)
+    )
+}
+
+/// For a scenario with something to report: what it was about, and how to see it again.
+pub(crate) fn trial_help(item: &Item) -> Option<String> {
+    let trial = item
+        .trial
+        .as_ref()
+        .filter(|_| !item.report.findings.is_empty() || item.status() == Status::Error)?;
+    let consequence =
+        trial.consequence.as_ref().map(|text| format!("\nand then: {text}")).unwrap_or_default();
+    let (name, note) = (clip(&item.name, 200), clip(&trial.note, 400));
+    Some(format!(
+        "scenario {name}: {note}{consequence}{}\nrerun: {}",
+        last_lines(&trial.stderr),
+        trial.rerun
+    ))
+}
+
+/// The end of a host's standard error, to follow other text. A bar starts each line, so that a CI
+/// system takes none for a command.
+pub(crate) fn last_lines(stderr: &str) -> String {
+    const LINES: usize = 8;
+    let lines: Vec<_> = stderr.lines().filter(|line| !line.trim().is_empty()).collect();
+    lines[lines.len().saturating_sub(LINES)..]
+        .iter()
+        .map(|line| format!("\nstderr | {}", clip(line, 160)))
+        .collect()
 }
 
 pub(crate) fn verdict(run: &Run) -> &'static str {
@@ -55,6 +105,35 @@ pub(crate) fn verdict(run: &Run) -> &'static str {
 }
 
 pub(crate) fn totals(run: &Run) -> String {
+    let stale = if run.stale.is_empty() {
+        String::new()
+    } else {
+        format!("; {} stale in the baseline", run.stale.len())
+    };
+    (if run.is_of_scenarios() { scenario_totals(run) } else { log_totals(run) }) + &stale
+}
+
+fn scenario_totals(run: &Run) -> String {
+    let parts = [
+        (Status::Pass, "passed"),
+        (Status::Fail, "failed"),
+        (Status::KnownFailure, "known to fail"),
+        (Status::Skip, "skipped"),
+        (Status::Error, "not judged"),
+    ];
+    let parts = parts
+        .into_iter()
+        .map(|(status, word)| (run.with_status(status), word))
+        .filter(|(number, _)| *number > 0);
+    let warnings = Some(run.count(Level::Warning))
+        .filter(|number| *number > 0)
+        .map(|number| count(number, "warning"));
+    let parts: Vec<_> =
+        parts.map(|(number, word)| format!("{number} {word}")).chain(warnings).collect();
+    format!("{}: {}", count(run.items.len(), "scenario"), parts.join(", "))
+}
+
+fn log_totals(run: &Run) -> String {
     let judged = run.items.iter().filter(|item| item.report.verdict != Verdict::Unreadable);
     let (logs, frames) = (judged.clone().count(), judged.map(|item| item.report.frames).sum());
     let (errors, warnings) =
@@ -65,6 +144,10 @@ pub(crate) fn totals(run: &Run) -> String {
         let _ = write!(text, " and {omitted} more");
     }
     let _ = write!(text, " in {} ({})", count(logs, "log"), count(frames, "frame"));
+    let known = run.findings().filter(|(_, finding)| finding.known).count();
+    if known > 0 {
+        let _ = write!(text, "; {}", count(known, "known error"));
+    }
     if logs < run.items.len() {
         let _ = write!(text, "; {} could not be judged", count(run.items.len() - logs, "file"));
     }

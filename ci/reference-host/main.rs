@@ -1,0 +1,32 @@
+//! A small host for both protocols that passes every scenario. It is the example of an adapter.
+//!
+//! ```text
+//! reference-host [--adapter] [--managed-agents [--poll]] [--fault NAME]
+//! ```
+//!
+//! Each `fault("NAME")` marks a mistake that real hosts make. The gate's own tests switch them on
+//! one at a time; when reading, take every one to be false.
+
+mod http;
+mod managed_agents;
+mod stream_json;
+mod ui;
+
+use std::{env, error::Error, process::ExitCode};
+
+type Result<T = ()> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
+
+fn flag(name: &str) -> bool {
+    env::args().any(|argument| argument == name)
+}
+
+fn fault(name: &str) -> bool {
+    flag("--fault") && flag(name)
+}
+
+pub(crate) fn main() -> ExitCode {
+    let ui = ui::Ui::start(flag("--adapter"));
+    let outcome =
+        if flag("--managed-agents") { managed_agents::run(&ui) } else { stream_json::run(&ui) };
+    ui.close(outcome)
+}

@@ -1,0 +1,270 @@
+//! Drives a Managed Agents session, by streaming or with `--poll` by listing alone.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::mpsc::{Sender, channel},
+    thread,
+    time::Duration,
+};
+
+use serde_json::{Value, json};
+use turnspec::managed_agents::{
+    ConfirmationResult, OutcomeRubric, OutgoingUserEvent, UserDefineOutcomeEvent,
+};
+
+use super::{
+    Result, fault, flag,
+    http::Session,
+    ui::{Input, Ui},
+};
+
+#[derive(PartialEq)]
+enum Step {
+    NeedsVerdict,
+    Asking,
+    NeedsResult,
+    Running,
+}
+
+struct Host<'a> {
+    ui: &'a Ui,
+    session: Session,
+    seen: HashSet<Value>,
+    calls: Vec<(Value, Step)>,
+    /// The id of the echo with which our turn begins. What comes before that is history.
+    awaited_echo: Option<Value>,
+    is_in_turn: bool,
+    was_interrupted: bool,
+    /// How many bytes of each message have been shown as deltas.
+    previewed: HashMap<Value, usize>,
+}
+
+pub(super) fn run(ui: &Ui) -> Result {
+    let start = ui.first_op()?;
+    let [base_url, id] =
+        ["base_url", "session_id"].map(|key| start[key].as_str().unwrap_or_default().to_owned());
+    let (session, sender, (ready, listening)) =
+        (Session { base_url, id }, ui.sender.clone(), channel());
+    let mut host = Host {
+        ui,
+        session: session.clone(),
+        seen: HashSet::new(),
+        calls: Vec::new(),
+        awaited_echo: None,
+        is_in_turn: false,
+        was_interrupted: false,
+        previewed: HashMap::new(),
+    };
+    thread::spawn(move || {
+        follow(&session, &sender, &ready)
+            .map_err(|error| sender.send(Input::AgentGone(error.to_string())))
+    });
+    listening.recv()?;
+    loop {
+        match ui.inputs.recv()? {
+            Input::Op(op) => host.op(&op)?,
+            Input::Quit => return Ok(()),
+            Input::Agent(events) => {
+                events.iter().try_for_each(|event| host.event(event))?;
+                // Only after a whole list is it known which of its calls are still open.
+                host.dispatch();
+            }
+            Input::AgentGone(why) if host.is_in_turn || host.awaited_echo.is_some() => {
+                return Err(why.into());
+            }
+            Input::AgentGone(_) => {}
+        }
+    }
+}
+
+/// Opens the stream, lists every page, and reads on; then again, after every drop.
+fn follow(session: &Session, sender: &Sender<Input>, ready: &Sender<()>) -> Result {
+    loop {
+        let stream = if flag("--poll") { None } else { Some(session.stream()?) };
+        let (mut history, mut path) =
+            (Vec::new(), Some("/events".to_owned()).filter(|_| !fault("does-not-catch-up")));
+        while let Some(page) = path.map(|path| session.call("GET", &path, "")).transpose()? {
+            history.extend(page["data"].as_array().cloned().unwrap_or_default());
+            path = page["next_page"]
+                .as_str()
+                .filter(|_| !fault("reads-one-page"))
+                .map(|cursor| format!("/events?page={cursor}"));
+        }
+        let _ = ready.send(());
+        sender.send(Input::Agent(history))?;
+        match stream {
+            Some(mut events) => {
+                events.try_for_each(|event| sender.send(Input::Agent(vec![event])))?
+            }
+            None => thread::sleep(Duration::from_millis(20)),
+        }
+        if fault("does-not-reconnect") {
+            return Err("the stream ended".into());
+        }
+    }
+}
+
+impl Host<'_> {
+    fn send(&self, event: OutgoingUserEvent) -> Result<Value> {
+        Ok(self.session.call("POST", "/events", &json!({ "events": [event] }).to_string())?["data"]
+            [0]["id"]
+            .take())
+    }
+
+    fn op(&mut self, op: &Value) -> Result {
+        let text = |key: &str| op[key].as_str().unwrap_or_default();
+        match text("op") {
+            "send" => {
+                self.awaited_echo = Some(self.send(OutgoingUserEvent::message(text("text")))?)
+            }
+            "define_outcome" => {
+                let outcome = UserDefineOutcomeEvent::new(
+                    text("description"),
+                    OutcomeRubric::Text { content: text("rubric").to_owned() },
+                );
+                self.awaited_echo = Some(self.send(OutgoingUserEvent::DefineOutcome(outcome))?);
+            }
+            "interrupt" => self.was_interrupted = self.send(OutgoingUserEvent::interrupt()).is_ok(),
+            "decide" | "tool_result" => self.answer(op)?,
+            other => self.ui.show(json!({ "ev": "unsupported", "op": other })),
+        }
+        Ok(())
+    }
+
+    fn answer(&mut self, op: &Value) -> Result {
+        let call = self.calls.iter().find(|(call, _)| call["id"] == op["id"]).map(|(call, _)| call);
+        // The call may have been closed while the user or the tool was busy.
+        let Some(call) = call.or(fault("answers-closed-calls").then_some(op)) else {
+            return Ok(());
+        };
+        let (id, text) = (
+            op["id"].as_str().unwrap_or_default().to_owned(),
+            op["text"].as_str().unwrap_or_default(),
+        );
+        let session_thread_id = match call["session_thread_id"].as_str() {
+            Some(_) if fault("routes-to-the-session") => Some(self.session.id.clone()),
+            thread => thread.map(str::to_owned),
+        };
+        let event = match op["allow"].as_bool() {
+            Some(_) if fault("answers-every-call-alike") => {
+                OutgoingUserEvent::custom_tool_result_text(id, "ok")
+            }
+            Some(allow) => {
+                let result =
+                    if allow { ConfirmationResult::Allow } else { ConfirmationResult::Deny };
+                OutgoingUserEvent::ToolConfirmation {
+                    tool_use_id: id,
+                    result,
+                    deny_message: op["message"].as_str().map(str::to_owned),
+                    session_thread_id,
+                }
+            }
+            None => {
+                let block = (!text.is_empty() || fault("sends-empty-text"))
+                    .then(|| turnspec::managed_agents::UserContentBlock::text(text));
+                OutgoingUserEvent::CustomToolResult {
+                    custom_tool_use_id: id,
+                    content: block.into_iter().collect(),
+                    is_error: op["is_error"].as_bool(),
+                    session_thread_id,
+                }
+            }
+        };
+        self.send(event).map(drop)
+    }
+
+    fn dispatch(&mut self) {
+        for (call, step) in &mut self.calls {
+            let (event, next) = match step {
+                Step::NeedsVerdict => ("ask", Step::Asking),
+                Step::NeedsResult => ("tool_call", Step::Running),
+                Step::Asking | Step::Running => continue,
+            };
+            self.ui.show(json!({ "ev": event, "id": call["id"] }));
+            *step = next;
+        }
+    }
+
+    fn event(&mut self, event: &Value) -> Result {
+        let is_copy = event["id"].is_string() && !self.seen.insert(event["id"].clone());
+        if is_copy && !(fault("does-not-dedupe") && event["id"] == "sevt_call") {
+            return Ok(());
+        }
+        self.is_in_turn |= self.awaited_echo.take_if(|id| *id == event["id"]).is_some();
+        let kind = event["type"].as_str().unwrap_or_default();
+        match (kind, event["stop_reason"]["type"].as_str()) {
+            _ if !self.is_in_turn && !fault("takes-history-for-news") => {}
+            ("event_delta", _) => {
+                let text = event["delta"]["content"]["text"].as_str().unwrap_or_default();
+                *self.previewed.entry(event["event_id"].clone()).or_default() += text.len();
+                self.ui.show(json!({ "ev": "text", "text": text }));
+            }
+            ("agent.message", _) => {
+                let text: String = event["content"]
+                    .as_array()
+                    .into_iter()
+                    .flatten()
+                    .filter_map(|block| block["text"].as_str())
+                    .collect();
+                let shown = self
+                    .previewed
+                    .remove(&event["id"])
+                    .filter(|_| !fault("shows-text-twice"))
+                    .unwrap_or(0);
+                self.ui
+                    .show(json!({ "ev": "text", "text": text.get(shown..).unwrap_or_default() }));
+            }
+            ("session.status_idle", Some("requires_action"))
+                if !fault("stops-at-requires-action") => {}
+            ("session.status_idle", Some("retries_exhausted" | "budget_reached" | "refusal"))
+                if !fault("takes-any-idle-for-success") =>
+            {
+                self.end("failed")
+            }
+            ("session.status_idle", _) => {
+                self.end(if self.was_interrupted { "interrupted" } else { "completed" })
+            }
+            ("session.status_terminated" | "session.deleted", _) => self.end("failed"),
+            ("session.thread_status_idle", Some("end_turn"))
+                if fault("stops-at-a-subagents-idle") =>
+            {
+                self.end("completed")
+            }
+            ("session.error", _) if fault("stops-at-any-error") => self.end("failed"),
+            ("billing.notice", _) if fault("rejects-unknown-events") => {
+                return Err("unknown event".into());
+            }
+            _ => self.track_calls(kind, event),
+        }
+        Ok(())
+    }
+
+    fn track_calls(&mut self, kind: &str, event: &Value) {
+        let is_custom = kind == "agent.custom_tool_use";
+        let answered =
+            [&event["tool_use_id"], &event["custom_tool_use_id"], &event["mcp_tool_use_id"]];
+        match event["evaluated_permission"].as_str() {
+            Some("ask") if !(is_custom && fault("runs-before-the-verdict")) => {
+                self.calls.push((event.clone(), Step::NeedsVerdict))
+            }
+            Some("deny") => {}
+            _ if is_custom => self.calls.push((event.clone(), Step::NeedsResult)),
+            _ => self.calls.retain_mut(|(call, step)| {
+                let now_runs = answered.contains(&&call["id"])
+                    && event["result"] == "allow"
+                    && call["type"] == "agent.custom_tool_use";
+                if now_runs {
+                    *step = Step::NeedsResult;
+                }
+                now_runs || !answered.contains(&&call["id"])
+            }),
+        }
+    }
+
+    fn end(&mut self, outcome: &str) {
+        (self.is_in_turn, self.was_interrupted) = (false, false);
+        self.calls.clear();
+        self.ui.show(json!({ "ev": "turn_end", "outcome": outcome }));
+        self.ui.idle();
+    }
+}

@@ -1,0 +1,100 @@
+//! The user's side: the adapter protocol, or without `--adapter` one prompt that agrees to everything.
+
+use std::{
+    cell::Cell,
+    env, io,
+    process::ExitCode,
+    sync::mpsc::{Receiver, Sender, channel},
+    thread,
+};
+
+use serde_json::{Value, json};
+
+pub(super) enum Input {
+    Op(Value),
+    Quit,
+    /// Frames that arrived together.
+    Agent(Vec<Value>),
+    AgentGone(String),
+}
+
+pub(super) struct Ui {
+    is_adapter: bool,
+    pub sender: Sender<Input>,
+    pub inputs: Receiver<Input>,
+    has_failed: Cell<bool>,
+}
+
+impl Ui {
+    pub(super) fn start(is_adapter: bool) -> Self {
+        let (sender, inputs) = channel();
+        let ui = Self { is_adapter, sender: sender.clone(), inputs, has_failed: Cell::new(false) };
+        if is_adapter {
+            let features = [
+                "follow_up",
+                "interrupt",
+                "ask",
+                "custom_tool",
+                "picked_up",
+                "outcome",
+                "async_tools",
+            ];
+            ui.show(json!({ "ev": "hello", "contract": 1, "name": "reference-host", "features": features }));
+            thread::spawn(move || {
+                let ops = io::stdin()
+                    .lines()
+                    .map_while(Result::ok)
+                    .filter_map(|line| serde_json::from_str(&line).ok());
+                ops.map(Input::Op).chain([Input::Quit]).try_for_each(|input| sender.send(input))
+            });
+        } else {
+            let [base_url, session_id, prompt] =
+                ["ANTHROPIC_BASE_URL", "TURNSPEC_SESSION", "TURNSPEC_PROMPT"]
+                    .map(|name| env::var(name).ok());
+            ui.act(json!({ "op": "start", "executable": "claude", "base_url": base_url, "session_id": session_id }));
+            ui.act(json!({ "op": "send", "id": "only", "text": prompt }));
+        }
+        ui
+    }
+
+    fn act(&self, op: Value) {
+        let _ = self.sender.send(Input::Op(op));
+    }
+
+    pub(super) fn first_op(&self) -> super::Result<Value> {
+        if let Input::Op(start) = self.inputs.recv()? {
+            Ok(start)
+        } else {
+            Err("no `start` came".into())
+        }
+    }
+
+    pub(super) fn show(&self, event: Value) {
+        match event["ev"].as_str() {
+            _ if self.is_adapter => println!("{event}"),
+            Some("text") => print!("{}", event["text"].as_str().unwrap_or_default()),
+            Some("ask") => self.act(json!({ "op": "decide", "id": event["id"], "allow": true })),
+            Some("tool_call") => {
+                self.act(json!({ "op": "tool_result", "id": event["id"], "text": "18 degrees" }))
+            }
+            Some("turn_end") => {
+                self.has_failed.set(self.has_failed.get() || event["outcome"] != "completed")
+            }
+            _ => {}
+        }
+    }
+
+    /// The agent has nothing left to do, which for a single prompt is the end.
+    pub(super) fn idle(&self) {
+        if !self.is_adapter {
+            let _ = self.sender.send(Input::Quit);
+        }
+    }
+
+    pub(super) fn close(&self, outcome: super::Result) -> ExitCode {
+        let error = outcome.err().map(|error| error.to_string());
+        self.show(json!({ "ev": "closed", "error": error }));
+        error.iter().for_each(|error| eprintln!("error: {error}"));
+        if error.is_some() || self.has_failed.get() { ExitCode::FAILURE } else { ExitCode::SUCCESS }
+    }
+}

@@ -1,0 +1,134 @@
+//! The flags that `check` and `host` share: what to print, which files to write, and baselines.
+
+use std::{
+    env,
+    fs::{self, OpenOptions},
+    io::Write,
+    path::{Path, PathBuf},
+};
+
+use super::{
+    Failure, Outcome,
+    output::{print, print_json, reserve},
+};
+use crate::report::{baseline::Baseline, github, html, json, junit, run::Run, sarif, text};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Reports")]
+pub(super) struct Reports {
+    /// What to print
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    pub format: Format,
+    /// Also write JUnit XML
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+    /// Also write a page with a sequence diagram of each log or scenario
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// Accept the errors that this file lists; an entry that no longer fails is an error
+    #[arg(long, value_name = "FILE", conflicts_with = "write_baseline")]
+    baseline: Option<PathBuf>,
+    /// List this run's errors in a baseline, and accept them
+    #[arg(long, value_name = "FILE")]
+    write_baseline: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub(super) enum Format {
+    Text,
+    Json,
+    /// Annotations, and a step summary
+    Github,
+    Sarif,
+}
+
+/// Reports whose files are known to be writable.
+pub(super) struct Prepared<'a> {
+    flags: &'a Reports,
+    baseline: Option<Baseline>,
+}
+
+impl Reports {
+    pub(super) fn draws(&self) -> bool {
+        self.html.is_some()
+    }
+
+    /// Whether each finding can be printed as it comes, with nothing to hold it against.
+    pub(super) fn is_plain(&self) -> bool {
+        self.format == Format::Text && self.baseline.is_none() && self.write_baseline.is_none()
+    }
+
+    /// Whether a file in a folder of logs is the baseline, and so no log.
+    pub(super) fn is_baseline(&self, path: &Path) -> bool {
+        let is_same = |own: &PathBuf| {
+            own.file_name() == path.file_name()
+                && own.canonicalize().ok() == path.canonicalize().ok()
+        };
+        self.baseline.iter().chain(&self.write_baseline).any(is_same)
+    }
+
+    pub(super) fn prepare<'a>(
+        &'a self,
+        inputs: impl Iterator<Item = &'a Path>,
+    ) -> Result<Prepared<'a>, Failure> {
+        // Reading the old baseline first also keeps any other file from being written over.
+        let rewritten = self
+            .write_baseline
+            .as_ref()
+            .filter(|path| path.metadata().is_ok_and(|file| file.len() > 0));
+        let baseline =
+            self.baseline.as_ref().or(rewritten).map(|path| Baseline::read(path)).transpose()?;
+        let outputs = [&self.junit, &self.html, &self.write_baseline]
+            .into_iter()
+            .flatten()
+            .map(PathBuf::as_path);
+        reserve(outputs, inputs.chain(self.baseline.as_deref()))?;
+        Ok(Prepared { flags: self, baseline })
+    }
+}
+
+impl Prepared<'_> {
+    /// `exists` tells whether a name in the baseline is still that of a file or a scenario.
+    pub(super) fn deliver(
+        self,
+        mut run: Run,
+        exists: impl Fn(&str) -> bool,
+        findings_are_printed: bool,
+    ) -> Outcome {
+        let Self { flags, mut baseline } = self;
+        let write = |path: &PathBuf, text: String| {
+            fs::write(path, text)
+                .map_err(|error| format!("cannot write {}: {error}", path.display()))
+        };
+        if let Some(path) = &flags.write_baseline {
+            let earlier = baseline.take();
+            let fresh = baseline.insert(Baseline::of(&run, earlier, &exists));
+            write(path, serde_json::to_string_pretty(fresh)? + "\n")?;
+        }
+        if let Some(baseline) = baseline {
+            baseline.apply(&mut run, exists);
+        }
+        match flags.format {
+            Format::Text => print(&text::render(&run, !findings_are_printed))?,
+            Format::Json => print_json(&json::run(&run))?,
+            Format::Sarif => print_json(&sarif::render(&run))?,
+            Format::Github => {
+                print(&github::annotations(&run))?;
+                if let Some(path) =
+                    env::var_os("GITHUB_STEP_SUMMARY").filter(|path| !path.is_empty())
+                {
+                    let file = OpenOptions::new().create(true).append(true).open(path);
+                    file.and_then(|mut file| file.write_all(github::summary(&run).as_bytes()))
+                        .map_err(|error| format!("cannot write the step summary: {error}"))?;
+                }
+            }
+        }
+        if let Some(path) = &flags.junit {
+            write(path, junit::render(&run)?)?;
+        }
+        if let Some(path) = &flags.html {
+            write(path, html::render(&run)?)?;
+        }
+        Ok(run.verdict())
+    }
+}

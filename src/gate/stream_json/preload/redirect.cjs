@@ -1,0 +1,25 @@
+// The TypeScript Agent SDK starts its bundled CLI whatever PATH says. This sends it to the stand-in.
+"use strict";
+
+const { ChildProcess } = require("node:child_process");
+const path = require("node:path");
+
+const standIn = path.join(__dirname, "claude");
+/** @typedef {{file: string, args?: string[]}} Launch */
+// Every asynchronous way of starting a process ends in this method.
+const prototype = /** @type {{spawn: (launch: Launch) => unknown}} */ (
+  /** @type {unknown} */ (ChildProcess.prototype)
+);
+const spawn = prototype.spawn;
+
+/** @param {Launch} launch */
+prototype.spawn = function (launch) {
+  const args = launch.args ?? [];
+  // Older releases run the CLI as a script.
+  const script = args.findIndex((arg) => /claude-(agent-sdk|code)\/cli\.m?js$/.test(arg));
+  if (path.basename(launch.file) === "claude" || script > 0) {
+    launch.file = standIn;
+    launch.args = [standIn, ...args.slice(Math.max(script, 0) + 1)];
+  }
+  return spawn.call(this, launch);
+};

@@ -1,0 +1,168 @@
+//! Turns a run into a report: the checker's findings on its capture, and the gate's own.
+
+use super::{
+    play::Played,
+    scenario::Scenario,
+    stage::{Fault, Stop},
+    suite::Gate,
+    transcript::Transcript,
+};
+use crate::{
+    Blame, Evidence, Finding, Level, Options, PatternError, Policy, Report,
+    findings::{At, Ledger, gate_rules::*},
+    report::run::{Item, Status, Trial},
+};
+
+/// A log can only warn of these, since a user may have meant them. In a scenario we are the user.
+const CERTAIN_IN_A_SCENARIO: [&str; 16] = [
+    "preempt/no-resend",
+    "preempt/no-resend-content",
+    "preempt/host-keeps-serving",
+    "frame/ignored",
+    "frame/direction",
+    "frame/user-role",
+    "session/stdin-closed-early",
+    "command/uuid-fresh",
+    "control/response-matches",
+    "control/single-response",
+    "permission/id-matches",
+    "action/unanswered",
+    "confirm/once",
+    "custom-tool/once",
+    "event/empty-text",
+    "event/unknown-field",
+];
+
+/// The levels of the gate, to which the user's flags are then added.
+pub(crate) fn strict_policy() -> Result<Policy, PatternError> {
+    let mut policy = Policy::default();
+    CERTAIN_IN_A_SCENARIO.iter().try_for_each(|rule| policy.set(rule, Some(Level::Error)))?;
+    Ok(policy)
+}
+
+impl Gate {
+    /// A scenario that was not played to a verdict.
+    pub(super) fn unplayed(&self, scenario: &Scenario, stop: Stop) -> Item {
+        let (mut report, mut trial) = (Report::empty(scenario.protocol), Trial::default());
+        (trial.status, report.reason) = match stop {
+            Stop::Skip { need, reason }
+                if self.required.iter().any(|required| required == need) =>
+            {
+                let fault = Fault::new(
+                    &FEATURE_REQUIRED,
+                    Evidence::Reported,
+                    format!("`{need}` is required, but {reason}"),
+                );
+                report.findings =
+                    self.own_findings(vec![fault], &Transcript::new(scenario.protocol, ""), false);
+                report.findings.iter_mut().for_each(|finding| finding.excerpt = None);
+                (
+                    Some(Status::Skip).filter(|_| report.findings.is_empty()),
+                    report.findings.is_empty().then_some(reason),
+                )
+            }
+            Stop::Skip { reason, .. } => (Some(Status::Skip), Some(reason)),
+            Stop::Broken(reason) => (Some(Status::Error), Some(reason)),
+            Stop::Fault(_) | Stop::Interrupted => {
+                (Some(Status::Error), Some("the gate was interrupted".to_owned()))
+            }
+        };
+        report.sum_up();
+        Item {
+            name: scenario.name.clone(),
+            report,
+            trial: Some(Trial { note: scenario.note.clone(), ..trial }),
+        }
+    }
+
+    pub(super) fn judge(&self, scenario: &Scenario, played: Played) -> Item {
+        let Played { stage, ending, stderr, .. } = played;
+        let mut faults = stage.faults;
+        let was_cut_short = ending.is_err();
+        match ending {
+            Ok(()) => {}
+            Err(Stop::Fault(fault)) => faults.push(fault),
+            Err(stop) => return self.unplayed(scenario, stop),
+        }
+        let options = Options { policy: self.policy.clone(), timeline: true, ..Options::default() };
+        let mut report = crate::check_reader(stage.transcript.capture().as_bytes(), options);
+        let mut trial = Trial { note: scenario.note.clone(), stderr, ..Trial::default() };
+
+        let is_own_fault = |finding: &&Finding| {
+            let is_meant = scenario.breaks.iter().any(|rule| rule == finding.rule);
+            finding.blame == Blame::Agent
+                && finding.level == Level::Error
+                && !is_meant
+                && crate::rules().any(|rule| rule.id == finding.rule && rule.level == Level::Error)
+        };
+        let own_fault = report.findings.iter().find(is_own_fault).map(|finding| {
+            format!(
+                "the stand-in broke {} on line {}: {}",
+                finding.rule, finding.line, finding.message
+            )
+        });
+        report.findings.retain(|finding| finding.blame == Blame::Host);
+        report
+            .omitted
+            .retain(|rule, _| report.findings.iter().any(|finding| finding.rule == *rule));
+        report.findings.iter_mut().for_each(|finding| finding.evidence = Some(Evidence::Wire));
+
+        // A fault on the wire explains why the script could not go on.
+        let explained = [
+            HANG.id,
+            QUITS_EARLY.id,
+            EXIT_STATUS.id,
+            PROMPT_RESENT.id,
+            OUTCOME.id,
+            ENDS_EARLY.id,
+            UNWANTED_FRAME.id,
+        ];
+        if report.findings.iter().any(|finding| finding.level == Level::Error) {
+            trial.consequence = faults
+                .pop_if(|fault| was_cut_short && explained.contains(&fault.rule.id))
+                .map(|fault| fault.message);
+        }
+        for mut finding in self.own_findings(faults, &stage.transcript, scenario.is_robustness) {
+            let frame = report.entries.iter().rev().find(|entry| entry.at.line <= finding.line);
+            finding.at = frame.map_or(At::default(), |entry| entry.at);
+            report.findings.push(finding);
+        }
+        report.findings.sort_by_key(|finding| finding.line);
+        report.not_checked.clear();
+        report.unknown_kinds.clear();
+        report.reason = None;
+        report.sum_up();
+        // What a host did wrong can push the stand-in out of line. The host's fault then stands.
+        if own_fault.is_some() && (report.passed() || scenario.is_robustness) {
+            (trial.status, report.reason) = (Some(Status::Error), own_fault);
+            report.sum_up();
+        }
+        Item { name: scenario.name.clone(), report, trial: Some(trial) }
+    }
+
+    fn own_findings(
+        &self,
+        faults: Vec<Fault>,
+        transcript: &Transcript,
+        only_warn: bool,
+    ) -> Vec<Finding> {
+        let mut ledger = Ledger::new(self.policy.clone(), false);
+        for fault in faults {
+            let mark = fault.mark.unwrap_or(transcript.latest());
+            let record = transcript.text_at(mark);
+            let member =
+                ["frame", "shown", "user", "request", "response"].into_iter().find(|key| {
+                    record
+                        .split(',')
+                        .nth(2)
+                        .is_some_and(|third| third.starts_with(&format!("\"{key}\":")))
+                });
+            let at = ledger.mark(transcript.line_of(mark), record.as_bytes(), member);
+            ledger.report(fault.rule.at(at, fault.message).warn_if(fault.only_warns || only_warn));
+            if let Some(finding) = ledger.findings.last_mut().filter(|finding| finding.at == at) {
+                finding.evidence = Some(fault.evidence);
+            }
+        }
+        ledger.findings
+    }
+}

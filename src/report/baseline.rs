@@ -1,0 +1,98 @@
+//! Known failures, by file or scenario and by rule. Lines are left out, as they move.
+
+use std::{collections::BTreeSet, fmt, path::Path};
+
+use serde::{Deserialize, Serialize};
+
+use super::run::{Run, Status};
+use crate::{Level, cases::read_text, findings::clip};
+
+const VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Baseline {
+    baseline: u32,
+    known: BTreeSet<Known>,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Known {
+    pub name: String,
+    pub rule: String,
+    /// The user's own words on why it fails.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    note: Option<String>,
+}
+
+impl Known {
+    fn is(&self, name: &str, rule: &str) -> bool {
+        self.name.trim_start_matches("./") == name.trim_start_matches("./") && self.rule == rule
+    }
+}
+
+impl fmt::Display for Known {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{} no longer breaks {}; remove it from the baseline",
+            clip(&self.name, 200),
+            clip(&self.rule, 80)
+        )
+    }
+}
+
+impl Baseline {
+    pub(crate) fn read(path: &Path) -> Result<Self, String> {
+        let text = read_text(path).map_err(|error| error.to_string())?;
+        match serde_json::from_str::<Self>(&text) {
+            Ok(baseline) if baseline.baseline == VERSION => Ok(baseline),
+            Ok(newer) => Err(format!(
+                "{} is a baseline of version {}; upgrade turnspec",
+                path.display(),
+                newer.baseline
+            )),
+            Err(error) => Err(format!("{} is not a baseline: {error}", path.display())),
+        }
+    }
+
+    /// The errors of a run. Of `earlier`, it keeps the notes, and what the run did not look at.
+    pub(crate) fn of(run: &Run, earlier: Option<Self>, exists: impl Fn(&str) -> bool) -> Self {
+        let earlier = earlier.map(|earlier| earlier.known).unwrap_or_default();
+        let errors = run.findings().filter(|(_, finding)| finding.level == Level::Error).map(
+            |(item, finding)| {
+                let note = earlier
+                    .iter()
+                    .find(|known| known.is(&item.name, finding.rule))
+                    .and_then(|known| known.note.clone());
+                Known { name: item.name.clone(), rule: finding.rule.to_owned(), note }
+            },
+        );
+        let unjudged =
+            earlier.iter().filter(|known| !was_judged(known, run) && exists(&known.name));
+        Self { baseline: VERSION, known: errors.chain(unjudged.cloned()).collect() }
+    }
+
+    /// Marks the known errors, and lists the stale entries. One that the run did not look at is
+    /// stale only if its file or scenario no longer `exists`.
+    pub(crate) fn apply(&self, run: &mut Run, exists: impl Fn(&str) -> bool) {
+        let mut unmatched: BTreeSet<_> = self.known.iter().collect();
+        for item in &mut run.items {
+            for finding in
+                item.report.findings.iter_mut().filter(|finding| finding.level == Level::Error)
+            {
+                let entries = self.known.iter().filter(|known| known.is(&item.name, finding.rule));
+                finding.known = entries.inspect(|known| _ = unmatched.remove(known)).count() > 0;
+            }
+            item.report.sum_up();
+        }
+        run.stale = unmatched
+            .into_iter()
+            .filter(|known| was_judged(known, run) || !exists(&known.name))
+            .cloned()
+            .collect();
+    }
+}
+
+fn was_judged(known: &Known, run: &Run) -> bool {
+    run.items.iter().any(|item| known.is(&item.name, &known.rule) && item.status() != Status::Error)
+}
