@@ -17,6 +17,11 @@
 //! [`Checker`] does the same while the traffic flows, and [`cases`] runs a folder of transcripts
 //! as tests. Turn off the default feature `cli` to leave out the command line's dependencies.
 
+#![cfg_attr(
+    not(all(feature = "cli", unix)),
+    allow(dead_code, reason = "only the commands use some of it")
+)]
+
 mod capture;
 pub mod cases;
 mod check;

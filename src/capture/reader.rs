@@ -175,7 +175,7 @@ impl Log {
         };
         let via = via.is_set().then_some(via);
         let mut emit = |body: Body<'_>| {
-            if !matches!(body, Body::Eof | Body::Signal | Body::Exit(_) | Body::Aside(_)) {
+            if !matches!(body, Body::Eof | Body::Signal(_) | Body::Exit(_) | Body::Aside(_)) {
                 self.tally.frame(line, value.text);
             }
             out(Recorded::Record(Record { line, from: Some(from), via, body }));
@@ -197,7 +197,7 @@ impl Log {
                 "eof" if member.is_true() => emit(Body::Eof),
                 "user" => emit(Body::Aside(value.unwrap_member("user", member))),
                 "shown" => emit(Body::Aside(value.unwrap_member("shown", member))),
-                "signal" => emit(Body::Signal),
+                "signal" => emit(Body::Signal(member.int().unwrap_or(0))),
                 "exit" => emit(Body::Exit(member.int().unwrap_or(-1))),
                 _ => {}
             }
@@ -233,6 +233,8 @@ fn header(json: Json<'_>) -> Result<Header, String> {
         lockstep: lockstep.is_true(),
         partial: partial.is_true(),
         complete: complete.is_true(),
+        is_bare: json.get("bare").is_true(),
+        is_synthetic: json.get("origin").is("synthetic"),
     })
 }
 

@@ -76,6 +76,9 @@ pub(crate) struct Header {
     pub lockstep: bool,
     pub partial: bool,
     pub complete: bool,
+    /// It was made from a bare log, and is judged like one: its directions are a guess.
+    pub is_bare: bool,
+    pub is_synthetic: bool,
 }
 
 /// What the reader hands on.
@@ -101,7 +104,7 @@ pub(crate) enum Body<'a> {
     Request(Parsed<'a>),
     Response(Parsed<'a>),
     Eof,
-    Signal,
+    Signal(i64),
     Exit(i64),
     /// What passed between the gate and an adapter: for the timeline, and for no rule.
     Aside(Parsed<'a>),

@@ -18,6 +18,7 @@ use crate::{
 };
 
 /// Every file of `cases/`, by its path there.
+#[cfg(feature = "cli")]
 pub(crate) static CASES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/cases.rs"));
 
 pub(crate) struct Case {
@@ -102,11 +103,11 @@ impl Case {
         Trial::test(clip(&self.name, usize::MAX), move || Ok(self.run(bless)?))
     }
 
-    fn check(&self) -> Report {
+    pub(crate) fn check(&self) -> Report {
         crate::check_reader(self.text.as_bytes(), Options { timeline: true, ..Options::default() })
     }
 
-    fn run(&self, bless: bool) -> Result<(), String> {
+    pub(crate) fn run(&self, bless: bool) -> Result<(), String> {
         let report = self.check();
         self.compare_intent(&report)?;
         let now = snapshot_of(&report);

@@ -9,13 +9,18 @@
 //! ```
 
 mod case;
+#[cfg(feature = "cli")]
+mod draft;
 
 use std::{env, io, path::Path, process::ExitCode};
 
 pub(crate) use case::Case;
-#[cfg(feature = "cli")]
-pub(crate) use case::{CASES, files_in, read_text};
 pub use libtest_mimic::{Arguments, Trial};
+#[cfg(feature = "cli")]
+pub(crate) use {
+    case::{CASES, files_in, read_text},
+    draft::Draft,
+};
 
 /// One libtest-mimic trial for each case in `folder` and below. With `bless`, a trial whose
 /// findings are as expected writes its snapshot instead of comparing it.

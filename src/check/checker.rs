@@ -135,6 +135,9 @@ impl Log {
     fn take(&mut self, recorded: Recorded<'_>) {
         let record = match recorded {
             Recorded::Header(header) => return self.begin_capture(header),
+            Recorded::Record(record) if self.ledger.coverage.bare => {
+                Record { from: None, ..record }
+            }
             Recorded::Record(record) => record,
         };
         if let Body::Aside(aside) = record.body {
@@ -157,6 +160,7 @@ impl Log {
         let coverage = &mut self.ledger.coverage;
         *coverage = Default::default();
         (coverage.lockstep, coverage.start) = (header.lockstep, self.complete || !header.partial);
+        coverage.bare = header.is_bare;
         self.ledger.begin_run();
         self.begin_judging(
             self.forced.unwrap_or(header.protocol),

@@ -55,6 +55,8 @@ pub struct Report {
     /// The rules that ran and had something to judge.
     #[serde(skip)]
     pub(crate) exercised: Vec<&'static str>,
+    #[serde(skip)]
+    pub(crate) has_start: bool,
 }
 
 impl Report {
@@ -73,6 +75,7 @@ impl Report {
             exercised: rules().filter(|rule| ledger.exercised(rule)).map(|rule| rule.id).collect(),
             reason: refusal.map(|refusal| refusal.to_string()),
             frames: ledger.frames,
+            has_start: ledger.coverage.start,
             findings: ledger.findings,
             omitted: ledger.omitted,
             unknown_kinds: ledger.unknown_kinds,

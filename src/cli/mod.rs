@@ -1,5 +1,6 @@
 //! The command line. Each command has a file, with its flags and its `run`.
 
+mod add;
 mod check;
 mod export;
 #[cfg(unix)]
@@ -40,6 +41,8 @@ enum Command {
     Show(show::Args),
     /// Run transcript cases
     Test(test::Args),
+    /// Turn a log into a small, scrubbed case
+    Add(add::Args),
     /// Run a host against a stand-in agent, and judge how it behaves
     #[cfg(unix)]
     Host(Box<host::Args>),
@@ -72,6 +75,7 @@ pub fn main() -> ExitCode {
     let outcome = match cli.command {
         Command::Check(args) => check::run(&args, flags),
         Command::Show(args) => show::run(&args),
+        Command::Add(args) => add::run(&args),
         Command::Test(args) => test::run(args),
         #[cfg(unix)]
         Command::Host(args) => host::run(&args, flags),

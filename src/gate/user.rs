@@ -258,15 +258,21 @@ impl User {
 
     fn turn_shown(&mut self, outcome: Outcome, of: Option<Vec<String>>) -> Flow {
         let unprompted = self.turns.iter().filter(|turn| turn.last_send.is_none()).count();
+        // Without `of`, an ending that precedes the answer's text is that of an unprompted turn, if there is one.
+        let may_be_unprompted = self.unprompted_shown < unprompted;
         let oldest = self.sends.iter().position(|send| send.has_arrived && send.shown.is_none());
         let meant: Vec<_> = match (&of, oldest.map(|oldest| (oldest, self.sends[oldest].turn))) {
             (Some(of), _) => (0..self.sends.len())
                 .filter(|index| of.contains(&self.sends[*index].label))
                 .collect(),
-            (None, Some((_, Some(turn)))) => (0..self.sends.len())
-                .filter(|index| self.sends[*index].turn == Some(turn))
-                .collect(),
-            (None, Some((oldest, None))) if self.unprompted_shown >= unprompted => vec![oldest],
+            (None, Some((_, Some(turn))))
+                if !may_be_unprompted || self.missing_text(&self.turns[turn]).is_none() =>
+            {
+                (0..self.sends.len())
+                    .filter(|index| self.sends[*index].turn == Some(turn))
+                    .collect()
+            }
+            (None, Some((oldest, None))) if !may_be_unprompted => vec![oldest],
             (None, _) => {
                 self.unprompted_shown += 1;
                 Vec::new()
@@ -295,7 +301,7 @@ impl User {
                         && turn.last_send == Some(index) =>
                 {
                     match self.missing_text(turn) {
-                        Some(text) if unprompted > 0 && of.is_some() => {
+                        Some(text) if unprompted > 0 => {
                             return fail(
                                 &ENDS_EARLY,
                                 Reported,
@@ -305,8 +311,8 @@ impl User {
                                 ),
                             );
                         }
-                        Some(text) if unprompted == 0 => return self.lost(text),
-                        _ => {}
+                        Some(text) => return self.lost(text),
+                        None => {}
                     }
                 }
                 Some(_) => {}
@@ -424,7 +430,6 @@ impl User {
     }
 
     pub(super) fn bar(&mut self, call: &str, is_barred: bool) {
-        // A call that is running when it is closed was started in good faith.
         let _ =
             if is_barred { self.barred.insert(call.to_owned()) } else { self.barred.remove(call) };
     }

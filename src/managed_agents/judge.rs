@@ -69,7 +69,7 @@ impl Judge {
                 ledger.narrate(at, from.unwrap_or(Side::Agent), b"", || "end of stream".to_owned());
                 self.close_stream(at, connection);
             }
-            capture::Body::Signal => self.complete = false,
+            capture::Body::Signal(_) => self.complete = false,
             capture::Body::Exit(status) => self.complete &= matches!(status, 0 | 1),
             _ => {}
         }

@@ -74,8 +74,8 @@ impl Judge {
                 run.session.host.closed_stdin.get_or_insert(at);
                 run.rules.stdin_closed(at, &run.session, ledger);
             }
-            capture::Body::Signal => {
-                note(Side::Host, "signal");
+            capture::Body::Signal(number) => {
+                note(Side::Host, &format!("signal {number}"));
                 self.run().session.signal();
             }
             capture::Body::Exit(status) if from == Some(Side::Agent) => {

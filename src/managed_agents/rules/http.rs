@@ -14,7 +14,7 @@ use crate::{
     json::{Digest, Json},
     managed_agents::{
         route::{BETA, Route, Target, names_beta},
-        session::{Page, Session, State},
+        session::{EndSign, Page, Session, State},
     },
 };
 
@@ -251,7 +251,8 @@ impl HttpRules {
 
     pub(super) fn end(&self, session: &Session, out: &mut Ledger) {
         let (has_start, has_end) = (out.coverage.start, out.coverage.has_end());
-        let had_time = has_end || session.turn.is_none();
+        let had_time = (has_end || session.turn.is_none())
+            && session.end.is_none_or(|end| end.sign == EndSign::Accepted);
         if let Some(FirstSend::StreamedLate { send, stream }) = self.first_send
             && has_start
             && had_time

@@ -15,6 +15,9 @@ mod status;
 mod thread;
 mod workflow;
 
+#[cfg(feature = "cli")]
+pub(crate) use http::is_lost_event;
+
 use super::{
     event::{Answer, Body, View},
     session::{Call, Session, Source},

@@ -1,0 +1,129 @@
+//! Any log as a capture with one record to a line.
+
+use serde_json::{Value, json};
+
+use super::{Draft, marks};
+use crate::{
+    Options, Protocol, Report, Side,
+    capture::{Body, Header, Reader, Record, Recorded, source},
+};
+
+impl Draft {
+    /// The draft draws the same findings as the log, in the same order.
+    pub(crate) fn of(log: &[u8], options: &Options) -> Result<Self, String> {
+        let report = crate::check_reader(log, options.clone());
+        let (None, Some(protocol)) = (&report.reason, report.protocol) else {
+            return Err(report.reason.unwrap_or_default());
+        };
+        let mut text = Vec::new();
+        source::decode(log)
+            .and_then(|mut decoded| std::io::copy(&mut decoded, &mut text))
+            .map_err(|error| error.to_string())?;
+        let (mut reader, mut records) = (Reader::new(options.max_line), Vec::new());
+        let mut take = |recorded: Recorded<'_>| match recorded {
+            Recorded::Header(own) => records.push(header(own, options)),
+            Recorded::Record(own) => records.extend(record(own, protocol)),
+        };
+        reader
+            .push(&text, &mut take)
+            .and_then(|()| reader.finish(&mut take))
+            .map_err(|refusal| refusal.to_string())?;
+
+        let candidates = match records.first().is_some_and(|first| first.get("capture").is_some()) {
+            true => vec![Self(records)],
+            false => Self::of_bare(records, &report, protocol, options),
+        };
+        let kinds = |marks: Vec<super::Mark>| {
+            marks.into_iter().map(|(_, rule, level)| (rule, level)).collect::<Vec<_>>()
+        };
+        let found = candidates
+            .into_iter()
+            .find(|draft| draft.marks().map(kinds) == marks(&report).map(kinds));
+        found.ok_or_else(|| {
+            "as a capture it would draw other findings; cut it down to one session first".to_owned()
+        })
+    }
+
+    /// Preferably a plain capture. But some rules are more lenient where directions are a guess.
+    fn of_bare(
+        mut records: Vec<Value>,
+        report: &Report,
+        protocol: Protocol,
+        options: &Options,
+    ) -> Vec<Self> {
+        let bare = Header {
+            protocol,
+            lockstep: false,
+            partial: true,
+            complete: false,
+            is_bare: true,
+            is_synthetic: false,
+        };
+        records.insert(0, header(bare, options));
+        let mut guessed = Self(records);
+        let entries = guessed.check(true).entries;
+        for (record, line) in guessed.0.iter_mut().zip(1..).skip(1) {
+            let entry = entries[..entries.partition_point(|entry| entry.at.line <= line)].last();
+            record["from"] = json!(entry.map_or(Side::Agent, |entry| entry.from));
+        }
+        let mut plain = guessed.clone();
+        plain.0[0] = header(Header { partial: !report.has_start, is_bare: false, ..bare }, options);
+        vec![plain, guessed]
+    }
+}
+
+fn header(own: Header, options: &Options) -> Value {
+    let origin = if own.is_synthetic { "synthetic" } else { "derived" };
+    let mut header = json!({ "capture": 1, "protocol": options.protocol.unwrap_or(own.protocol), "origin": origin });
+    let flags = [
+        ("partial", own.partial && !options.complete),
+        ("complete", own.complete || options.complete),
+        ("lockstep", own.lockstep),
+        ("bare", own.is_bare),
+    ];
+    flags
+        .into_iter()
+        .filter(|(_, is_set)| *is_set)
+        .for_each(|(flag, _)| header[flag] = true.into());
+    header
+}
+
+fn record(own: Record<'_>, protocol: Protocol) -> Option<Value> {
+    let (key, value) = match own.body {
+        // The parser has mended the string, so the fault is put back in a field of its own.
+        Body::Frame(frame) if frame.lone_surrogate && frame.json.is_object() => {
+            ("text", with_half_a_pair(&frame.json.to_value()).into())
+        }
+        Body::Frame(frame) => ("frame", frame.json.to_value()),
+        Body::Request(request) => ("request", request.json.to_value()),
+        Body::Response(response) => ("response", response.json.to_value()),
+        Body::Bad(bad) if bad.in_capture => return Some(json!({ "from": "nobody" })),
+        Body::Bad(bad)
+            if protocol == Protocol::ManagedAgents
+                && !crate::managed_agents::rules::is_lost_event(bad, own.from.is_none()) =>
+        {
+            return None;
+        }
+        Body::Bad(bad) if bad.lost_frame && !bad.text.starts_with(b"{") => {
+            ("text", format!("{{{}", String::from_utf8_lossy(bad.text)).into())
+        }
+        Body::Bad(bad) => ("text", String::from_utf8_lossy(bad.text).into()),
+        Body::Eof => ("eof", true.into()),
+        Body::Signal(number) => ("signal", number.into()),
+        Body::Exit(status) => ("exit", status.into()),
+        Body::Aside(_) => return None,
+    };
+    let mut record = json!({ "from": own.from.unwrap_or(Side::Agent), key: value });
+    own.via.into_iter().for_each(|via| record["via"] = via.to_value());
+    Some(record)
+}
+
+pub(super) fn with_half_a_pair(frame: &Value) -> String {
+    let mut frame = frame.clone();
+    frame.as_object_mut().into_iter().for_each(|fields| _ = fields.shift_remove("half"));
+    frame.to_string().replacen(
+        '{',
+        if frame == json!({}) { r#"{"half":"\ud83d""# } else { r#"{"half":"\ud83d","# },
+        1,
+    )
+}

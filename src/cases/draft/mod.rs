@@ -1,0 +1,53 @@
+//! Makes a case of a log: converts it to a capture, shrinks it, scrubs it, and marks what it draws.
+
+mod convert;
+mod scrub;
+mod shrink;
+mod vocabulary;
+
+use serde_json::Value;
+
+use crate::{Level, Options, Report};
+
+/// A case in the making: headers and records, one to a line.
+#[derive(Clone)]
+pub(crate) struct Draft(Vec<Value>);
+
+/// A finding, as far as it must survive every step: the line, the rule and the level.
+type Mark = (usize, &'static str, Level);
+
+impl Draft {
+    pub(crate) fn text(&self) -> String {
+        self.0.iter().map(|record| format!("{record}\n")).collect()
+    }
+
+    fn check(&self, timeline: bool) -> Report {
+        crate::check_reader(self.text().as_bytes(), Options { timeline, ..Options::default() })
+    }
+
+    /// `None` if it cannot be judged.
+    fn marks(&self) -> Option<Vec<Mark>> {
+        marks(&self.check(false))
+    }
+
+    pub(crate) fn header(&mut self) -> Option<&mut Value> {
+        self.0.first_mut()
+    }
+
+    /// Writes each finding into its record, as what the case expects.
+    pub(crate) fn expect_findings(&mut self) {
+        let mut marks = self.marks().unwrap_or_default();
+        marks.sort_unstable();
+        for on_line in marks.chunk_by(|a, b| a.0 == b.0) {
+            let mut rules: Vec<_> = on_line.iter().map(|(_, rule, _)| *rule).collect();
+            rules.dedup();
+            self.0[on_line[0].0 - 1]["expect"] = rules.into();
+        }
+    }
+}
+
+fn marks(report: &Report) -> Option<Vec<Mark>> {
+    report.reason.is_none().then(|| {
+        report.findings.iter().map(|finding| (finding.line, finding.rule, finding.level)).collect()
+    })
+}
