@@ -1,0 +1,136 @@
+//! Rules, cases, schemas and docs must stay in step.
+
+mod support;
+
+use std::{collections::BTreeSet, path::PathBuf};
+
+use serde_json::{Value, json};
+use support::*;
+use turnspec::{managed_agents::SessionEvent, stream_json::Frame};
+
+fn cases() -> impl Iterator<Item = (PathBuf, Vec<Value>)> {
+    ["cases/stream-json", "cases/managed-agents"]
+        .into_iter()
+        .flat_map(|folder| files(folder, "jsonl"))
+        .map(|path| (path.clone(), records(path)))
+}
+
+fn marked(key: &str) -> BTreeSet<String> {
+    let lists = cases()
+        .flat_map(|(_, records)| records)
+        .filter_map(|record| record[key].as_array().cloned());
+    lists.flatten().map(|rule| rule.as_str().unwrap().to_owned()).collect()
+}
+
+/// The gate's own rules are held to seeded faults instead, in `tests/gate`.
+#[test]
+fn every_rule_has_a_breach_and_a_near_miss() {
+    let rules: BTreeSet<_> = turnspec::rules()
+        .map(|rule| rule.id.to_owned())
+        .filter(|id| !id.starts_with("host/"))
+        .collect();
+    for key in ["expect", "passes"] {
+        let unmatched: Vec<_> = rules.symmetric_difference(&marked(key)).cloned().collect();
+        assert!(unmatched.is_empty(), "rules and `{key}` marks differ in {unmatched:?}");
+    }
+}
+
+#[test]
+fn every_rule_says_what_it_means_and_what_to_do() {
+    for rule in turnspec::rules() {
+        assert!(rule.statement.ends_with('.') && rule.fix.ends_with('.'), "{}", rule.id);
+        assert!(
+            !rule.source.is_empty() || rule.id.starts_with("host/"),
+            "{} has no source",
+            rule.id
+        );
+    }
+}
+
+#[test]
+fn the_rule_reference_is_current() {
+    let (_, generated) = run(turnspec().args(["rules", "--format", "markdown"]));
+    assert!(
+        generated == read("docs/rules.md"),
+        "run `cargo run -- rules --format markdown > docs/rules.md`"
+    );
+}
+
+#[test]
+fn links_in_the_docs_lead_somewhere() {
+    let headings = read("docs/rules.md").replace('/', "");
+    for page in files("docs", "md").into_iter().chain([root().join("README.md")]) {
+        let text = read(&page);
+        for link in text
+            .split("](")
+            .skip(1)
+            .filter_map(|rest| rest.split(')').next())
+            .filter(|link| !link.starts_with("http"))
+        {
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            assert!(
+                page.with_file_name(file).exists() || file.is_empty(),
+                "{} links to {link}",
+                page.display()
+            );
+            assert!(
+                !file.ends_with("rules.md") || headings.contains(&format!("# {anchor}")),
+                "no rule {link}"
+            );
+        }
+    }
+}
+
+#[test]
+fn every_case_is_a_labelled_capture_with_a_snapshot() {
+    let capture = validator("capture.json");
+    for (path, records) in cases() {
+        records.iter().for_each(|record| assert_valid(&capture, record));
+        assert!(
+            records[0]["note"].is_string() && records[0]["origin"].is_string(),
+            "{}",
+            path.display()
+        );
+        assert!(path.with_extension("snap").exists(), "{} has no snapshot", path.display());
+    }
+    assert_eq!(files("cases", "snap").len(), cases().count(), "a snapshot has lost its case");
+}
+
+#[test]
+fn every_schema_compiles() {
+    for path in files("schemas", "json") {
+        let name =
+            path.strip_prefix(root().join("schemas")).unwrap().to_str().unwrap().replace('\\', "/");
+        assert!(!validator(&name).is_valid(&json!(7)), "{name} accepts anything");
+    }
+}
+
+/// Each frame is also held to the root schema, which must agree with the one that turnspec picks.
+#[test]
+fn every_frame_survives_decoding_and_encoding() {
+    let [frame_schema, received] =
+        ["stream-json/frame.json", "managed-agents/received.json"].map(validator);
+    let mut malformed = 0;
+    for (path, records) in cases() {
+        for (from, value) in records
+            .iter()
+            .map(|record| (&record["from"], &record["frame"]))
+            .filter(|(_, frame)| frame["type"].is_string())
+        {
+            let (encoded, violation, schema) = if records[0]["protocol"] == "stream-json" {
+                let frame: Frame = value.to_string().parse().unwrap();
+                let typed = frame.turn_preempted().and_then(Result::ok).map(Frame::from);
+                (json!(typed.unwrap_or(frame.clone())), frame.violation(), &frame_schema)
+            } else if from == "agent" {
+                let event: SessionEvent = value.to_string().parse().unwrap();
+                (json!(event), event.violation(), &received)
+            } else {
+                continue;
+            };
+            assert_eq!(&encoded, value, "in {}", path.display());
+            assert_eq!(schema.is_valid(value), violation.is_none(), "{value}");
+            malformed += usize::from(violation.is_some());
+        }
+    }
+    assert!(malformed > 0);
+}

@@ -1,0 +1,21 @@
+//! The commands, as users run them.
+
+mod add;
+mod check;
+mod forms;
+#[cfg(unix)]
+mod record;
+mod reports;
+#[path = "../support/mod.rs"]
+mod support;
+mod test;
+
+const LATE_NOTICE: &str = "cases/stream-json/preempt/late-notice.jsonl";
+const CLEAN: &str = "cases/stream-json/preempt/ok-two-members.jsonl";
+const WARNS: &str = "cases/stream-json/command/uuid-fresh-retry.jsonl";
+
+/// `TRYCMD=overwrite cargo test --test cli` rewrites the output in the docs.
+#[test]
+fn examples_in_the_docs_are_true() {
+    trycmd::TestCases::new().case("README.md").case("docs/*.md");
+}

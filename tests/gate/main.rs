@@ -1,0 +1,114 @@
+//! The gate's own test. With `--as-host` this program is the reference host, so that no other
+//! build is needed.
+#![cfg_attr(not(unix), allow(unused))]
+
+mod faults;
+#[cfg(unix)]
+mod hosts;
+#[path = "../../ci/reference-host/main.rs"]
+mod reference_host;
+#[path = "../support/mod.rs"]
+mod support;
+
+use std::{env, process::ExitCode};
+
+use libtest_mimic::{Arguments, Trial};
+use serde_json::Value;
+use support::*;
+
+fn main() -> ExitCode {
+    if env::args().any(|argument| argument == "--as-host") {
+        return reference_host::main();
+    }
+    let mut trials = Vec::new();
+    #[cfg(unix)]
+    {
+        let modes = [
+            "--adapter",
+            "",
+            "--managed-agents --adapter",
+            "--managed-agents --adapter --poll",
+            "--managed-agents",
+            "--managed-agents --poll",
+        ];
+        trials.extend(modes.map(|mode| {
+            trial(format!("the reference host passes: {mode}"), move || passes_everything(mode))
+        }));
+        trials.extend(faults::trials().chain(hosts::trials()));
+    }
+    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+}
+
+fn trial(name: impl Into<String>, test: impl FnOnce() + Send + 'static) -> Trial {
+    Trial::test(name, || {
+        test();
+        Ok(())
+    })
+}
+
+/// `turnspec host` on the reference host. The gate's protocol and tier follow the host's `mode`.
+fn gate(flags: &[&str], mode: &str) -> assert_cmd::Command {
+    let mut command = turnspec();
+    command.arg("host").args(flags).args(mode.contains("--adapter").then_some("--adapter"));
+    command.args(mode.contains("--managed-agents").then_some("--protocol=managed-agents"));
+    command
+        .arg("--")
+        .arg(env::current_exe().unwrap())
+        .arg("--as-host")
+        .args(mode.split_whitespace());
+    command
+}
+
+fn scenarios(report: &Value) -> &[Value] {
+    report["scenarios"].as_array().unwrap()
+}
+
+/// The stand-in's own output must pass `check` too, but for what a scenario breaks on purpose.
+fn passes_everything(mode: &str) {
+    let artifacts = tempfile::tempdir().unwrap();
+    let (status, report) = report(&mut gate(
+        &["--format=json", "--timeout=60", "--artifacts", artifacts.path().to_str().unwrap()],
+        mode,
+    ));
+    let [capture_schema, adapter_schema] = ["capture.json", "adapter.json"].map(validator);
+    for scenario in scenarios(&report)
+        .iter()
+        .filter(|scenario| mode.contains("--adapter") || scenario["status"] != "skip")
+    {
+        assert!(scenario["status"] == "pass" && rules_in(scenario).is_empty(), "{scenario:#}");
+        let (name, capture) =
+            (scenario["name"].as_str().unwrap(), read(scenario["capture"].as_str().unwrap()));
+        assert!(!capture.contains("secret-"), "{name} recorded a key or a cookie");
+        let script =
+            read(format!("cases/hosts/{}/{name}.jsonl", scenario["protocol"].as_str().unwrap()));
+        for finding in turnspec::check(&capture)
+            .findings
+            .iter()
+            .filter(|finding| finding.blame != turnspec::Blame::Capture)
+        {
+            assert!(
+                script.contains(finding.rule),
+                "{name} draws {}: {}",
+                finding.rule,
+                finding.message
+            );
+        }
+        for record in capture
+            .lines()
+            .filter(|line| line.len() < 10_000)
+            .filter_map(|line| serde_json::from_str::<Value>(line).ok())
+        {
+            assert_valid(&capture_schema, &record);
+            record
+                .get("user")
+                .or(record.get("shown"))
+                .into_iter()
+                .for_each(|line| assert_valid(&adapter_schema, line));
+        }
+    }
+    assert!(
+        status == 0
+            && scenarios(&report).iter().filter(|scenario| scenario["status"] == "pass").count()
+                >= 20
+    );
+}
