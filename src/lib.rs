@@ -41,3 +41,5 @@ pub use check::{Checker, Options, Report, Verdict, check, check_reader, rules};
 pub use findings::{
     Blame, Evidence, Finding, Level, NotChecked, Outcome, PatternError, Policy, Related, Rule, Turn,
 };
+#[cfg(fuzzing)]
+pub use gate::fuzz;

@@ -54,10 +54,16 @@ impl Log {
             return;
         }
         let outcome = match piece {
-            Piece::Object(value) | Piece::Data(value) if self.is_capture => {
+            Piece::Object(value) | Piece::Typed(value) | Piece::Data(value) if self.is_capture => {
                 self.record(line, value, out)
             }
-            Piece::Data(value) => {
+            // A saved session announces itself early, so later frames are spared the look.
+            Piece::Object(value) | Piece::Typed(value)
+                if self.tally.is_young() && is_saved(value.json) =>
+            {
+                Err(Refusal::SavedSession(line))
+            }
+            Piece::Typed(value) | Piece::Data(value) => {
                 self.frame(line, value, out);
                 Ok(())
             }
@@ -71,12 +77,6 @@ impl Log {
     }
 
     fn bare(&mut self, line: usize, value: Parsed<'_>, out: Out<'_>) -> Result<(), Refusal> {
-        // A saved session announces itself early, so later frames are spared the look.
-        if self.tally.is_young()
-            && value.json.fields(["parentUuid", "sessionId"]).iter().all(|key| key.exists())
-        {
-            return Err(Refusal::SavedSession(line));
-        }
         if is_frame(value.json) {
             self.frame(line, value, out);
             return Ok(());
@@ -118,6 +118,10 @@ impl Log {
         wrapped: bool,
         out: Out<'_>,
     ) -> Result<(), Refusal> {
+        // Without its header, a capture would be misread as a bare log.
+        if text.starts_with(br#"{"capture""#) {
+            return Err(Refusal::Header { line, cause: cause_of(line, error)? });
+        }
         if wrapped && !mentions_type(text) {
             return self.prose(line, text, out);
         }
@@ -240,6 +244,10 @@ fn header(json: Json<'_>) -> Result<Header, String> {
 
 fn is_frame(json: Json<'_>) -> bool {
     json.get("type").is_string()
+}
+
+fn is_saved(json: Json<'_>) -> bool {
+    json.fields(["parentUuid", "sessionId"]).iter().all(|key| key.exists())
 }
 
 fn mentions_type(text: &[u8]) -> bool {

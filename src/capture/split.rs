@@ -17,8 +17,13 @@ const LOOKAHEAD: usize = 1 << 20;
 /// Up to this size an unfinished value is measured again on every push, so that output is prompt.
 const EAGER: usize = 1 << 14;
 
+/// How lines start that people add, the fence of a pasted block included.
+const COMMENTS: [&[u8]; 3] = [b"#", b"//", b"```"];
+
 pub(super) enum Piece<'a> {
     Object(Parsed<'a>),
+    /// An object that is already known to have a string `type`.
+    Typed(Parsed<'a>),
     /// The data of a server-sent event, which may be any JSON value.
     Data(Parsed<'a>),
     Broken {
@@ -136,7 +141,7 @@ impl Cursor {
             return self.end_line(line);
         }
         self.sse.dispatch(false, sink);
-        if text.starts_with(b"#") || text.starts_with(b"//") {
+        if COMMENTS.iter().any(|start| text.starts_with(start)) {
             return self.end_line(whole?);
         }
         if self.in_document && text.starts_with(b"]") {
@@ -151,7 +156,13 @@ impl Cursor {
         if whole.is_some() && text.ends_with(b"}") {
             let number = self.line();
             let take = |object: Parsed<'_>| {
-                (!is_document(object.json)).then(|| sink(number, Piece::Object(object)))
+                let piece = match object.json.get("type").is_string() {
+                    true => Piece::Typed(object),
+                    false if is_document(object.json) => return None,
+                    false => Piece::Object(object),
+                };
+                sink(number, piece);
+                Some(())
             };
             if let Ok(Some(())) = json::parse(line[start..].trim_ascii_end(), take) {
                 return self.end_line(line);

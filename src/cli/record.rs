@@ -2,7 +2,7 @@
 
 use std::{
     ffi::OsString,
-    fs::{File, OpenOptions},
+    fs::{self, File, OpenOptions},
     os::unix::{fs::OpenOptionsExt, process::ExitStatusExt},
     path::PathBuf,
     process::ExitCode,
@@ -29,13 +29,21 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: &Args) -> Result<ExitCode, Failure> {
-    let file = args.create().map_err(|error| match error.kind() {
+    let (path, file) = args.create().map_err(|error| match error.kind() {
         std::io::ErrorKind::AlreadyExists => {
             format!("{} exists; name a folder, or pass --force", args.out.display())
         }
         _ => format!("cannot write {}: {error}", args.out.display()),
     })?;
     let status = crate::gate::record(&args.command, file)?;
+    // Hosts also run probes such as `--version`, whose captures would make the folder unreadable.
+    const LONGEST_PROBE: u64 = 1 << 16;
+    if path != args.out
+        && path.metadata().is_ok_and(|file| file.len() < LONGEST_PROBE)
+        && fs::read(&path).is_ok_and(|text| crate::check(text).frames == 0)
+    {
+        let _ = fs::remove_file(&path);
+    }
     if let Some(signal) = status.signal() {
         signal_hook::low_level::emulate_default_handler(signal)?;
     }
@@ -43,20 +51,21 @@ pub(super) fn run(args: &Args) -> Result<ExitCode, Failure> {
 }
 
 impl Args {
-    fn create(&self) -> std::io::Result<File> {
+    fn create(&self) -> std::io::Result<(PathBuf, File)> {
         let mut path = self.out.clone();
         if path.is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/") {
-            std::fs::create_dir_all(&path)?;
+            fs::create_dir_all(&path)?;
             let time =
                 humantime::format_rfc3339_millis(SystemTime::now()).to_string().replace(':', "");
             path.push(format!("{time}-{}.jsonl", std::process::id()));
         }
-        OpenOptions::new()
+        let file = OpenOptions::new()
             .write(true)
             .create(true)
             .truncate(true)
             .create_new(!self.force)
             .mode(0o600)
-            .open(path)
+            .open(&path)?;
+        Ok((path, file))
     }
 }

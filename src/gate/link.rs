@@ -27,6 +27,11 @@ pub(super) struct Link {
 
 /// None of these can fail: that a peer has gone shows on the reading end.
 impl Link {
+    #[cfg(fuzzing)]
+    pub(super) fn detached(id: usize) -> Self {
+        Self { id, out: mpsc::channel().0 }
+    }
+
     pub(super) fn write(&self, bytes: impl Into<Vec<u8>>) {
         let _ = self.out.send(Out::Write(bytes.into()));
     }

@@ -5,6 +5,8 @@
 //! Threads only move bytes: whatever they read goes through one channel to the one thread that
 //! plays, so the [`transcript`] has a single order. [`verdict`] turns it into a report.
 
+#[cfg(fuzzing)]
+pub mod fuzz;
 mod link;
 mod managed_agents;
 mod play;

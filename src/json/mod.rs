@@ -49,8 +49,14 @@ pub(crate) fn parse<T>(text: &[u8], read: impl FnOnce(Parsed<'_>) -> T) -> serde
 pub(crate) struct Json<'a>(Option<JsonTextNode<'a>>);
 
 impl<'a> Json<'a> {
+    #[inline(always)]
     pub(crate) fn get(self, name: &str) -> Self {
-        self.members().find(|(key, _)| key == name).map(|(_, value)| value).unwrap_or_default()
+        for (key, value) in self.members() {
+            if key == name {
+                return value;
+            }
+        }
+        Self::default()
     }
 
     /// Several members in one pass over the object.

@@ -356,4 +356,5 @@ fn receive(
     ledger.coverage.gap = session.feed.has_gap();
     rules.received(&Received { at, event, source, is_next, session, log: ledger.coverage }, ledger);
     session.receive(at, event, source, is_next);
+    ledger.coverage.start &= !session.has_forgotten();
 }

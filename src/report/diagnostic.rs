@@ -1,6 +1,6 @@
 //! One finding, in the style of a compiler's diagnostic.
 
-use std::fmt;
+use std::{collections::BTreeSet, fmt};
 
 use annotate_snippets::{AnnotationKind, Group, Origin, Renderer, Snippet};
 
@@ -67,6 +67,10 @@ impl fmt::Display for Report {
             writeln!(f, "{}\n", render(finding, "log", &Renderer::plain()))?;
         }
         omitted(self).try_for_each(|note| writeln!(f, "{note}"))?;
+        let reasons: BTreeSet<_> = self.not_checked.iter().map(|rule| rule.reason).collect();
+        reasons
+            .into_iter()
+            .try_for_each(|reason| writeln!(f, "some rules were not checked: {reason}"))?;
         match &self.reason {
             Some(reason) => writeln!(f, "cannot judge the log: {reason}"),
             None => writeln!(

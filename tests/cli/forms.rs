@@ -33,6 +33,7 @@ fn saved_forms(frames: &[Value]) -> Vec<(&'static str, Vec<u8>)> {
             "comments and blank lines",
             format!("# nightly\n\n{}", plain.replace('\n', "\n\n// next\n")).into(),
         ),
+        ("a Markdown block", format!("```json\n{plain}```\n").into()),
         ("no line ends", plain.replace('\n', "").into()),
         ("pretty", each(&|frame| format!("{frame:#}\n"))),
         ("array", json!(frames).to_string().into()),
@@ -124,6 +125,7 @@ fn a_refusal_names_its_cause() {
             "nests",
         ),
         ("{\"capture\":2,\"protocol\":\"stream-json\"}\n".to_owned(), "upgrade"),
+        (format!("{{\"capture\":1,}}\n{result}"), "not a capture header"),
         (json!({ "data": newest_first }).to_string(), "newest first"),
     ] {
         let report = check(&log);

@@ -33,7 +33,8 @@ fn bytes_pass_untouched_and_are_all_recorded() {
     let output = command.write_stdin(input).output().unwrap();
     assert_eq!((output.status.code(), &output.stdout[..]), (Some(7), &input[..]));
 
-    let capture = &files(folder.path(), "jsonl")[0];
+    run(turnspec().args(["record", "--out"]).arg(folder.path()).args(["--", "echo", "2.1.358"]));
+    let [capture] = &files(folder.path(), "jsonl")[..] else { panic!("a probe left a capture") };
     let lines = [
         json!({ "frame": { "type": "keep_alive" } }),
         json!({ "text": "{}\r" }),

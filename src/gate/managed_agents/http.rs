@@ -69,7 +69,7 @@ impl Read for Timed<'_> {
     }
 }
 
-pub(super) fn read_request(source: impl Read) -> Result<Request, BadRequest> {
+pub(in crate::gate) fn read_request(source: impl Read) -> Result<Request, BadRequest> {
     let (mut source, mut head) = (BufReader::new(source), Vec::new());
     let mut request = loop {
         read_line(&mut source, &mut head)?;

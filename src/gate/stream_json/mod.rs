@@ -43,6 +43,7 @@ pub(super) enum Message {
     Gone,
 }
 
+#[derive(Default)]
 pub(super) struct Cli {
     token: u64,
     processes: BTreeMap<usize, Process>,

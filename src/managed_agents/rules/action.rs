@@ -150,7 +150,11 @@ impl ActionRules {
             }
             // The echo of what made the session run may come after that status.
             (Body::Interrupt | Body::Message, _) => {
-                self.resumed_past.retain(|(_, running, _)| Some(*running) != session.state.1)
+                while self
+                    .resumed_past
+                    .pop_if(|(_, running, _)| Some(*running) == session.state.1)
+                    .is_some()
+                {}
             }
             _ => {}
         }

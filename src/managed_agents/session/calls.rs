@@ -1,6 +1,8 @@
 //! Tool calls, and the answers that they wait for.
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
+
+use super::fading::Fading;
 
 use crate::{
     findings::At,
@@ -96,14 +98,14 @@ impl Call {
 
 #[derive(Default)]
 pub(crate) struct Calls {
-    by_id: HashMap<Digest, Call>,
+    pub(super) by_id: Fading<Call, 50_000>,
     /// Those of the running turn.
     current: HashSet<Digest>,
 }
 
 impl Calls {
     pub(crate) fn get(&self, id: Digest) -> Option<&Call> {
-        self.by_id.get(&id)
+        self.by_id.get(id)
     }
 
     /// A call that the log has shown, or that an idle has named.
@@ -116,7 +118,7 @@ impl Calls {
     }
 
     pub(super) fn entry(&mut self, id: Digest) -> &mut Call {
-        self.by_id.entry(id).or_default()
+        self.by_id.entry(id, Call::default)
     }
 
     pub(super) fn join_turn(&mut self, id: Digest) -> &mut Call {

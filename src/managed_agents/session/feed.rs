@@ -1,6 +1,8 @@
 //! How events reach the log: streams and lists, merged by id, and the gaps between them.
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
+
+use super::fading::Fading;
 
 use crate::{
     findings::At,
@@ -65,7 +67,7 @@ enum Gap {
 
 #[derive(Default)]
 pub(crate) struct Feed {
-    seen: HashMap<Digest, Seen>,
+    pub(super) seen: Fading<Seen, 200_000>,
     /// The open streams of the session's own log.
     streams: HashSet<Digest>,
     gap: Gap,
@@ -73,7 +75,7 @@ pub(crate) struct Feed {
 
 impl Feed {
     pub(crate) fn first_copy(&self, id: &str) -> Option<&Seen> {
-        self.seen.get(&Digest::of(id))
+        self.seen.get(Digest::of(id))
     }
 
     pub(crate) fn has_gap(&self) -> bool {
@@ -85,11 +87,11 @@ impl Feed {
     }
 
     pub(crate) fn was_streamed(&self, id: Digest) -> bool {
-        self.seen.get(&id).is_some_and(|seen| seen.streamed_on.is_some())
+        self.seen.get(id).is_some_and(|seen| seen.streamed_on.is_some())
     }
 
     fn is_in_order(&self, id: Option<Digest>) -> bool {
-        id.and_then(|id| self.seen.get(&id)).is_some_and(|seen| seen.is_in_order)
+        id.and_then(|id| self.seen.get(id)).is_some_and(|seen| seen.is_in_order)
     }
 
     /// Whether this copy is the next event of the session's own log.
@@ -116,7 +118,7 @@ impl Feed {
             streamed_on: None,
             is_in_order: false,
         };
-        let seen = self.seen.entry(Digest::of(id)).or_insert_with(first);
+        let seen = self.seen.entry(Digest::of(id), first);
         seen.is_in_order |= is_next;
         seen.streamed_on = source.connection().or(seen.streamed_on);
         seen.at == at

@@ -5,6 +5,7 @@
 //! It moves the *status* only when it comes in the order of the session's own log.
 
 mod calls;
+mod fading;
 mod feed;
 mod previews;
 mod received;
@@ -95,6 +96,11 @@ impl Session {
     /// Whether the host has itself ended the session, which it therefore knows.
     pub(super) fn has_left(&self) -> bool {
         self.has_left
+    }
+
+    /// A log so long that its beginning has been forgotten is judged like one that starts late.
+    pub(super) fn has_forgotten(&self) -> bool {
+        self.feed.seen.has_forgotten || self.calls.by_id.has_forgotten
     }
 
     pub(super) fn was_interrupted(&self) -> bool {

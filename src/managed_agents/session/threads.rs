@@ -1,5 +1,7 @@
 //! The session's threads: the primary, and one for each subagent.
 
+use std::collections::BTreeSet;
+
 use foldhash::HashMap;
 
 use crate::{findings::At, json::Digest, managed_agents::event::Status};
@@ -16,6 +18,7 @@ pub(crate) struct Thread {
 pub(crate) struct Threads {
     by_id: HashMap<Digest, Thread>,
     running: HashMap<Digest, At>,
+    running_since: BTreeSet<At>,
     pub has_subagents: bool,
 }
 
@@ -28,11 +31,9 @@ impl Threads {
         self.get(id).is_some_and(|thread| !thread.is_announced)
     }
 
-    /// The status event of some thread that is running.
+    /// The status event of the thread that has been running longest.
     pub(crate) fn running(&self) -> Option<At> {
-        // Any would do, but reports must not depend on the order of a hash map.
-        const FEW: usize = 64;
-        self.running.values().take(FEW).min().copied()
+        self.running_since.first().copied()
     }
 
     pub(super) fn mention(&mut self, at: At, id: &str) -> &mut Thread {
@@ -54,13 +55,16 @@ impl Threads {
     }
 
     pub(super) fn advance(&mut self, at: At, id: &str, status: Status<'_>) {
-        match status {
-            Status::Running => self.running.insert(Digest::of(id), at),
-            _ => self.running.remove(&Digest::of(id)),
-        };
+        if let Some(since) = self.running.remove(&Digest::of(id)) {
+            self.running_since.remove(&since);
+        }
+        if matches!(status, Status::Running) {
+            self.running.insert(Digest::of(id), at);
+            self.running_since.insert(at);
+        }
     }
 
     pub(super) fn forget_statuses(&mut self) {
-        self.running.clear();
+        (self.running, self.running_since) = Default::default();
     }
 }

@@ -113,18 +113,18 @@ impl SessionRules {
             (_, Change::Prompt { .. }) if self.early_prompt.is_none() => {
                 self.early_prompt = settings_before_prompt(event)
             }
-            (Body::User(user), Change::ToolResults(_)) => {
+            (Body::User(user), Change::ToolResults(_))
                 if user.tool_results().any(|result| {
                     result.blames_closed_stdin() && !session.requests.was_misanswered(&result.call)
-                }) {
-                    self.closed_early(
-                        at,
-                        "a tool failed because the host had closed stdin",
-                        None,
-                        session,
-                        out,
-                    );
-                }
+                }) =>
+            {
+                self.closed_early(
+                    at,
+                    "a tool failed because the host had closed stdin",
+                    None,
+                    session,
+                    out,
+                );
             }
             _ => {}
         }

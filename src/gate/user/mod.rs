@@ -1,17 +1,21 @@
 //! The gate as the host's user: what it has asked of the adapter, what the agent has said, and
 //! whether the host shows the same.
 
+mod text;
+mod wire;
+
 use std::collections::{BTreeSet, HashMap};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use self::text::squeeze;
 use super::{
     scenario::{Op, Sight},
     stage::{Flow, Stop, fail},
 };
 use crate::{
-    Evidence::{Reported, Wire},
+    Evidence::Reported,
     Outcome,
     findings::{gate_rules::*, quote},
 };
@@ -108,7 +112,6 @@ pub(super) struct User {
     all_shown: String,
 }
 
-/// What the user does and sees.
 impl User {
     pub(super) fn new(has_adapter: bool) -> Self {
         Self { has_adapter, ..Self::default() }
@@ -361,184 +364,4 @@ impl User {
             format!("the turn of message {label} {was}{wanted}, but the host {shown}"),
         )
     }
-}
-
-/// What the stand-in tells of the wire.
-impl User {
-    /// Takes a prompt, and returns the label of the send that it is, if it is one.
-    pub(super) fn recognise(&mut self, prompt: &str, mid_turn: bool) -> Flow<Option<String>> {
-        let is_quoted = |send: &Send| !self.has_adapter || prompt.contains(&send.text);
-        let new = self.sends.iter().position(|send| !send.has_arrived && is_quoted(send));
-        // A host may quote earlier turns with a new message, but not one that went unanswered.
-        let is_resent = |send: &&Send| {
-            send.has_arrived
-                && (new.is_none() || !send.turn.is_some_and(|turn| self.turns[turn].is_good))
-        };
-        if let Some(old) =
-            self.sends.iter().filter(is_resent).find(|send| self.has_adapter && is_quoted(send))
-        {
-            return fail(
-                &PROMPT_RESENT,
-                Wire,
-                format!("the host sends message {} again", old.label),
-            );
-        }
-        Ok(new.map(|new| {
-            let send = &mut self.sends[new];
-            (send.has_arrived, send.is_waiting) = (true, mid_turn);
-            send.label.clone()
-        }))
-    }
-
-    /// Takes a prompt that the stand-in cannot read, since it is not a frame.
-    pub(super) fn recognise_any(&mut self) -> Option<String> {
-        let send = self.sends.iter_mut().find(|send| !send.has_arrived)?;
-        send.has_arrived = true;
-        Some(send.label.clone())
-    }
-
-    pub(super) fn has_prompted(&self) -> bool {
-        self.sends.iter().any(|send| send.has_arrived)
-    }
-
-    pub(super) fn picked_up(&mut self, label: &str) {
-        self.sends
-            .iter_mut()
-            .filter(|send| send.label == label)
-            .for_each(|send| send.is_waiting = false);
-    }
-
-    /// Takes text of the agent's. Only that of the main thread must be shown.
-    pub(super) fn said(&mut self, text: &str, is_main: bool) {
-        self.all_said += &squeeze(text);
-        self.running.texts.extend(is_main.then(|| text.to_owned()));
-    }
-
-    pub(super) fn turn_ended(&mut self, labels: &[String], is_good: bool) {
-        let mut turn = Turn { is_good, ..std::mem::take(&mut self.running) };
-        for (index, send) in
-            self.sends.iter_mut().enumerate().filter(|(_, send)| labels.contains(&send.label))
-        {
-            (send.turn, turn.last_send) = (Some(self.turns.len()), Some(index));
-        }
-        self.turns.push(turn);
-    }
-
-    /// Drops the turns of a session's earlier history, which the host need not show.
-    pub(super) fn forget_history(&mut self) {
-        self.turns.retain(|turn| turn.last_send.is_some());
-    }
-
-    pub(super) fn bar(&mut self, call: &str, is_barred: bool) {
-        let _ =
-            if is_barred { self.barred.insert(call.to_owned()) } else { self.barred.remove(call) };
-    }
-
-    /// Checks a permission answer on the wire against the user's decision.
-    pub(super) fn decided(&self, call: &str, allows: bool, reason: &str) -> Flow {
-        let Some(Request {
-            plan: Some(Op::Decide { allow, message, .. }),
-            is_answered,
-            is_closed: false,
-            ..
-        }) = self.prompts.get(call)
-        else {
-            return Ok(());
-        };
-        let wrong = match message {
-            _ if !self.has("ask") => return Ok(()),
-            _ if !is_answered => "the host answers without asking the user",
-            _ if *allow && !allows => "the user allowed it, but the host denies it",
-            _ if !allow && allows => "the user denied it, but the host allows it",
-            Some(message) if !reason.contains(message) => "the denial lacks the user's message",
-            _ => return Ok(()),
-        };
-        fail(&WRONG_ANSWER, Wire, format!("for {}, {wrong}", quote(call)))
-    }
-
-    /// Checks a custom tool's result on the wire against what the tool returned.
-    pub(super) fn returned(&self, call: &str, content: &str, failed: bool) -> Flow {
-        match self.calls.get(call) {
-            Some(Request {
-                plan: Some(Op::ToolResult { text, is_error, .. }),
-                is_answered: true,
-                ..
-            }) if !content.contains(text) || failed != *is_error => fail(
-                &WRONG_ANSWER,
-                Wire,
-                format!("the result for {} is not what the tool returned", quote(call)),
-            ),
-            _ => Ok(()),
-        }
-    }
-}
-
-/// The verdict on text.
-impl User {
-    fn good_turns(&self) -> impl Iterator<Item = &Turn> {
-        self.turns.iter().filter(|turn| turn.is_good && turn.last_send.is_some())
-    }
-
-    /// Whether the user's last message got a good answer.
-    pub(super) fn ended_well(&self) -> bool {
-        self.sends.last().and_then(|send| send.turn).is_some_and(|turn| self.turns[turn].is_good)
-    }
-
-    /// A host may show half a surrogate pair in any way, so only what lies around one counts.
-    fn missing_text<'a>(&self, turn: &'a Turn) -> Option<&'a str> {
-        turn.texts
-            .iter()
-            .flat_map(|text| text.split('\u{fffd}'))
-            .find(|piece| !self.all_shown.contains(&squeeze(piece)))
-    }
-
-    fn lost(&self, text: &str) -> Flow {
-        fail(
-            &TEXT_LOST,
-            Reported,
-            format!("the agent said {}, which is not shown intact", quote(text)),
-        )
-    }
-
-    pub(super) fn check_shown_text(&self) -> Flow {
-        if let Some(text) = self.good_turns().find_map(|turn| self.missing_text(turn)) {
-            return self.lost(text);
-        }
-        // Deltas may stop early, so a repeat may be of the head alone.
-        let head = |text: &str| {
-            squeeze(text).chars().take_while(|c| *c != '\u{fffd}').take(12).collect::<String>()
-        };
-        let is_repeated = |head: String| {
-            head.len() >= 12
-                && self.all_shown.matches(&head).count() > self.all_said.matches(&head).count()
-        };
-        match self.good_turns().flat_map(|turn| &turn.texts).find(|text| is_repeated(head(text))) {
-            Some(text) => {
-                fail(&TEXT_REPEATED, Reported, format!("{} is shown more than once", quote(text)))
-            }
-            None => Ok(()),
-        }
-    }
-
-    /// Checks a plain command's output. It may escape what is not ASCII, so only the rest counts.
-    pub(super) fn check_printed_text(&self, stdout: &str) -> Flow {
-        let Some(answer) = self.good_turns().filter_map(|turn| turn.texts.last()).last() else {
-            return Ok(());
-        };
-        let plain = answer
-            .split(|c: char| !c.is_ascii_alphanumeric() && c != ' ')
-            .max_by_key(|run| run.len())
-            .unwrap_or_default();
-        let is_garbled = stdout.contains('\u{fffd}') && !self.all_said.contains('\u{fffd}');
-        if is_garbled || !squeeze(stdout).contains(&squeeze(plain)) {
-            self.lost(answer)
-        } else {
-            Ok(())
-        }
-    }
-}
-
-/// Hosts trim and wrap text, which loses nothing.
-fn squeeze(text: &str) -> String {
-    text.split_ascii_whitespace().collect()
 }

@@ -1,0 +1,190 @@
+//! `cargo bench`: whole-process costs of `turnspec check`, and of peers that only parse.
+//!
+//! It needs jq and GNU time, and 1 GB of room under `target/`. It prints Markdown tables.
+
+mod workloads;
+
+use std::{
+    fs::{self, File},
+    io::{BufWriter, Write},
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+    time::Instant,
+};
+
+use workloads::Round;
+
+const TURNSPEC: &str = env!("CARGO_BIN_EXE_turnspec");
+const MB: usize = 1_000_000;
+const RUNS: usize = 5;
+
+/// The median of several runs.
+struct Cost {
+    cpu: f64,
+    wall: f64,
+    megabytes: f64,
+}
+
+fn scratch(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).join("speed").join(name)
+}
+
+fn cost(command: &[&str], logs: &[PathBuf], threads: usize) -> Cost {
+    let run = |_| {
+        let (mut time, started) = (Command::new("time"), Instant::now());
+        time.args(["-q", "-f", "%U %S %M", "-o"]).arg(scratch("cost")).args(command).args(logs);
+        let status = time
+            .env("RAYON_NUM_THREADS", threads.to_string())
+            .stdout(Stdio::null())
+            .status()
+            .expect("GNU time");
+        assert!(matches!(status.code(), Some(0 | 1)), "{command:?} could not read its input");
+        let wall = started.elapsed().as_secs_f64();
+        let figures: Vec<f64> = fs::read_to_string(scratch("cost"))
+            .unwrap()
+            .split_whitespace()
+            .map(|figure| figure.parse().unwrap())
+            .collect();
+        [(figures[0] + figures[1]).max(0.01), wall, figures[2] / 1000.0]
+    };
+    let runs: Vec<_> = (0..RUNS).map(run).collect();
+    let [cpu, wall, megabytes] = [0, 1, 2].map(|figure| {
+        let mut all: Vec<_> = runs.iter().map(|run| run[figure]).collect();
+        all.sort_by(f64::total_cmp);
+        all[RUNS / 2]
+    });
+    Cost { cpu, wall, megabytes }
+}
+
+fn check(logs: &[PathBuf]) -> Cost {
+    cost(&[TURNSPEC, "check"], logs, 1)
+}
+
+/// Writes rounds until `is_enough` of them or of bytes, as JSON Lines or as one array.
+fn write(
+    name: &str,
+    round: &Round,
+    as_array: bool,
+    is_enough: impl Fn(usize, usize) -> bool,
+) -> Vec<PathBuf> {
+    let (mut file, mut bytes) = (BufWriter::new(File::create(scratch(name)).unwrap()), 0);
+    for number in 0.. {
+        let text = round.numbered(number);
+        let text = if as_array {
+            format!("{}{}", if number == 0 { '[' } else { ',' }, text.trim_end().replace('\n', ","))
+        } else {
+            text
+        };
+        file.write_all(text.as_bytes()).unwrap();
+        bytes += text.len();
+        if is_enough(number + 1, bytes) {
+            break;
+        }
+    }
+    file.write_all(if as_array { b"]" } else { b"" }).unwrap();
+    vec![scratch(name)]
+}
+
+fn sized(round: &Round, megabytes: usize, as_array: bool) -> Vec<PathBuf> {
+    write("log.jsonl", round, as_array, |_, bytes| bytes >= megabytes * MB)
+}
+
+fn build_peers() -> String {
+    let (root, target) = (
+        Path::new(env!("CARGO_MANIFEST_DIR")),
+        Path::new(env!("CARGO_TARGET_TMPDIR")).join("peers"),
+    );
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo
+        .args(["build", "--quiet", "--release", "--manifest-path"])
+        .arg(root.join("benches/peers/Cargo.toml"))
+        .arg("--target-dir")
+        .arg(&target);
+    assert!(cargo.status().unwrap().success());
+    target.join("release/peers").display().to_string()
+}
+
+fn throughput(name: &str, logs: &[PathBuf], peers: &[&[&str]]) {
+    let verdict =
+        Command::new(TURNSPEC).args(["check", "--deny=warnings"]).args(logs).output().unwrap();
+    assert!(verdict.status.success(), "{name} is not a legal log");
+    let megabytes =
+        logs.iter().map(|log| log.metadata().unwrap().len()).sum::<u64>() as f64 / MB as f64;
+    let ours = check(logs);
+    let ratios = (0..4).map(|peer| {
+        peers
+            .get(peer)
+            .map_or("".to_owned(), |peer| format!("{:.2}", cost(peer, logs, 1).cpu / ours.cpu))
+    });
+    println!(
+        "| {name} | {:.0} | {:.0} | {} |",
+        megabytes / ours.cpu,
+        ours.megabytes,
+        ratios.collect::<Vec<_>>().join(" | ")
+    );
+}
+
+fn main() {
+    // `cargo test --all-targets` also starts benchmarks, without this flag.
+    if !std::env::args().any(|argument| argument == "--bench") {
+        return;
+    }
+    fs::create_dir_all(scratch("")).unwrap();
+    let (program, mixed) = (build_peers(), workloads::stream_json(2));
+    let peers: [&[&str]; 4] = [
+        &["jq", "-c", ".type"],
+        &[&program, "skip"],
+        &[&program, "json-text"],
+        &[&program, "claude-codes"],
+    ];
+    println!(
+        "| Workload | MB/s | Peak MB | × jq | × serde_json | × JsonText | × claude-codes |\n|---|---|---|---|---|---|---|"
+    );
+    throughput("Mixed, 100 MB", &sized(&mixed, 100, false), &peers);
+    throughput("Delta-heavy, 100 MB", &sized(&workloads::stream_json(400), 100, false), &peers);
+    throughput(
+        "Managed Agents, 100 MB",
+        &sized(&workloads::managed_agents(), 100, false),
+        &peers[..3],
+    );
+    let small: Vec<_> = (0..4000)
+        .flat_map(|number| {
+            write(&format!("{number}.jsonl"), &mixed, false, |rounds, _| rounds == 4)
+        })
+        .collect();
+    throughput("4,000 small files", &small, &peers[..1]);
+
+    println!("\n| Scale | Result |\n|---|---|");
+    println!("| One small file | {:.1} ms |", check(&small[..1]).wall * 1000.0);
+    println!(
+        "| The small files, on two cores | {:.2} times as fast as on one |",
+        check(&small).wall / cost(&[TURNSPEC, "check"], &small, 2).wall
+    );
+    for (name, round, as_array) in [
+        ("Mixed, 1 GB", &mixed, false),
+        ("The same as one array", &mixed, true),
+        ("Managed Agents, 1 GB", &workloads::managed_agents(), false),
+    ] {
+        let [tenth, whole] = [100, 1000].map(|megabytes| check(&sized(round, megabytes, as_array)));
+        println!(
+            "| {name} | {:.1} times the time of 100 MB, in {:.0} MB |",
+            whole.cpu / tenth.cpu,
+            whole.megabytes
+        );
+    }
+    for (name, round) in workloads::pileups() {
+        let [tenth, whole] = [10_000, 100_000].map(|count| {
+            cost(
+                &[TURNSPEC, "check", "--complete"],
+                &write("log.jsonl", &round, false, |rounds, _| rounds == count),
+                1,
+            )
+        });
+        println!(
+            "| 100,000 {name} | {:.2} s, {:.1} times the time of 10,000 |",
+            whole.wall,
+            whole.wall / tenth.wall
+        );
+    }
+    fs::remove_dir_all(scratch("")).unwrap();
+}
