@@ -99,7 +99,10 @@ class Host:
             self.was_interrupted = True
             await send("user.interrupt")
         elif op["op"] == "decide" and op["id"] in self.calls:
-            verdict = {"result": "allow" if op["allow"] else "deny", "deny_message": op.get("message")}
+            verdict = {
+                "result": "allow" if op["allow"] else "deny",
+                "deny_message": op.get("message"),
+            }
             await send("user.tool_confirmation", tool_use_id=op["id"], **verdict)
         elif op["op"] == "tool_result" and op["id"] in self.calls:
             result = {"content": content, "is_error": op.get("is_error")}

@@ -26,13 +26,21 @@ async def allow_everything() -> None:
                 allowed.add(call.id)
                 await events.send(
                     SESSION,
-                    events=[{"type": "user.tool_confirmation", "tool_use_id": call.id, "result": "allow"}],
+                    events=[
+                        {
+                            "type": "user.tool_confirmation",
+                            "tool_use_id": call.id,
+                            "result": "allow",
+                        }
+                    ],
                 )
 
 
 async def main() -> None:
     text = os.environ["TURNSPEC_PROMPT"]
-    await events.send(SESSION, events=[{"type": "user.message", "content": [{"type": "text", "text": text}]}])
+    await events.send(
+        SESSION, events=[{"type": "user.message", "content": [{"type": "text", "text": text}]}]
+    )
     allowing = asyncio.create_task(allow_everything())
     async for call in events.tool_runner(SESSION, tools=[lookup], max_idle=0.3):
         print(f"ran {call.name}", file=sys.stderr)

@@ -2,7 +2,7 @@
 
 use super::{Report, recognise};
 use crate::{
-    Finding, Policy, Protocol, Side,
+    Finding, Policy, Protocol,
     capture::{BadLine, Body, Header, Reader, Record, Recorded, Refusal},
     findings::{Ledger, aside_gist},
     managed_agents, stream_json,
@@ -142,7 +142,7 @@ impl Log {
         };
         if let Body::Aside(aside) = record.body {
             let at = self.ledger.mark(record.line, aside.text, aside.member);
-            return self.ledger.narrate(at, Side::Host, aside.text, || aside_gist(aside.json));
+            return self.ledger.narrate(at, None, aside.text, || aside_gist(aside.json));
         }
         if self.judge.is_none() {
             self.await_protocol(&record);

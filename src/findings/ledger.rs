@@ -72,14 +72,14 @@ impl Ledger {
     pub(crate) fn narrate(
         &mut self,
         at: At,
-        from: Side,
+        from: impl Into<Option<Side>>,
         text: &[u8],
         gist: impl FnOnce() -> String,
     ) {
         if !self.keeps_timeline {
             return;
         }
-        let gist = clip(&gist(), 80);
+        let (from, gist) = (from.into(), clip(&gist(), 80));
         match self.entries.last_mut() {
             Some(run) if run.gist == gist && run.from == from && gist.ends_with("delta") => {
                 run.count += 1

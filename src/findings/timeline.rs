@@ -67,7 +67,8 @@ impl Turn {
 pub(crate) struct Entry {
     pub at: At,
     pub count: usize,
-    pub from: Side,
+    /// `None` for what passes between a host and its user.
+    pub from: Option<Side>,
     pub gist: String,
     /// The head of the first frame's text.
     pub text: String,

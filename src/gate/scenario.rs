@@ -151,7 +151,7 @@ pub(super) struct Settings {
     pub page_size: Option<usize>,
     pub crlf: Option<bool>,
     pub async_tools: Option<bool>,
-    /// The next description of the session, or list of its events, lags behind the send.
+    /// The next description of the running session still says that it is idle.
     pub lag: Option<bool>,
 }
 

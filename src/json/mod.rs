@@ -160,7 +160,7 @@ impl<'a> Json<'a> {
 }
 
 /// Stands for an id or a value that is only ever compared, so that long logs stay small in memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct Digest(u64);
 
 impl Digest {

@@ -42,6 +42,8 @@ pub(crate) struct Judge {
     /// The capture has moved on to another session, so frames of unknown streams are not this one's.
     has_switched: bool,
     order: ListingOrder,
+    /// The stream of the record that is being judged.
+    connection: Digest,
     complete: bool,
 }
 
@@ -53,9 +55,10 @@ impl Judge {
     pub(crate) fn record(&mut self, record: Record<'_>, ledger: &mut Ledger) {
         let Record { line, from, via, body } = record;
         let connection = via.unwrap_or_default().digest();
+        self.connection = connection;
         self.rules.http.next_record(connection, matches!(body, capture::Body::Eof), ledger);
         match body {
-            capture::Body::Frame(frame) => self.frame(line, from, via, frame, ledger),
+            capture::Body::Frame(frame) => self.frame(line, from, frame, ledger),
             capture::Body::Request(request) => self.request(line, request, ledger),
             capture::Body::Response(response) => self.response(line, response, ledger),
             capture::Body::Bad(bad) if http::is_lost_event(bad, ledger.coverage.bare) => {
@@ -68,6 +71,10 @@ impl Judge {
                 let at = ledger.mark(line, b"end of stream", None);
                 ledger.narrate(at, from.unwrap_or(Side::Agent), b"", || "end of stream".to_owned());
                 self.close_stream(at, connection);
+                // Without `via`, the next connection cannot be told from this one.
+                if via.is_none() {
+                    self.session.previews.lose_frame(connection);
+                }
             }
             capture::Body::Signal(_) => self.complete = false,
             capture::Body::Exit(status) => self.complete &= matches!(status, 0 | 1),
@@ -86,7 +93,7 @@ impl Judge {
     fn lose_event(&mut self, from: Side) {
         if from == Side::Agent {
             self.session.feed.miss_events();
-            self.session.previews.forget();
+            self.session.previews.lose_frame(self.connection);
         }
     }
 
@@ -98,14 +105,7 @@ impl Judge {
         }
     }
 
-    fn frame(
-        &mut self,
-        line: usize,
-        from: Option<Side>,
-        via: Option<Json<'_>>,
-        frame: Parsed<'_>,
-        ledger: &mut Ledger,
-    ) {
+    fn frame(&mut self, line: usize, from: Option<Side>, frame: Parsed<'_>, ledger: &mut Ledger) {
         let at = ledger.mark(line, frame.text, frame.member);
         let Some(event) = self.decode(at, from, frame.json, frame.text, ledger) else { return };
         if event.from == Side::Host {
@@ -119,7 +119,7 @@ impl Judge {
                 ledger.coverage.start = false;
             }
         }
-        let connection = via.unwrap_or_default().digest();
+        let connection = self.connection;
         let target = self.exchanges.get(&connection).map(|exchange| &exchange.target);
         if target.is_some() || !self.has_switched {
             receive(

@@ -10,7 +10,7 @@ use crate::{
 const WIDEST_HOST_COLUMN: usize = 48;
 
 pub(crate) fn render(report: &Report) -> String {
-    let hosts = report.entries.iter().filter(|entry| entry.from == Side::Host);
+    let hosts = report.entries.iter().filter(|entry| entry.from != Some(Side::Agent));
     let width = hosts
         .map(|entry| label(entry).chars().count())
         .max()
@@ -28,8 +28,9 @@ pub(crate) fn render(report: &Report) -> String {
         let is_due = |at| next.is_none_or(|next| at < next);
         let (line, label) = (entry.at.line, label(entry));
         let _ = match entry.from {
-            Side::Host => write!(text, "{line:>digits$}  {label:width$} ->"),
-            Side::Agent => write!(text, "{line:>digits$}  {:width$} <-  {label}", ""),
+            None => write!(text, "{line:>digits$}  {label}"),
+            Some(Side::Host) => write!(text, "{line:>digits$}  {label:width$} ->"),
+            Some(Side::Agent) => write!(text, "{line:>digits$}  {:width$} <-  {label}", ""),
         };
         while let Some(finding) = findings.next_if(|finding| is_due(finding.at)) {
             let _ = write!(text, "  [{}: {}]", finding.level, finding.rule);

@@ -201,7 +201,7 @@ fn hostile_stderr() {
     let [junit, html] = ["junit.xml", "page.html"]
         .map(|name| folder.path().join(name).to_str().unwrap().to_owned());
     let host = r#"printf '<script>]]>\n::error::x\r\033[2J\n' >&2; "$0" --as-host; exit 3"#;
-    for format in ["text", "github"] {
+    for format in ["text", "github", "sarif"] {
         let (status, text) = run(&mut script(
             &["--scenario=turn/plain", "--format", format, "--junit", &junit, "--html", &html],
             host,

@@ -7,6 +7,7 @@ mod faults;
 mod hosts;
 #[path = "../../ci/reference-host/main.rs"]
 mod reference_host;
+mod server;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -19,6 +20,9 @@ use support::*;
 fn main() -> ExitCode {
     if env::args().any(|argument| argument == "--as-host") {
         return reference_host::main();
+    }
+    if env::args().any(|argument| argument == "--as-client") {
+        return server::client();
     }
     let mut trials = Vec::new();
     #[cfg(unix)]
@@ -34,6 +38,7 @@ fn main() -> ExitCode {
         trials.extend(modes.map(|mode| {
             trial(format!("the reference host passes: {mode}"), move || passes_everything(mode))
         }));
+        trials.push(trial("the server serves and refuses", server::serves_and_refuses));
         trials.extend(faults::trials().chain(hosts::trials()));
     }
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()

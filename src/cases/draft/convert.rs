@@ -64,7 +64,7 @@ impl Draft {
         let entries = guessed.check(true).entries;
         for (record, line) in guessed.0.iter_mut().zip(1..).skip(1) {
             let entry = entries[..entries.partition_point(|entry| entry.at.line <= line)].last();
-            record["from"] = json!(entry.map_or(Side::Agent, |entry| entry.from));
+            record["from"] = json!(entry.and_then(|entry| entry.from).unwrap_or(Side::Agent));
         }
         let mut plain = guessed.clone();
         plain.0[0] = header(Header { partial: !report.has_start, is_bare: false, ..bare }, options);

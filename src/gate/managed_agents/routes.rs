@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// Only these reach a capture. Anything else could hold a key, a cookie or a repository's token.
-const RECORDED_HEADERS: [&str; 3] = ["anthropic-beta", "anthropic-version", "host"];
+const RECORDED_HEADERS: [&str; 2] = ["anthropic-beta", "anthropic-version"];
 const RECORDED_QUERY: [&str; 7] =
     ["beta", "limit", "page", "order", "types", "created_at", "event_deltas"];
 
@@ -62,6 +62,8 @@ fn record(id: usize, request: &Request, route: Option<Route>, body: &Value) -> V
         "path": if query.is_empty() { path.to_owned() } else { format!("{path}?{}", query.join("&")) },
         "headers": RECORDED_HEADERS.iter().filter_map(header).collect::<Map<_, _>>(),
     });
+    // Empty headers would mean that none were recorded.
+    record["headers"]["host"] = "localhost".into();
     match route {
         Some(Route::Send) => record["body"] = body.clone(),
         Some(Route::Create) if body["initial_events"].is_array() => {

@@ -15,7 +15,7 @@ static ORDER: Rule = Rule::error("delta/order", Agent, Needs::OUT)
     .on(&["event_start", "event_delta"])
     .once()
     .states("On one connection, a preview has one `event_start` of a type that was asked for, then deltas, and nothing after the full event or the end of its model request. Thinking has no deltas, and lists have no previews.")
-    .except("There may be no preview, or no full event. If the log starts late or has a gap, a missing or repeated start only warns.")
+    .except("There may be no preview, or no full event. If the log starts late, a missing or repeated start only warns.")
     .source(SOURCE)
     .fix("Send a preview only between its `event_start` and the full event.");
 
@@ -41,7 +41,7 @@ pub(super) fn order(received: &Received<'_>) -> Option<Breach> {
             breach("the preview goes on after its full event").related(full.at, "the full event"),
         );
     }
-    let may_have_missed = log.gap || (!log.start && target.is_none());
+    let may_have_missed = !log.start && target.is_none();
     match (&event.body, session.previews.get(connection, of)) {
         (Body::PreviewStart { .. }, Some(first)) => Some(
             breach("the preview starts a second time")
@@ -54,7 +54,7 @@ pub(super) fn order(received: &Received<'_>) -> Option<Breach> {
                 breach(&format!("the stream did not ask for previews of {}", quote(type_name)))
             })
         }
-        (_, None) if log.gap => None,
+        (_, None) if session.previews.may_have_lost_one(connection) => None,
         (_, None) => {
             Some(breach("a delta comes without an `event_start`").warn_if(may_have_missed))
         }

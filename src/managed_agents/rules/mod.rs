@@ -88,7 +88,7 @@ pub(super) struct Rules {
     pub status: status::StatusRules,
     pub action: action::ActionRules,
     confirm: confirm::ConfirmRules,
-    /// Answers that were sent before the log showed that it has the server's side at all.
+    /// Breaches from before the log showed that it has the server's side at all.
     too_early_to_tell: Vec<Breach>,
 }
 
@@ -96,8 +96,9 @@ impl Rules {
     /// Judges an event of the host's, and returns whether it is in error. A retry draws nothing new.
     pub(super) fn sent(&mut self, sent: &Sent<'_>, is_retry: bool, out: &mut Ledger) -> bool {
         let mut unknown_call = confirm::known_call(sent).or_else(|| custom_tool::known_call(sent));
+        let mut second_outcome = outcome::one_at_a_time(sent);
         if !sent.log.agent && !sent.log.bare {
-            self.too_early_to_tell.extend(unknown_call.take());
+            self.too_early_to_tell.extend(unknown_call.take().or(second_outcome.take()));
         }
         let breaches = [
             self.event.outgoing_type(sent),
@@ -112,7 +113,7 @@ impl Rules {
             thread::route_matches(sent),
             thread::interrupt_target(sent),
             outcome::limits(sent),
-            outcome::one_at_a_time(sent),
+            second_outcome,
             self.action.message_while_blocked(sent, is_retry),
             event::unknown_field(sent),
             event::empty_text(sent),

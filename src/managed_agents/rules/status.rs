@@ -5,7 +5,7 @@ use crate::{
     findings::{
         Breach,
         Culprit::{Agent, Host},
-        Ledger, Needs, Rule, Subject, quote,
+        Ledger, Needs, Rule, quote,
     },
     managed_agents::{
         event::{Body, Status, View},
@@ -17,7 +17,6 @@ pub(super) const RULES: &[&Rule] = &[&FINAL, &WORK_WHILE_IDLE, &SEND_AFTER_END, 
 
 static FINAL: Rule = Rule::error("status/final", Agent, Needs::OUT)
     .on(&["session.status_terminated", "session.deleted"])
-    .once()
     .states("Nothing follows `session.deleted`, and no running status or model request follows `session.status_terminated`.")
     .except("Closing thread, span, usage and delete events after termination. In a bare log, a new message is read as the start of another session.")
     .source("The TypeScript SDK's type declarations, and Anthropic's skill notes.")
@@ -26,7 +25,6 @@ static FINAL: Rule = Rule::error("status/final", Agent, Needs::OUT)
 static WORK_WHILE_IDLE: Rule =
     Rule::warning("status/work-while-idle", Agent, Needs::OUT.and_start())
         .on(&["span.model_request_start"])
-        .once()
         .states("Model requests start only while the session is running.")
         .except("Sessions with `async_tools`. Echoes, results and usage may come while idle.")
         .source("The service's guide to events and streaming.")
@@ -69,7 +67,7 @@ impl StatusRules {
             received.at,
             format!("{} comes after the session {what}", quote(&received.event.type_name)),
         );
-        let breach = breach.related(end.at, "the session ended here").about(Subject::Frame(end.at));
+        let breach = breach.related(end.at, "the session ended here");
         if received.log.bare && is_running {
             self.undecided.get_or_insert(breach);
             return None;
@@ -113,7 +111,7 @@ pub(super) fn work_while_idle(received: &Received<'_>) -> Option<Breach> {
     (matches!(received.event.body, Body::RequestStart) && !may_work).then(|| {
         let breach = WORK_WHILE_IDLE
             .at(received.at, "a model request starts while the session is not running");
-        breach.related(*since, "its last status").about(since.map_or(Subject::Log, Subject::Frame))
+        breach.related(*since, "its last status")
     })
 }
 

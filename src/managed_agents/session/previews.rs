@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use crate::{
     findings::At,
@@ -23,6 +23,8 @@ pub(crate) struct Previews {
     open: HashMap<(Digest, Digest), Preview>,
     /// The latest end of a model request on each connection.
     request_ends: HashMap<Digest, At>,
+    /// Connections on which a frame was lost, which may have been a start or a delta.
+    broken: HashSet<Digest>,
 }
 
 impl Previews {
@@ -51,15 +53,17 @@ impl Previews {
                 }
             }
             (Body::RequestEnd { .. }, _) => self.request_ends.extend([(connection, at)]),
-            (_, Some(id)) if !self.open.is_empty() => {
-                drop(self.open.remove(&(connection, Digest::of(id))))
-            }
+            (_, Some(id)) => drop(self.open.remove(&(connection, Digest::of(id)))),
             _ => {}
         }
     }
 
-    /// After a lost frame, which may have been a delta.
-    pub(crate) fn forget(&mut self) {
+    pub(crate) fn lose_frame(&mut self, connection: Digest) {
         self.open = HashMap::default();
+        self.broken.insert(connection);
+    }
+
+    pub(crate) fn may_have_lost_one(&self, connection: Digest) -> bool {
+        self.broken.contains(&connection)
     }
 }

@@ -120,7 +120,11 @@ pub(super) fn draw(report: &Report, section: usize, most_rows: usize) -> (Vec<Ma
         let row = Row {
             anchor: anchor(position),
             line: entry.at.line,
-            side: if entry.from == Side::Host { "host" } else { "agent" },
+            side: match entry.from {
+                Some(Side::Host) => "host",
+                Some(Side::Agent) => "agent",
+                None => "user",
+            },
             label: timeline::label(entry),
             json: pretty(&entry.text),
             tie: match (reaches(position.checked_sub(1)), reaches(Some(position + 1))) {

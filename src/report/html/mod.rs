@@ -54,8 +54,13 @@ pub(crate) fn render(run: &Run) -> askama::Result<String> {
         let most = room.min(MOST_ROWS_EACH).max(if has_findings { FEWEST_ROWS_EACH } else { 0 });
         let (marks, bands) = diagram::draw(&item.report, number, most);
         room = room.saturating_sub(bands.iter().map(|band| band.rows.len()).sum());
-        let note =
-            item.trial.iter().map(|trial| trial.note.clone()).chain(item.report.reason.clone());
+        let help = text::trial_help(item);
+        let note = item
+            .trial
+            .iter()
+            .filter(|_| help.is_none())
+            .map(|trial| trial.note.clone())
+            .chain(item.report.reason.clone());
         let protocol = item.report.protocol.filter(|_| item.report.frames > 0);
         Section {
             name: clip(&item.name, 200),
@@ -69,7 +74,7 @@ pub(crate) fn render(run: &Run) -> askama::Result<String> {
             remarks: note
                 .map(|text| clip(&text, 1000))
                 .chain(diagnostic::omitted(&item.report))
-                .chain(text::trial_help(item))
+                .chain(help.clone())
                 .collect(),
             marks,
             bands,
