@@ -146,8 +146,9 @@ impl Commands {
         self.waiting.iter().copied()
     }
 
-    pub(crate) fn queued_after(&self, at: At) -> impl Iterator<Item = CommandId> {
-        self.queue.range(at..).filter(move |(own, _)| **own != at).map(|(_, id)| *id)
+    /// A queued command, and those behind it.
+    pub(crate) fn queue_from(&self, id: CommandId) -> impl Iterator<Item = CommandId> {
+        self[id].queued.into_iter().flat_map(|at| self.queue.range(at..)).map(|(_, id)| *id)
     }
 
     pub(super) fn find_or_add(&mut self, uuid: &str) -> CommandId {

@@ -85,7 +85,8 @@ pub(super) fn before_output(notice: &Notice, turn: &Turn, follow_up: &Command, o
 struct Owed {
     notice: At,
     follow_up: CommandId,
-    behind: Vec<CommandId>,
+    /// The queue from the follow-up on, as far as it can share one turn.
+    batch: Vec<CommandId>,
 }
 
 #[derive(Default)]
@@ -105,13 +106,8 @@ impl FollowUp {
             })
         };
         self.0 = follow_up.filter(|id| commands[*id].answered.is_none()).map(|follow_up| {
-            let queued = commands[follow_up].queued.filter(|_| can_join(&follow_up));
-            let behind = queued.into_iter().flat_map(|at| commands.queued_after(at));
-            Owed {
-                notice: notice.at,
-                follow_up,
-                behind: behind.take_while(can_join).take(LARGEST_BATCH - 1).collect(),
-            }
+            let batch = commands.queue_from(follow_up).take_while(can_join).take(LARGEST_BATCH);
+            Owed { notice: notice.at, follow_up, batch: batch.collect() }
         });
     }
 
@@ -135,7 +131,7 @@ impl FollowUp {
             let breach =
                 RUNS_NEXT.at(owed.notice, format!("the follow-up {} never runs", follow_up.name()));
             out.report(
-                owed.behind.iter().fold(breach.field(FIELD).about(owed.follow_up), |breach, id| {
+                owed.batch.iter().fold(breach.field(FIELD).about(owed.follow_up), |breach, id| {
                     breach.about(*id)
                 }),
             );
@@ -157,9 +153,9 @@ impl Owed {
         let is_in_turn =
             |command: &Command| command.taken.is_some_and(|taken| taken.turn == turn.id);
         if is_in_turn(follow_up) {
-            let mut behind = self.behind.iter().map(|id| &commands[*id]);
+            let mut batch = self.batch.iter().map(|id| &commands[*id]);
             if let Some(left) =
-                behind.find(|command| command.ran().is_none() && command.ended.is_none())
+                batch.find(|command| command.ran().is_none() && command.ended.is_none())
             {
                 let breach = QUEUED_BEHIND_JOIN
                     .at(result.at, format!("{} did not join the follow-up's turn", left.name()));

@@ -26,7 +26,7 @@ static CANCELLED: Rule = Rule::error("preempt/members-cancelled", Agent, Needs::
     .on(ON_NOTICE)
     .yields_to(&["preempt/members-belong"])
     .states("Each member of the stopped turn ends as `cancelled`.")
-    .except("A member with no lifecycle frames; a folded one that completes before the result. One that never ends counts only if the log has its end.")
+    .except("A member with no lifecycle frames; a folded one that completes before the result; context sent with `shouldQuery: false`. One that never ends counts only if the log has its end.")
     .source(SOURCE)
     .fix("Report every message of the stopped turn as `cancelled`.");
 
@@ -115,12 +115,13 @@ impl Members {
         session: &Session,
         out: &mut Ledger,
     ) {
-        for &id in members {
+        // Context outlives the turn that it was attached to.
+        for &id in members.iter().filter(|id| !session.commands[**id].is_context()) {
             self.0.insert(id, notice.at);
             let member = &session.commands[id];
             let folded = member.taken.is_some_and(|taken| !taken.opener);
             // A held-back result comes long after its commands have ended.
-            let may_complete = folded || turn.blurred || member.is_context();
+            let may_complete = folded || turn.blurred;
             if !(may_complete && member.ended_as(State::Completed).is_some()) {
                 ends_cancelled(id, member, notice.at, out);
             }
@@ -130,9 +131,7 @@ impl Members {
     pub(super) fn frame(&mut self, event: &Event<'_>, out: &mut Ledger) {
         let commands = &event.session.commands;
         let mut runs_later = |id: CommandId| {
-            if let Some(&notice) =
-                self.0.get(&id).filter(|_| !commands[id].is_context() && !event.view.resumed)
-            {
+            if let Some(&notice) = self.0.get(&id).filter(|_| !event.view.resumed) {
                 let message =
                     format!("{} runs after a notice listed it as stopped", commands[id].name());
                 out.report(BELONG.at(event.at, message).related(notice, "listed here").about(id));

@@ -16,9 +16,9 @@ use foldhash::HashMap;
 
 use super::Event;
 use crate::{
-    findings::{At, Breach, Ledger},
+    findings::{At, Breach, Coverage, Ledger},
     stream_json::{
-        frame::Body,
+        frame::{self, Body},
         session::{Change, CommandId, Notice, Session, Standing, Turn},
     },
 };
@@ -51,38 +51,32 @@ impl Preempt {
         self.members.frame(event, out);
         self.follow_up.frame(event, out);
         self.host.frame(event, out);
-        match (event.change, &event.view.body) {
-            (Change::Notice(notice), Body::Notice(frame)) => {
-                let mut belonging = notice.members.clone();
-                if let (Standing::Timely | Standing::Doubtful, Some(turn)) =
-                    (notice.standing, &event.session.turns.open)
-                {
-                    let mut held = Vec::new();
-                    let follow_up =
-                        follow_up::queued(notice, event.session, &out.coverage, &mut held);
-                    belonging = members::at_notice(
-                        notice,
-                        frame.lists_members,
-                        turn,
-                        event.session,
-                        &mut held,
-                    );
-                    let rapid = frame.message.reason == "rapid_followup";
-                    self.stops.insert(
-                        notice.at,
-                        Stop { members: belonging.clone(), follow_up, rapid, held },
-                    );
-                }
-                self.host.notice(notice, &belonging, event.session);
-            }
-            (Change::Result { proved_late: Some(notice), .. }, _) => {
-                drop(self.stops.remove(&notice.at))
-            }
-            _ => {}
+        if let (Change::Notice(notice), Body::Notice(frame)) = (event.change, &event.view.body) {
+            self.notice(notice, frame, event.session, &out.coverage);
         }
         if let Some((turn, _)) = event.closed() {
             self.settle(turn, event.session, out);
         }
+    }
+
+    fn notice(
+        &mut self,
+        notice: &Notice,
+        frame: &frame::Notice,
+        session: &Session,
+        log: &Coverage,
+    ) {
+        let (Standing::Timely | Standing::Doubtful, Some(turn)) =
+            (notice.standing, &session.turns.open)
+        else {
+            return self.host.notice(notice, &notice.members, session);
+        };
+        let mut held = Vec::new();
+        let follow_up = follow_up::queued(notice, session, log, &mut held);
+        let members = members::at_notice(notice, frame.lists_members, turn, session, &mut held);
+        self.host.notice(notice, &members, session);
+        let rapid = frame.message.reason == "rapid_followup";
+        self.stops.insert(notice.at, Stop { members, follow_up, rapid, held });
     }
 
     pub(super) fn end(&mut self, session: &Session, out: &mut Ledger) {
