@@ -129,7 +129,7 @@ fn main() {
     if !std::env::args().any(|argument| argument == "--bench") {
         return;
     }
-    fs::create_dir_all(scratch("")).unwrap();
+    fs::create_dir_all(scratch("small")).unwrap();
     let (program, mixed) = (build_peers(), workloads::stream_json(2));
     let peers: [&[&str]; 4] = [
         &["jq", "-c", ".type"],
@@ -149,17 +149,15 @@ fn main() {
     );
     let small: Vec<_> = (0..4000)
         .flat_map(|number| {
-            write(&format!("{number}.jsonl"), &mixed, false, |rounds, _| rounds == 4)
+            write(&format!("small/{number}.jsonl"), &mixed, false, |rounds, _| rounds == 4)
         })
         .collect();
     throughput("4,000 small files", &small, &peers[..1]);
 
     println!("\n| Scale | Result |\n|---|---|");
     println!("| One small file | {:.1} ms |", check(&small[..1]).wall * 1000.0);
-    println!(
-        "| The small files, on two cores | {:.2} times as fast as on one |",
-        check(&small).wall / cost(&[TURNSPEC, "check"], &small, 2).wall
-    );
+    let [one, two] = [1, 2].map(|cores| cost(&[TURNSPEC, "check"], &[scratch("small")], cores));
+    println!("| Their folder, on two cores | {:.2} times as fast as on one |", one.wall / two.wall);
     for (name, round, as_array) in [
         ("Mixed, 1 GB", &mixed, false),
         ("The same as one array", &mixed, true),

@@ -56,7 +56,7 @@ pub(super) fn run(args: &Args, flags: &ArgMatches) -> Outcome {
     options.timeline = args.reports.draws();
     let (mut inputs, passed_over) = inputs::gather(&args.paths);
     inputs
-        .retain(|input| args.paths.contains(&input.path) || !args.reports.is_baseline(&input.path));
+        .retain(|input| !args.reports.is_baseline(&input.path) || args.paths.contains(&input.path));
     let paths: Vec<_> = inputs.iter().map(|input| input.path.clone()).collect();
     let reports = args.reports.prepare(paths.iter().map(PathBuf::as_path))?;
     let inputs = args.sharding.select(inputs)?;

@@ -1,6 +1,9 @@
 //! The report for a terminal.
 
-use std::{collections::BTreeMap, fmt::Write};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt::Write,
+};
 
 use annotate_snippets::Renderer;
 use anstyle::{AnsiColor, Style};
@@ -158,22 +161,19 @@ fn log_totals(run: &Run) -> String {
 pub(crate) fn notes(run: &Run) -> Vec<String> {
     let mut notes: Vec<_> = run.notes.iter().map(|note| clip(note, usize::MAX)).collect();
     let mut unknown: BTreeMap<&str, usize> = BTreeMap::new();
-    let mut unchecked: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    let mut unchecked: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
     for report in run.items.iter().map(|item| &item.report).filter(|report| report.reason.is_none())
     {
         report
             .unknown_kinds
             .iter()
             .for_each(|(kind, times)| *unknown.entry(kind).or_default() += times);
-        report
-            .not_checked
-            .iter()
-            .for_each(|rule| unchecked.entry(rule.reason).or_default().push(rule.rule));
+        for rule in &report.not_checked {
+            unchecked.entry(rule.reason).or_default().insert(rule.rule);
+        }
     }
     let scope = if run.items.len() > 1 { " in some logs" } else { "" };
-    for (reason, mut rules) in unchecked {
-        rules.sort_unstable();
-        rules.dedup();
+    for (reason, rules) in unchecked {
         notes.push(format!("{} not checked{scope}: {reason}", count(rules.len(), "rule")));
     }
     if !unknown.is_empty() {

@@ -97,8 +97,12 @@ pub(crate) struct Assistant<'a> {
 }
 
 pub(crate) enum Block<'a> {
-    Text(Text<'a>),
-    ToolUse { id: Text<'a>, name: Text<'a> },
+    /// Left as JSON, since it is long and seldom read.
+    Text(Json<'a>),
+    ToolUse {
+        id: Text<'a>,
+        name: Text<'a>,
+    },
     Other(Text<'a>),
 }
 
@@ -116,7 +120,7 @@ impl<'a> Assistant<'a> {
             let [kind, text, id, name] = block.fields(["type", "text", "id", "name"]);
             let kind = kind.str()?;
             Some(match &*kind {
-                "text" => Block::Text(text.str()?),
+                "text" => Block::Text(text),
                 "tool_use" => {
                     Block::ToolUse { id: id.str()?, name: name.str().unwrap_or_default() }
                 }
@@ -124,22 +128,13 @@ impl<'a> Assistant<'a> {
             })
         })
     }
-
-    pub(crate) fn shows_text(&self) -> bool {
-        !self.synthetic
-            && self.blocks().any(|block| matches!(block, Block::Text(text) if is_visible(&text)))
-    }
-}
-
-fn is_visible(text: &str) -> bool {
-    !text.trim_start().is_empty()
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum StreamEvent {
     MessageStart,
-    BlockStart { index: i64, shows_text: bool },
-    BlockDelta { index: i64, shows_text: bool },
+    BlockStart { index: i64 },
+    BlockDelta { index: i64 },
     BlockStop { index: i64 },
     MessageDelta,
     MessageStop,
@@ -147,29 +142,16 @@ pub(crate) enum StreamEvent {
 
 impl StreamEvent {
     pub(super) fn decode(event: Json<'_>) -> Option<Self> {
-        let [kind, index, delta, block] = event.fields(["type", "index", "delta", "content_block"]);
-        let shows_text =
-            |part: Json<'_>| part.get("text").str().is_some_and(|text| is_visible(&text));
+        let [kind, index] = event.fields(["type", "index"]);
         Some(match &*kind.str()? {
-            "content_block_delta" => {
-                Self::BlockDelta { index: index.int()?, shows_text: shows_text(delta) }
-            }
-            "content_block_start" => {
-                Self::BlockStart { index: index.int()?, shows_text: shows_text(block) }
-            }
+            "content_block_delta" => Self::BlockDelta { index: index.int()? },
+            "content_block_start" => Self::BlockStart { index: index.int()? },
             "content_block_stop" => Self::BlockStop { index: index.int()? },
             "message_start" => Self::MessageStart,
             "message_delta" => Self::MessageDelta,
             "message_stop" => Self::MessageStop,
             _ => return None,
         })
-    }
-
-    pub(crate) fn shows_text(self) -> bool {
-        matches!(
-            self,
-            Self::BlockStart { shows_text: true, .. } | Self::BlockDelta { shows_text: true, .. }
-        )
     }
 }
 

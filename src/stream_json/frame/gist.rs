@@ -30,7 +30,9 @@ impl View<'_> {
                 }
             },
             Body::Assistant(assistant) => match assistant.blocks().last() {
-                Some(Block::Text(text)) => format!("text {}", said(&text)),
+                Some(Block::Text(text)) => {
+                    format!("text {}", said(&text.str().unwrap_or_default()))
+                }
                 Some(Block::ToolUse { id, name }) => {
                     format!("call {} {}", clip(&name, 24), short(&id))
                 }

@@ -156,6 +156,20 @@ impl<'a> View<'a> {
         }
     }
 
+    /// Whether it is model output that a user would see as text.
+    pub(super) fn shows_text(&self) -> bool {
+        let is_visible = |text: Json<'_>| text.str().is_some_and(|text| !text.trim().is_empty());
+        let streams = |part| is_visible(self.json.get("event").get(part).get("text"));
+        match &self.body {
+            Body::Stream(StreamEvent::BlockStart { .. }) => streams("content_block"),
+            Body::Stream(StreamEvent::BlockDelta { .. }) => streams("delta"),
+            Body::Assistant(assistant) if !assistant.synthetic => assistant
+                .blocks()
+                .any(|block| matches!(block, Block::Text(text) if is_visible(text))),
+            _ => false,
+        }
+    }
+
     /// The only side that may send it, as its schema declares.
     pub(super) fn sole_sender(&self) -> Option<crate::Side> {
         self.kind?.schema.sole_sender()

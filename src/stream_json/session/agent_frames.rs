@@ -71,7 +71,7 @@ impl Session {
         if event != StreamEvent::MessageStart && self.is_between_turns(view) {
             return Change::Straggler;
         }
-        self.output(at, view, event.shows_text());
+        self.output(at, view);
         Change::Output { misfit }
     }
 
@@ -86,7 +86,7 @@ impl Session {
         if continues && self.is_between_turns(view) && self.commands.waiting().len() == 0 {
             return Change::Straggler;
         }
-        let turn = self.output(at, view, assistant.shows_text());
+        let turn = self.output(at, view);
         turn.message_id = message_id;
         turn.calls.extend(calls);
         Change::Output { misfit: None }
@@ -96,11 +96,11 @@ impl Session {
         self.turns.open.is_none() && self.turns.last.is_some() && !view.resumed
     }
 
-    fn output(&mut self, at: At, view: &View<'_>, shows_text: bool) -> &mut super::Turn {
+    fn output(&mut self, at: At, view: &View<'_>) -> &mut super::Turn {
         let turn = self.turns.current(at);
         turn.progress(at);
         turn.first_output.get_or_insert(at);
-        turn.first_text = turn.first_text.or(shows_text.then_some(at));
+        turn.first_text = turn.first_text.or_else(|| view.shows_text().then_some(at));
         turn.resumed |= view.resumed;
         self.preemptions.output(turn.id);
         turn

@@ -128,10 +128,10 @@ impl Streams {
                 None
             }
             (_, Some(stop)) => Some(Misfit::AfterMessage { stop }),
-            (StreamEvent::BlockStart { index, .. }, _) => {
+            (StreamEvent::BlockStart { index }, _) => {
                 message.blocks.insert(index, None).map(|_| Misfit::StartedTwice)
             }
-            (StreamEvent::BlockDelta { index, .. } | StreamEvent::BlockStop { index }, _) => {
+            (StreamEvent::BlockDelta { index } | StreamEvent::BlockStop { index }, _) => {
                 match message.blocks.get_mut(&index) {
                     None => Some(Misfit::NotStarted),
                     Some(Some(stop)) => Some(Misfit::AfterBlock { stop: *stop }),
