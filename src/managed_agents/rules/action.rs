@@ -85,11 +85,7 @@ pub(crate) struct ActionRules {
 }
 
 impl ActionRules {
-    pub(super) fn message_while_blocked(
-        &mut self,
-        sent: &Sent<'_>,
-        is_retry: bool,
-    ) -> Option<Breach> {
+    pub(super) fn message_while_blocked(&mut self, sent: &Sent<'_>) -> Option<Breach> {
         let session = sent.session;
         let (State::Blocked(ids), Some(idle)) = &session.state else { return None };
         let unblocks = |event: Json<'_>| {
@@ -119,7 +115,7 @@ impl ActionRules {
         if session.async_tools == Some(false) {
             return Some(breach);
         }
-        self.maybe_blocked.extend((!is_retry && sent.log.http).then_some((sent.at, breach)));
+        self.maybe_blocked.extend(sent.log.http.then_some((sent.at, breach)));
         None
     }
 

@@ -114,7 +114,7 @@ impl Rules {
             thread::interrupt_target(sent),
             outcome::limits(sent),
             second_outcome,
-            self.action.message_while_blocked(sent, is_retry),
+            self.action.message_while_blocked(sent),
             event::unknown_field(sent),
             event::empty_text(sent),
             confirm::once(sent),
