@@ -108,8 +108,8 @@ pub(crate) struct HttpRules {
     /// Each `next_page` that has not been asked for.
     cursors: HashMap<Digest, At>,
     last_request: Option<At>,
-    /// Half a frame, which is no fault if its connection ends next.
-    maybe_cut: Option<(Digest, Breach)>,
+    /// Half a frame on each connection, which is no fault if that connection ends next.
+    maybe_cut: HashMap<Digest, Breach>,
 }
 
 impl HttpRules {
@@ -126,9 +126,7 @@ impl HttpRules {
         if bad.in_capture {
             out.report(breach.by(Blame::Capture));
         } else if from == Side::Agent && bad.lost_frame && !out.coverage.bare {
-            out.report_all(
-                self.maybe_cut.replace((connection, breach)).map(|(_, earlier)| earlier),
-            );
+            self.maybe_cut.insert(connection, breach);
         } else {
             out.coverage.saw(from);
             out.report(breach);
@@ -136,9 +134,7 @@ impl HttpRules {
     }
 
     pub(crate) fn next_record(&mut self, connection: Digest, is_end: bool, out: &mut Ledger) {
-        if let Some((_, breach)) =
-            self.maybe_cut.take_if(|(own, _)| *own == connection).filter(|_| !is_end)
-        {
+        if let Some(breach) = self.maybe_cut.remove(&connection).filter(|_| !is_end) {
             out.report(breach);
         }
     }

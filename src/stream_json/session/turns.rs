@@ -238,9 +238,14 @@ impl Turns {
         let mut named =
             result.names.iter().filter_map(|id| commands[*id].taken).map(|taken| taken.turn);
         named.find(|id| self.held.contains_key(id)).or_else(|| {
-            let oldest =
-                self.held.values().next().filter(|_| result.names.is_empty() && !result.empty)?;
-            let fits = self.open.is_none() || (oldest.commands.is_empty() && !result.unprompted);
+            let oldest = self.held.values().next().filter(|_| !result.empty)?;
+            // Without lifecycle frames, only its result says what a turn consumed.
+            let fits = match self.open {
+                None => result.names.is_empty() || oldest.commands.is_empty(),
+                Some(_) => {
+                    result.names.is_empty() && oldest.commands.is_empty() && !result.unprompted
+                }
+            };
             fits.then_some(oldest.id)
         })
     }
