@@ -76,3 +76,17 @@ fn an_echo_gives_back_the_event_with_its_unknown_blocks() {
         json!({ "type": "user.message", "content": content })
     );
 }
+
+/// A case of this size would not read as a story.
+#[test]
+fn a_rubric_is_limited_by_its_characters() {
+    let broken_rules = |characters| {
+        let rubric = json!({ "type": "text", "content": "é".repeat(characters) });
+        let event = json!({ "type": "user.define_outcome", "description": "d", "rubric": rubric });
+        let report = turnspec::check(format!("{event}\n"));
+        report.findings.iter().map(|finding| finding.rule).collect::<Vec<_>>()
+    };
+    assert_eq!(broken_rules(262_144), [""; 0]);
+    assert_eq!(broken_rules(262_145), ["outcome/limits"]);
+    assert_eq!(broken_rules(300_000), ["outcome/limits"]);
+}
