@@ -56,9 +56,17 @@ fn the_rule_reference_is_current() {
     );
 }
 
+/// The anchors that GitHub gives a page's headings.
+fn anchors(page: &str) -> Vec<String> {
+    let headings = page.lines().filter(|line| line.starts_with('#'));
+    headings
+        .map(|line| line.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-"))
+        .map(|heading| heading.replace(|c: char| !c.is_alphanumeric() && c != '-', ""))
+        .collect()
+}
+
 #[test]
 fn links_in_the_docs_lead_somewhere() {
-    let headings = read("docs/rules.md").replace('/', "");
     for page in files("docs", "md").into_iter().chain([root().join("README.md")]) {
         let text = read(&page);
         for link in text
@@ -68,15 +76,12 @@ fn links_in_the_docs_lead_somewhere() {
             .filter(|link| !link.starts_with("http"))
         {
             let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
-            assert!(
-                page.with_file_name(file).exists() || file.is_empty(),
-                "{} links to {link}",
-                page.display()
-            );
-            assert!(
-                !file.ends_with("rules.md") || headings.contains(&format!("# {anchor}")),
-                "no rule {link}"
-            );
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let found = match anchor {
+                "" => target.exists(),
+                _ => anchors(&read(&target)).iter().any(|heading| heading == anchor),
+            };
+            assert!(found, "{} links to {link}", page.display());
         }
     }
 }
