@@ -157,7 +157,7 @@ impl Turns {
 
     fn begin(&mut self, at: At) -> Turn {
         self.opened += 1;
-        Turn { id: TurnId(self.opened), first: at, last: at, ..Turn::default() }
+        Turn { id: TurnId(self.opened), first: at, ..Turn::default() }
     }
 
     /// The open turn. A turn opens at its first sign, which this frame may be.
