@@ -7,6 +7,7 @@ mod faults;
 mod hosts;
 #[path = "../../ci/reference-host/main.rs"]
 mod reference_host;
+mod released;
 mod server;
 #[path = "../support/mod.rs"]
 mod support;
@@ -39,7 +40,7 @@ fn main() -> ExitCode {
             trial(format!("the reference host passes: {mode}"), move || passes_everything(mode))
         }));
         trials.push(trial("the server serves and refuses", server::serves_and_refuses));
-        trials.extend(faults::trials().chain(hosts::trials()));
+        trials.extend(faults::trials().chain(hosts::trials()).chain(released::trials()));
     }
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }
