@@ -31,15 +31,16 @@ pub mod cli;
 mod findings;
 #[cfg(all(feature = "cli", unix))]
 mod gate;
-mod json;
 pub mod managed_agents;
+#[cfg(feature = "cli")]
 mod report;
 pub mod stream_json;
+mod wire;
 
-pub use capture::{Protocol, Side};
 pub use check::{Checker, Options, Report, Verdict, check, check_reader, rules};
 pub use findings::{
-    Blame, Evidence, Finding, Level, NotChecked, Outcome, PatternError, Policy, Related, Rule, Turn,
+    Blame, Evidence, Finding, Level, NotChecked, PatternError, Policy, Related, Rule, Turn,
 };
 #[cfg(fuzzing)]
 pub use gate::fuzz;
+pub use wire::{Outcome, Protocol, Side};

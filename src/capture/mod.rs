@@ -2,17 +2,17 @@
 //!
 //! [`source`] undoes compression and encodings, [`split`] cuts the text into JSON values however
 //! they were laid out, and [`Reader`] reads each value as a capture record or as a bare frame.
-//! A new way of saving logs belongs in one of those three; [`tally`] decides when to give up.
+//! A new way of saving logs belongs in one of those three; [`counts`] decides when to give up.
 
+mod counts;
 mod extent;
+mod piece;
 mod reader;
 mod record;
 pub(crate) mod source;
 mod split;
 mod sse;
-mod tally;
 
+pub(crate) use counts::Refusal;
 pub(crate) use reader::Reader;
 pub(crate) use record::{BadLine, Body, Header, Record, Recorded};
-pub use record::{Protocol, Side};
-pub(crate) use tally::Refusal;

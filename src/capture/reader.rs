@@ -4,11 +4,12 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use memchr::memmem;
 
 use super::{
-    BadLine, Body, Header, Record, Recorded, Refusal, Side,
-    split::{Piece, Splitter},
-    tally::Tally,
+    BadLine, Body, Header, Record, Recorded, Refusal, counts::Counts, piece::Piece, split::Splitter,
 };
-use crate::json::{self, Json, Parsed};
+use crate::{
+    Side,
+    wire::json::{self, Json, Parsed},
+};
 
 /// The members in which people's envelopes hold a frame.
 const ENVELOPE_KEYS: [&str; 6] = ["frame", "raw", "msg", "message", "line", "log"];
@@ -21,7 +22,7 @@ pub(crate) struct Reader {
 #[derive(Default)]
 struct Log {
     is_capture: bool,
-    tally: Tally,
+    counts: Counts,
     refusal: Option<Refusal>,
 }
 
@@ -44,7 +45,7 @@ impl Reader {
         let split =
             self.splitter.finish(&mut |line, piece: Piece<'_>| self.log.read(line, piece, out));
         self.log.refusal.take().map_or(split, Err)?;
-        self.log.tally.conclude()
+        self.log.counts.conclude()
     }
 }
 
@@ -59,7 +60,7 @@ impl Log {
             }
             // A saved session announces itself early, so later frames are spared the look.
             Piece::Object(value) | Piece::Typed(value)
-                if self.tally.is_young() && is_saved(value.json) =>
+                if self.counts.is_young() && is_saved(value.json) =>
             {
                 Err(Refusal::SavedSession(line))
             }
@@ -101,12 +102,12 @@ impl Log {
                 Err(error) => return self.broken(line, text, &error, true, out),
             }
         }
-        self.tally.skip(line, value.text);
+        self.counts.skip(line, value.text);
         Ok(())
     }
 
     fn frame(&mut self, line: usize, frame: Parsed<'_>, out: Out<'_>) {
-        self.tally.frame(line, frame.text);
+        self.counts.frame(line, frame.text);
         out(Recorded::Record(Record { line, from: None, via: None, body: Body::Frame(frame) }));
     }
 
@@ -126,14 +127,14 @@ impl Log {
             return self.prose(line, text, out);
         }
         if wrapped {
-            self.tally.fragment(line, text);
+            self.counts.fragment(line, text);
         }
         self.bad_line(line, text, &cause_of(line, error)?, true, out)
     }
 
     fn prose(&mut self, line: usize, text: &[u8], out: Out<'_>) -> Result<(), Refusal> {
         if mentions_type(text) {
-            self.tally.fragment(line, text);
+            self.counts.fragment(line, text);
         }
         self.bad_line(line, text, "it is not JSON", mentions_type(text), out)
     }
@@ -146,10 +147,10 @@ impl Log {
         lost_frame: bool,
         out: Out<'_>,
     ) -> Result<(), Refusal> {
-        if self.tally.is_empty() && text.contains(&0) {
+        if self.counts.is_empty() && text.contains(&0) {
             return Err(Refusal::Binary(line));
         }
-        self.tally.skip(line, text);
+        self.counts.skip(line, text);
         let body = Body::Bad(BadLine { text, cause, lost_frame, in_capture: self.is_capture });
         out(Recorded::Record(Record { line, from: None, via: None, body }));
         Ok(())
@@ -180,7 +181,7 @@ impl Log {
         let via = via.is_set().then_some(via);
         let mut emit = |body: Body<'_>| {
             if !matches!(body, Body::Eof | Body::Signal(_) | Body::Exit(_) | Body::Aside(_)) {
-                self.tally.frame(line, value.text);
+                self.counts.frame(line, value.text);
             }
             out(Recorded::Record(Record { line, from: Some(from), via, body }));
         };

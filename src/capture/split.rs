@@ -8,9 +8,10 @@ use memchr::{memchr, memchr_iter};
 use super::{
     Refusal,
     extent::{self, End, LIST_KEYS},
+    piece::{Piece, Sink},
     sse::Sse,
 };
-use crate::json::{self, Json, Parsed};
+use crate::wire::json::{self, Json, Parsed};
 
 /// How much of an unfinished line or value is held before looking for a list to stream.
 const LOOKAHEAD: usize = 1 << 20;
@@ -19,24 +20,6 @@ const EAGER: usize = 1 << 14;
 
 /// How lines start that people add, the fence of a pasted block included.
 const COMMENTS: [&[u8]; 3] = [b"#", b"//", b"```"];
-
-pub(super) enum Piece<'a> {
-    Object(Parsed<'a>),
-    /// An object that is already known to have a string `type`.
-    Typed(Parsed<'a>),
-    /// The data of a server-sent event, which may be any JSON value.
-    Data(Parsed<'a>),
-    Broken {
-        text: &'a [u8],
-        error: serde_json::Error,
-        prefixed: bool,
-    },
-    Prose(&'a [u8]),
-}
-
-/// Takes each piece with the line on which it starts.
-pub(super) trait Sink: FnMut(usize, Piece<'_>) {}
-impl<F: FnMut(usize, Piece<'_>)> Sink for F {}
 
 pub(super) struct Splitter {
     pending: Vec<u8>,

@@ -1,7 +1,7 @@
 //! Server-sent events, as `curl -N` saves them.
 
-use super::split::{Piece, Sink};
-use crate::json;
+use super::piece::{Piece, Sink};
+use crate::wire::json;
 
 /// The event being read.
 #[derive(Default)]

@@ -12,9 +12,11 @@ use similar::TextDiff;
 use crate::{
     Options, Report,
     capture::source,
-    findings::clip,
-    json::{self, Json},
-    report::timeline,
+    check::timeline,
+    wire::{
+        json::{self, Json},
+        text::clip,
+    },
 };
 
 /// Every file of `cases/`, by its path there.

@@ -4,7 +4,7 @@ use super::{Report, recognise};
 use crate::{
     Finding, Policy, Protocol,
     capture::{BadLine, Body, Header, Reader, Record, Recorded, Refusal},
-    findings::{Ledger, aside_gist},
+    findings::{Ledger, aside_summary},
     managed_agents, stream_json,
 };
 
@@ -142,7 +142,7 @@ impl Log {
         };
         if let Body::Aside(aside) = record.body {
             let at = self.ledger.mark(record.line, aside.text, aside.member);
-            return self.ledger.narrate(at, None, aside.text, || aside_gist(aside.json));
+            return self.ledger.narrate(at, None, aside.text, || aside_summary(aside.json));
         }
         if self.judge.is_none() {
             self.await_protocol(&record);

@@ -1,17 +1,23 @@
 //! Joins the pipeline: bytes go in, a [`Report`] comes out.
 
+mod catalogue;
 mod checker;
+pub(crate) mod diagnostic;
+pub(crate) mod gate_rules;
 mod recognise;
 mod report;
+#[cfg(feature = "cli")]
+pub(crate) mod run;
+pub(crate) mod timeline;
 
 use std::io::{ErrorKind, Read};
 
+pub use catalogue::rules;
+pub(crate) use catalogue::rules_of;
 pub use checker::{Checker, Options};
 pub use report::{Report, Verdict};
 
-use crate::{
-    Finding, Protocol, Rule, capture::source, findings::gate_rules, managed_agents, stream_json,
-};
+use crate::{Finding, capture::source};
 
 /// Judges a whole transcript, in any form that `turnspec check` reads.
 pub fn check(log: impl AsRef<[u8]>) -> Report {
@@ -46,23 +52,4 @@ pub(crate) fn check_watching(
         checker.refuse(error.into());
     }
     checker.finish_watching(found)
-}
-
-/// Every rule, in the order of the reference.
-pub fn rules() -> impl Iterator<Item = &'static Rule> {
-    let mut seen = std::collections::HashSet::new();
-    Protocol::ALL
-        .into_iter()
-        .flat_map(rules_of)
-        .chain(gate_rules::RULES.iter().copied())
-        .filter(move |rule| seen.insert(rule.id))
-}
-
-/// The rules that judge a log of one protocol.
-pub(crate) fn rules_of(protocol: Protocol) -> impl Iterator<Item = &'static Rule> {
-    let families = match protocol {
-        Protocol::StreamJson => stream_json::rules::FAMILIES,
-        Protocol::ManagedAgents => managed_agents::rules::FAMILIES,
-    };
-    families.iter().flat_map(|family| family.iter().copied())
 }

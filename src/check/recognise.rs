@@ -3,9 +3,8 @@
 use crate::{
     Protocol,
     capture::Refusal,
-    findings::{Ledger, quote},
-    json::Json,
-    managed_agents, stream_json,
+    findings::Ledger,
+    wire::{json::Json, managed_agents, stream_json, text::quote},
 };
 
 /// Types that other agents' CLIs and the Messages API use, and Claude's CLI never does.

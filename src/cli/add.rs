@@ -15,7 +15,7 @@ use super::{
 use crate::{
     Verdict,
     cases::{Case, Draft},
-    findings::clip,
+    wire::text::clip,
 };
 
 /// A longer case is shown by its findings alone.

@@ -16,10 +16,8 @@ use super::{
 };
 use crate::{
     Finding, Side,
-    report::{
-        run::{Item, Run},
-        text,
-    },
+    check::run::{Item, Run},
+    report::text,
 };
 
 /// Less than this is checked before a progress bar could be read.

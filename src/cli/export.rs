@@ -5,7 +5,11 @@ use std::{fs, path::PathBuf};
 use clap::CommandFactory;
 
 use super::{Cli, Outcome, output::print};
-use crate::{Verdict, cases::CASES, json::SCHEMAS, report::count};
+use crate::{
+    Verdict,
+    cases::CASES,
+    wire::{json::SCHEMAS, text::count},
+};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  turnspec export vendor/turnspec")]

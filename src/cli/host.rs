@@ -10,8 +10,8 @@ use super::{Outcome, levels::Levels, output::print, reports::Reports, shard::Sha
 use crate::{
     Protocol, Verdict,
     cases::files_in,
-    findings::clip,
     gate::{Gate, NEEDS, Scenario, strict_policy},
+    wire::text::clip,
 };
 
 #[derive(clap::Args)]

@@ -9,7 +9,9 @@ use std::{
 use indicatif::ProgressBar;
 use walkdir::WalkDir;
 
-use crate::{Checker, Finding, Options, Protocol, Report, check::check_watching, report::count};
+use crate::{
+    Checker, Finding, Options, Protocol, Report, check::check_watching, wire::text::count,
+};
 
 /// In a folder, files with these extensions are taken for logs, also with `.gz` after them.
 const EXTENSIONS: [&str; 7] = ["jsonl", "ndjson", "json", "log", "txt", "sse", "out"];

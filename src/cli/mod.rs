@@ -20,7 +20,7 @@ use std::{io::Write, process::ExitCode};
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::{Verdict, findings::clip};
+use crate::{Verdict, wire::text::clip};
 
 /// Conformance tests for hosts that drive a Claude agent over stream-json or Managed Agents events.
 #[derive(Parser)]

@@ -11,7 +11,10 @@ use super::{
     Failure, Outcome,
     output::{print, print_json, reserve},
 };
-use crate::report::{baseline::Baseline, github, html, json, junit, run::Run, sarif, text};
+use crate::{
+    check::run::Run,
+    report::{baseline::Baseline, github, html, json, junit, sarif, text},
+};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Reports")]

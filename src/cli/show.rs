@@ -11,11 +11,11 @@ use super::{
 };
 use crate::{
     Options, Verdict,
-    report::{
-        html, json,
+    check::{
         run::{Item, Run},
         timeline,
     },
+    report::{html, json},
 };
 
 #[derive(clap::Args)]

@@ -2,7 +2,10 @@
 
 use std::ops::Range;
 
-use crate::json::{self, Json};
+use crate::wire::{
+    json::{self, Json},
+    text::clip,
+};
 
 /// Two pages of frames are kept. A finding about an older frame gives its line without a quote.
 const PAGE: usize = 2 << 20;
@@ -126,26 +129,4 @@ impl Excerpt {
             self.focus = start..self.text.len();
         }
     }
-}
-
-/// At most `width` characters of `text`, with anything that could steer a terminal escaped.
-pub(crate) fn clip(text: &str, width: usize) -> String {
-    let mut clipped = String::new();
-    for (position, character) in text.chars().enumerate() {
-        let reorders = matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        let illegal_in_xml = matches!(character, '\u{fffe}' | '\u{ffff}');
-        if position == width {
-            return clipped + "…";
-        } else if character.is_control() || reorders || illegal_in_xml {
-            clipped.extend(character.escape_default());
-        } else {
-            clipped.push(character);
-        }
-    }
-    clipped
-}
-
-/// An id or a value from the log, as messages quote it.
-pub(crate) fn quote(text: &str) -> String {
-    format!("`{}`", clip(text, 48))
 }

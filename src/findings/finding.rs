@@ -1,11 +1,11 @@
-//! Findings as users see them, and breaches as rules state them.
+//! Findings, as users see them.
 
-use std::{borrow::Cow, fmt};
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Excerpt, Rule};
-use crate::{capture::Side, json::Digest};
+use super::Excerpt;
+use crate::{Side, wire::json::Digest};
 
 /// How serious a finding is. Only errors fail a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -133,71 +133,4 @@ pub(crate) enum Subject {
     Turn(usize),
     Command(usize),
     Id(Digest),
-}
-
-/// What a rule reports. The [`Ledger`](super::Ledger) decides whether it becomes a finding.
-#[must_use = "report it to the ledger"]
-pub(crate) struct Breach {
-    pub(super) rule: &'static Rule,
-    pub(super) level: Level,
-    pub(super) blame: Blame,
-    pub(super) at: At,
-    pub(super) message: String,
-    pub(super) field: Cow<'static, str>,
-    pub(super) related: Vec<(At, &'static str)>,
-    pub(super) subjects: Vec<Subject>,
-    pub(super) needs_start: bool,
-}
-
-impl Breach {
-    pub(super) fn new(rule: &'static Rule, blame: Blame, at: At, message: String) -> Self {
-        Self {
-            rule,
-            level: rule.level,
-            blame,
-            at,
-            message,
-            field: Cow::Borrowed(""),
-            related: Vec::new(),
-            subjects: vec![Subject::Frame(at)],
-            needs_start: rule.needs.start,
-        }
-    }
-
-    pub(crate) fn by(self, blame: impl Into<Blame>) -> Self {
-        Self { blame: blame.into(), ..self }
-    }
-
-    /// The JSON pointer of the field to underline.
-    pub(crate) fn field(self, pointer: impl Into<Cow<'static, str>>) -> Self {
-        Self { field: pointer.into(), ..self }
-    }
-
-    pub(crate) fn related(mut self, at: impl Into<Option<At>>, label: &'static str) -> Self {
-        self.related.extend(at.into().map(|at| (at, label)));
-        self
-    }
-
-    pub(crate) fn about(mut self, subject: impl Into<Subject>) -> Self {
-        self.subjects.push(subject.into());
-        self
-    }
-
-    /// Like [`Self::about`], where one frame can carry several such faults.
-    pub(crate) fn only_about(self, subject: impl Into<Subject>) -> Self {
-        Self { subjects: vec![subject.into()], ..self }
-    }
-
-    pub(crate) fn warn_if(self, lesser: bool) -> Self {
-        if lesser { Self { level: Level::Warning, ..self } } else { self }
-    }
-
-    /// An error, whatever the rule's level and even if the log starts late.
-    pub(crate) fn proven(self) -> Self {
-        Self { level: Level::Error, needs_start: false, ..self }
-    }
-
-    pub(crate) fn is_of(&self, rule: &Rule) -> bool {
-        self.rule.id == rule.id
-    }
 }

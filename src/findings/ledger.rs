@@ -7,11 +7,14 @@ use foldhash::HashMap;
 
 use super::{
     At, Breach, Coverage, Entry, Finding, Level, NotChecked, Policy, Related, Rule, Subject, Turn,
-    clip, excerpt::Recent,
+    excerpt::Recent,
 };
 use crate::{
-    capture::Side,
-    json::{Kind, SCHEMAS},
+    Side,
+    wire::{
+        json::{Kind, SCHEMAS},
+        text::clip,
+    },
 };
 
 /// How many findings of one rule and level a report lists for one log. The rest are counted.
@@ -74,20 +77,22 @@ impl Ledger {
         at: At,
         from: impl Into<Option<Side>>,
         text: &[u8],
-        gist: impl FnOnce() -> String,
+        summary: impl FnOnce() -> String,
     ) {
         if !self.keeps_timeline {
             return;
         }
-        let (from, gist) = (from.into(), clip(&gist(), 80));
+        let (from, summary) = (from.into(), clip(&summary(), 80));
         match self.entries.last_mut() {
-            Some(run) if run.gist == gist && run.from == from && gist.ends_with("delta") => {
+            Some(run)
+                if run.summary == summary && run.from == from && summary.ends_with("delta") =>
+            {
                 run.count += 1
             }
             _ => {
                 let head = String::from_utf8_lossy(&text[..text.len().min(4 * ENTRY_TEXT)]);
                 let text = head.chars().take(ENTRY_TEXT).collect();
-                self.entries.push(Entry { at, count: 1, from, gist, text });
+                self.entries.push(Entry { at, count: 1, from, summary, text });
             }
         }
     }

@@ -1,23 +1,24 @@
 //! What both protocols share: how a rule is declared, and how its breach becomes a finding.
 
+mod breach;
 mod coverage;
 mod excerpt;
 mod finding;
-pub(crate) mod gate_rules;
 mod ledger;
 mod policy;
 mod rule;
 mod shared_rules;
 mod timeline;
 
+pub(crate) use breach::Breach;
 pub(crate) use coverage::{Coverage, Ending, Needs};
-pub(crate) use excerpt::{Excerpt, clip, quote};
-pub(crate) use finding::{At, Breach, Subject};
+pub(crate) use excerpt::Excerpt;
+pub(crate) use finding::{At, Subject};
 pub use finding::{Blame, Evidence, Finding, Level, NotChecked, Related};
 pub(crate) use ledger::Ledger;
 pub use policy::{PatternError, Policy};
 pub(crate) use rule::Culprit;
 pub use rule::Rule;
 pub(crate) use shared_rules::ENDS_MID_TURN;
-pub(crate) use timeline::{Entry, aside_gist, short};
-pub use timeline::{Outcome, Turn};
+pub use timeline::Turn;
+pub(crate) use timeline::{Entry, aside_summary};

@@ -1,38 +1,25 @@
 //! The user's say over levels: `--deny`, `--warn`, `--allow` and `--blame`.
 
-use globset::{Glob, GlobMatcher};
+use globset::GlobMatcher;
 
 use super::{Blame, Level};
-use crate::capture::Side;
+use crate::Side;
 
 /// Overrides of the rules' own levels. Of several that match a rule, the last one wins.
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
-    overrides: Vec<(GlobMatcher, Option<Level>)>,
+    pub(crate) overrides: Vec<(GlobMatcher, Option<Level>)>,
     /// What becomes of warnings that no override names.
-    warnings: Option<Option<Level>>,
+    pub(crate) warnings: Option<Option<Level>>,
     only: Option<Side>,
 }
 
 /// A pattern that is not a glob, or that matches no rule.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("`{0}` matches no rule; `turnspec rules` lists them")]
-pub struct PatternError(String);
+pub struct PatternError(pub(crate) String);
 
 impl Policy {
-    /// Sets the level of the rules that `pattern` names; `None` silences them. A pattern is a rule
-    /// id, a glob such as `preempt/*`, or `warnings`.
-    pub fn set(&mut self, pattern: &str, level: Option<Level>) -> Result<(), PatternError> {
-        if pattern == "warnings" {
-            self.warnings = Some(level);
-            return Ok(());
-        }
-        let glob = Glob::new(pattern).ok().map(|glob| glob.compile_matcher());
-        let glob = glob.filter(|glob| crate::rules().any(|rule| glob.is_match(rule.id)));
-        self.overrides.push((glob.ok_or_else(|| PatternError(pattern.to_owned()))?, level));
-        Ok(())
-    }
-
     /// Fails only on this side's faults: all others at most warn.
     pub fn blame_only(&mut self, side: Side) {
         self.only = Some(side);

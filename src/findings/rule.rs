@@ -1,6 +1,6 @@
 //! The declaration of a rule. Its logic stands beside it, in the protocol's `rules` folder.
 
-use super::{At, Blame, Breach, Level, Needs};
+use super::{Level, Needs};
 
 /// One requirement of a protocol.
 #[derive(Debug)]
@@ -99,16 +99,6 @@ impl Rule {
 
     pub(crate) const fn once(self) -> Self {
         Self { once: true, ..self }
-    }
-
-    /// A breach of this rule. One that blames the sender or receiver needs [`Breach::by`].
-    pub(crate) fn at(&'static self, at: At, message: impl Into<String>) -> Breach {
-        let blame = match self.culprit {
-            Culprit::Host => Blame::Host,
-            Culprit::Capture => Blame::Capture,
-            _ => Blame::Agent,
-        };
-        Breach::new(self, blame, at, message.into())
     }
 
     pub(super) fn is_silenced_by(&self, earlier: &Self) -> bool {

@@ -22,8 +22,8 @@ use super::{
 use crate::{
     Evidence::{self, Reported, Wire},
     Side,
-    findings::{clip, gate_rules::*},
-    json,
+    check::gate_rules::*,
+    wire::{json, text::clip},
 };
 
 /// Interpreters start slowly on a busy machine, so the first steps get this many timeouts.

@@ -19,10 +19,8 @@ use super::{
 };
 use crate::{
     Evidence, Rule,
-    findings::{
-        clip,
-        gate_rules::{FLOOD, UNWANTED_FRAME},
-    },
+    check::gate_rules::{FLOOD, UNWANTED_FRAME},
+    wire::text::clip,
 };
 
 const MOST_FRAMES: usize = 100_000;
@@ -119,11 +117,15 @@ impl Stage {
 
     /// Takes a frame that the agent has accepted. Only answers and interrupts are kept for steps.
     pub(super) fn hear(&mut self, frame: Value) -> Flow {
-        let gist = clip(&frame.to_string(), 160);
+        let summary = clip(&frame.to_string(), 160);
         if self.unwanted.iter().any(|pattern| matches(pattern, &frame)) {
-            return fail(&UNWANTED_FRAME, Evidence::Wire, format!("the scenario rules out {gist}"));
+            return fail(
+                &UNWANTED_FRAME,
+                Evidence::Wire,
+                format!("the scenario rules out {summary}"),
+            );
         }
-        self.last_heard = Some(gist);
+        self.last_heard = Some(summary);
         // A frame's tree is many times its text, so a flood must not pile up here.
         const MOST_UNCLAIMED: usize = 256;
         self.heard.drain(..self.heard.len().saturating_sub(MOST_UNCLAIMED));

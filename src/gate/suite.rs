@@ -27,10 +27,8 @@ use super::{
 };
 use crate::{
     Policy, Protocol,
-    report::{
-        run::{Item, Run, Status},
-        text::last_lines,
-    },
+    check::run::{Item, Run, Status},
+    report::text::last_lines,
 };
 
 /// The built-in scenario that shows whether the host reaches the stand-in, and what it can do.
@@ -255,7 +253,7 @@ impl Gate {
                 )
             }
             (tested, _) => {
-                format!("preemption was tested in {}", crate::report::count(tested, "scenario"))
+                format!("preemption was tested in {}", crate::wire::text::count(tested, "scenario"))
             }
         }
     }

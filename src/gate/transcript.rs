@@ -5,7 +5,7 @@ use std::{fmt::Display, time::Instant};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
-use crate::{Protocol, Side, json};
+use crate::{Protocol, Side, wire::json};
 
 /// A record's position in the order of arrival.
 #[derive(Clone, Copy)]

@@ -9,8 +9,11 @@ use super::{
 };
 use crate::{
     Blame, Evidence, Finding, Level, Options, PatternError, Policy, Report,
-    findings::{At, Ledger, gate_rules::*},
-    report::run::{Item, Status, Trial},
+    check::{
+        gate_rules::*,
+        run::{Item, Status, Trial},
+    },
+    findings::{At, Ledger},
 };
 
 /// A log can only warn of these, since a user may have meant them. In a scenario we are the user.

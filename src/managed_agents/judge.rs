@@ -4,17 +4,22 @@ use foldhash::{HashMap, HashSet};
 use serde_json::Value;
 
 use super::{
-    event::{Body, View},
     listing_order::ListingOrder,
-    route::{Route, Target},
     rules::{Received, Rules, Sent, http},
     session::{Effect, EndSign, Page, Session, Source},
 };
 use crate::{
     Outcome, Side,
     capture::{self, Record, Refusal},
-    findings::{At, Ending, Ledger, clip},
-    json::{Digest, Json, Parsed},
+    findings::{At, Ending, Ledger},
+    wire::{
+        json::{Digest, Json, Parsed},
+        managed_agents::{
+            Body, View,
+            route::{Route, Target},
+        },
+        text::clip,
+    },
 };
 
 /// A request that waits for its response, or whose stream is open.
@@ -158,7 +163,7 @@ impl Judge {
             }
             None => ledger.count_unknown(&event.type_name),
         }
-        ledger.narrate(at, event.from, text, || event.gist());
+        ledger.narrate(at, event.from, text, || event.summary());
         Some(event)
     }
 

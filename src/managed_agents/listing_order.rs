@@ -2,8 +2,10 @@
 
 use foldhash::HashSet;
 
-use super::event::{Body, View};
-use crate::json::Digest;
+use crate::wire::{
+    json::Digest,
+    managed_agents::{Body, View},
+};
 
 /// The head of a log is enough to tell.
 const SAMPLE: usize = 200;

@@ -1,11 +1,14 @@
 //! Known failures, by file or scenario and by rule. Lines are left out, as they move.
 
-use std::{collections::BTreeSet, fmt, path::Path};
+use std::{collections::BTreeSet, path::Path};
 
 use serde::{Deserialize, Serialize};
 
-use super::run::{Run, Status};
-use crate::{Level, cases::read_text, findings::clip};
+use crate::{
+    Level,
+    cases::read_text,
+    check::run::{Known, Run, Status},
+};
 
 const VERSION: u32 = 1;
 
@@ -13,32 +16,6 @@ const VERSION: u32 = 1;
 pub(crate) struct Baseline {
     baseline: u32,
     known: BTreeSet<Known>,
-}
-
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct Known {
-    pub name: String,
-    pub rule: String,
-    /// The user's own words on why it fails.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    note: Option<String>,
-}
-
-impl Known {
-    fn is(&self, name: &str, rule: &str) -> bool {
-        self.name.trim_start_matches("./") == name.trim_start_matches("./") && self.rule == rule
-    }
-}
-
-impl fmt::Display for Known {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{} no longer breaks {}; remove it from the baseline",
-            clip(&self.name, 200),
-            clip(&self.rule, 80)
-        )
-    }
 }
 
 impl Baseline {

@@ -2,12 +2,15 @@
 
 use std::fmt::Write;
 
-use super::{
-    diagnostic,
-    run::{Item, Run, Status},
-    text,
+use super::text;
+use crate::{
+    Finding, Level,
+    check::{
+        diagnostic,
+        run::{Item, Run, Status},
+    },
+    wire::text::clip,
 };
-use crate::{Finding, Level, findings::clip};
 
 /// GitHub drops a step summary over 1 MiB.
 const MOST_ROWS: usize = 500;

@@ -2,8 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::run::{Item, Run};
-use crate::Report;
+use crate::{
+    Report,
+    check::run::{Item, Run},
+};
 
 const VERSION: u32 = 1;
 

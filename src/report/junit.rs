@@ -3,12 +3,15 @@
 use annotate_snippets::Renderer;
 use quick_junit::{NonSuccessKind, Report, SerializeError, TestCase, TestCaseStatus, TestSuite};
 
-use super::{
-    diagnostic,
-    run::{Item, Run, Status},
-    text,
+use super::text;
+use crate::{
+    Level,
+    check::{
+        diagnostic,
+        run::{Item, Run, Status},
+    },
+    wire::text::clip,
 };
-use crate::{Level, findings::clip};
 
 pub(crate) fn render(run: &Run) -> Result<String, SerializeError> {
     let name = if run.is_of_scenarios() { "turnspec host" } else { "turnspec check" };

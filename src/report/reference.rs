@@ -4,7 +4,11 @@ use std::fmt::Write;
 
 use serde_json::{Value, json};
 
-use crate::{Protocol, Rule, cases::Case, check::rules_of, findings::gate_rules};
+use crate::{
+    Protocol, Rule,
+    cases::Case,
+    check::{gate_rules, rules_of},
+};
 
 /// The first sentence of a rule's statement.
 pub(crate) fn headline(rule: &Rule) -> &'static str {

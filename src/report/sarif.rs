@@ -2,12 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::{
-    reference,
-    run::{Item, Run, Status},
-    text,
+use super::{reference, text};
+use crate::{
+    Finding, Rule, Verdict,
+    check::run::{Item, Run, Status},
 };
-use crate::{Finding, Rule, Verdict};
 
 pub(crate) fn render(run: &Run) -> Value {
     let rules: Vec<_> = crate::rules()

@@ -8,11 +8,14 @@ use std::{
 use annotate_snippets::Renderer;
 use anstyle::{AnsiColor, Style};
 
-use super::{
-    count, diagnostic,
-    run::{Item, Run, Status},
+use crate::{
+    Finding, Level, Verdict,
+    check::{
+        diagnostic,
+        run::{Item, Run, Status},
+    },
+    wire::text::{clip, count},
 };
-use crate::{Finding, Level, Verdict, findings::clip};
 
 const GOOD: Style = AnsiColor::Green.on_default().bold();
 const BAD: Style = AnsiColor::BrightRed.on_default().bold();

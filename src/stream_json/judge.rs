@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use super::{
-    frame::{Body, RequestKind, View},
     routing::{self, Sessions},
     rules::{self, Rules, frame::Effect},
     session::{Answer, Change, Session},
@@ -12,7 +11,10 @@ use crate::{
     Side,
     capture::{self, BadLine, Record},
     findings::{At, Ledger},
-    json::{Json, Parsed},
+    wire::{
+        json::{Json, Parsed},
+        stream_json::{Body, RequestKind, View},
+    },
 };
 
 /// Beyond this many sessions in one log, the oldest is taken to be over.
@@ -44,9 +46,9 @@ impl Judge {
 
     pub(crate) fn record(&mut self, record: Record<'_>, ledger: &mut Ledger) {
         let Record { line, from, .. } = record;
-        let mut note = |from, gist: &str| {
-            let at = ledger.mark(line, gist.as_bytes(), None);
-            ledger.narrate(at, from, b"", || gist.to_owned());
+        let mut note = |from, summary: &str| {
+            let at = ledger.mark(line, summary.as_bytes(), None);
+            ledger.narrate(at, from, b"", || summary.to_owned());
             at
         };
         match record.body {
@@ -125,7 +127,7 @@ impl Judge {
             Some(kind) => ledger.count_known(kind),
             None => ledger.count_unknown(&view.kind_name()),
         }
-        ledger.narrate(at, from, frame.text, || view.gist(from));
+        ledger.narrate(at, from, frame.text, || view.summary(from));
         if view.historical {
             return;
         }

@@ -2,11 +2,14 @@
 
 use foldhash::HashMap;
 
-use super::{
-    frame::{Body, RequestKind, View},
-    session::Session,
+use super::session::Session;
+use crate::{
+    Side,
+    wire::{
+        json::Digest,
+        stream_json::{Body, RequestKind, View},
+    },
 };
-use crate::{Side, json::Digest};
 
 /// The sender of a frame, and whether the frame proves that the log records that side.
 pub(super) fn sender(view: &View<'_>, session: &Session) -> (Side, bool) {

@@ -9,7 +9,7 @@ use super::{
     convert::with_half_a_pair,
     vocabulary::{Reading, is_known, reading},
 };
-use crate::{
+use crate::wire::{
     json,
     managed_agents::route::{BETA, names_beta},
 };

@@ -4,7 +4,7 @@ use std::{collections::HashSet, sync::LazyLock};
 
 use serde_json::Value;
 
-use crate::json::SCHEMAS;
+use crate::wire::json::SCHEMAS;
 
 /// How rules read a field.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::managed_agents::route::Target;
+use crate::wire::managed_agents::route::Target;
 
 const DEFAULT_LIMIT: usize = 1000;
 

@@ -23,7 +23,7 @@ use super::{
     stage::{Fault, Flow, Stage, StandIn},
     suite::Gate,
 };
-use crate::{Evidence, Side, findings::gate_rules::BAD_REQUEST, managed_agents::route::Target};
+use crate::{Evidence, Side, check::gate_rules::BAD_REQUEST, wire::managed_agents::route::Target};
 
 const SESSION: &str = "sesn_turnspec";
 /// The custom tool that scenarios call, unless the host provisions an agent with one of its own.

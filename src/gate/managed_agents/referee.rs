@@ -61,7 +61,7 @@ impl Referee {
             .flatten()
             .filter_map(|event| event["type"].as_str());
         let unknown =
-            types.into_iter().find(|name| crate::managed_agents::SENT.get(name).is_none());
+            types.into_iter().find(|name| crate::wire::managed_agents::SENT.get(name).is_none());
         let unknown =
             unknown.map(|name| ("event/outgoing-type", format!("unknown event type `{name}`")));
         let objection = self.exchange("POST", "/events", body).or(unknown);

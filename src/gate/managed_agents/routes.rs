@@ -14,8 +14,10 @@ use crate::{
         now,
         stage::{Flow, Stage},
     },
-    json,
-    managed_agents::route::{Route, Target, names_beta},
+    wire::{
+        json,
+        managed_agents::route::{Route, Target, names_beta},
+    },
 };
 
 /// Only these reach a capture. Anything else could hold a key, a cookie or a repository's token.
@@ -82,7 +84,7 @@ impl Service {
         let record = record(link.id, request, target.as_ref().map(|target| target.route), &body);
         stage.transcript.add(0, Side::Host, format_args!(r#""request":{record}"#));
         stage.last_heard =
-            Some(crate::findings::clip(&format!("{} {}", request.method, record["path"]), 160));
+            Some(crate::wire::text::clip(&format!("{} {}", request.method, record["path"]), 160));
 
         let has_key =
             request.header("x-api-key").chain(request.header("authorization")).next().is_some();

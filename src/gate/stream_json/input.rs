@@ -9,12 +9,12 @@ use super::{
 };
 use crate::{
     Evidence, Side,
-    findings::gate_rules::{FLOOD, QUITS_EARLY},
+    check::gate_rules::{FLOOD, QUITS_EARLY},
     gate::{
         stage::{Flow, Stage, fail, skip},
         transcript::wire_line,
     },
-    json,
+    wire::json,
 };
 
 const LONGEST_LINE: usize = 32 << 20;

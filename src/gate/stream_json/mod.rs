@@ -28,7 +28,7 @@ use super::{
     stage::{Flow, Stage, StandIn, Stop, fail, skip},
     suite::Gate,
 };
-use crate::{Evidence, findings::gate_rules::QUITS_EARLY};
+use crate::{Evidence, check::gate_rules::QUITS_EARLY};
 
 /// Each sandbox links to this copy. A symbolic link would hide which sandbox it was started from.
 pub(super) fn copy_binary(folder: &Path) -> io::Result<()> {

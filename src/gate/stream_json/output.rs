@@ -33,7 +33,7 @@ impl Process {
             stage.transcript.add(
                 self.number,
                 Side::Agent,
-                format_args!(r#""stderr":{}"#, Value::from(crate::findings::clip(&text, 200))),
+                format_args!(r#""stderr":{}"#, Value::from(crate::wire::text::clip(&text, 200))),
             );
         }
         if let Some(status) = step.exit {

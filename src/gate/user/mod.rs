@@ -14,11 +14,7 @@ use super::{
     scenario::{Op, Sight},
     stage::{Flow, Stop, fail},
 };
-use crate::{
-    Evidence::Reported,
-    Outcome,
-    findings::{gate_rules::*, quote},
-};
+use crate::{Evidence::Reported, Outcome, check::gate_rules::*, wire::text::quote};
 
 /// A line from the adapter.
 #[derive(Deserialize)]

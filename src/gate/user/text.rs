@@ -3,11 +3,9 @@
 use super::{Turn, User};
 use crate::{
     Evidence::Reported,
-    findings::{
-        gate_rules::{TEXT_LOST, TEXT_REPEATED},
-        quote,
-    },
+    check::gate_rules::{TEXT_LOST, TEXT_REPEATED},
     gate::stage::{Flow, fail},
+    wire::text::quote,
 };
 
 impl User {

@@ -3,14 +3,12 @@
 use super::{Request, Send, Turn, User, text::squeeze};
 use crate::{
     Evidence::Wire,
-    findings::{
-        gate_rules::{PROMPT_RESENT, WRONG_ANSWER},
-        quote,
-    },
+    check::gate_rules::{PROMPT_RESENT, WRONG_ANSWER},
     gate::{
         scenario::Op,
         stage::{Flow, fail},
     },
+    wire::text::quote,
 };
 
 impl User {

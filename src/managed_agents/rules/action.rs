@@ -7,12 +7,13 @@ use crate::{
     findings::{
         At, Breach,
         Culprit::{Agent, Host},
-        Ledger, Needs, Rule, Subject, quote,
+        Ledger, Needs, Rule, Subject,
     },
-    json::{Digest, Json},
-    managed_agents::{
-        event::{Answer, Body, Status},
-        session::{Call, Session, State},
+    managed_agents::session::{Call, Session, State},
+    wire::{
+        json::{Digest, Json},
+        managed_agents::{Answer, Body, Status},
+        text::quote,
     },
 };
 

@@ -5,13 +5,16 @@ use crate::{
     findings::{
         At, Breach,
         Culprit::{Agent, Host},
-        Ledger, Needs, Rule, Subject, quote,
+        Ledger, Needs, Rule, Subject,
     },
-    json::Digest,
     managed_agents::{
         ConfirmationResult::{Allow, Deny},
-        event::{Answer, Body, Permission, Tool},
         session::{Call, Session},
+    },
+    wire::{
+        json::Digest,
+        managed_agents::{Answer, Body, Permission, Tool},
+        text::quote,
     },
 };
 

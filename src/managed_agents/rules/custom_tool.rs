@@ -2,8 +2,11 @@
 
 use super::{CONTRACT, Sent, TYPES};
 use crate::{
-    findings::{Breach, Culprit::Host, Needs, Rule, quote},
-    managed_agents::event::{Answer, Body, Permission, Tool},
+    findings::{Breach, Culprit::Host, Needs, Rule},
+    wire::{
+        managed_agents::{Answer, Body, Permission, Tool},
+        text::quote,
+    },
 };
 
 pub(super) const RULES: &[&Rule] = &[&KNOWN_CALL, &PERMITTED, &ONCE];

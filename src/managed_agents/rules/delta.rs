@@ -2,9 +2,9 @@
 
 use super::Received;
 use crate::{
-    findings::{Breach, Culprit::Agent, Needs, Rule, Subject, quote},
-    json::Digest,
-    managed_agents::{event::Body, session::Source},
+    findings::{Breach, Culprit::Agent, Needs, Rule, Subject},
+    managed_agents::session::Source,
+    wire::{json::Digest, managed_agents::Body, text::quote},
 };
 
 pub(super) const RULES: &[&Rule] = &[&ORDER, &PREFIX];

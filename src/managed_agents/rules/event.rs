@@ -8,10 +8,14 @@ use crate::{
     findings::{
         At, Breach,
         Culprit::{Agent, Host},
-        Ledger, Needs, Rule, Subject, quote,
+        Ledger, Needs, Rule, Subject,
     },
-    json::{Digest, Json},
-    managed_agents::{RECEIVED, event::View, session::Feed},
+    managed_agents::session::Feed,
+    wire::{
+        json::{Digest, Json},
+        managed_agents::{RECEIVED, View},
+        text::quote,
+    },
 };
 
 pub(super) const RULES: &[&Rule] = &[

@@ -11,10 +11,10 @@ use crate::{
         Culprit::{Agent, Host},
         Ledger, Needs, Rule, Subject,
     },
-    json::{Digest, Json},
-    managed_agents::{
-        route::{BETA, Route, Target, names_beta},
-        session::{EndSign, Page, Session, State},
+    managed_agents::session::{EndSign, Page, Session, State},
+    wire::{
+        json::{Digest, Json},
+        managed_agents::route::{BETA, Route, Target, names_beta},
     },
 };
 

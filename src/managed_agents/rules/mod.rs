@@ -18,14 +18,14 @@ mod workflow;
 #[cfg(feature = "cli")]
 pub(crate) use http::is_lost_event;
 
-use super::{
-    event::{Answer, Body, View},
-    session::{Call, Session, Source},
-};
+use super::session::{Call, Session, Source};
 use crate::{
     Level,
     findings::{At, Breach, Coverage, ENDS_MID_TURN, Ledger, Rule},
-    json::Json,
+    wire::{
+        json::Json,
+        managed_agents::{Answer, Body, View},
+    },
 };
 
 pub(crate) static FAMILIES: &[&[&Rule]] = &[

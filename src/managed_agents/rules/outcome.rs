@@ -5,10 +5,13 @@ use crate::{
     findings::{
         Breach,
         Culprit::{Agent, Host},
-        Needs, Rule, Subject, quote,
+        Needs, Rule, Subject,
     },
-    json::Digest,
-    managed_agents::event::{Body, Evaluation, Grade},
+    wire::{
+        json::Digest,
+        managed_agents::{Body, Evaluation, Grade},
+        text::quote,
+    },
 };
 
 pub(super) const RULES: &[&Rule] = &[&LIMITS, &ONE_AT_A_TIME, &EVALUATION_ORDER];

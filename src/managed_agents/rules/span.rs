@@ -2,9 +2,8 @@
 
 use super::{Received, TYPES};
 use crate::{
-    findings::{Breach, Culprit::Agent, Needs, Rule, quote},
-    json::Digest,
-    managed_agents::event::Body,
+    findings::{Breach, Culprit::Agent, Needs, Rule},
+    wire::{json::Digest, managed_agents::Body, text::quote},
 };
 
 pub(super) const RULES: &[&Rule] = &[&END_HAS_START];

@@ -5,11 +5,12 @@ use crate::{
     findings::{
         Breach,
         Culprit::{Agent, Host},
-        Ledger, Needs, Rule, quote,
+        Ledger, Needs, Rule,
     },
-    managed_agents::{
-        event::{Body, Status, View},
-        session::{EndSign, Session, State},
+    managed_agents::session::{EndSign, Session, State},
+    wire::{
+        managed_agents::{Body, Status, View},
+        text::quote,
     },
 };
 

@@ -5,9 +5,12 @@ use crate::{
     findings::{
         Breach,
         Culprit::{Agent, Host},
-        Needs, Rule, Subject, quote,
+        Needs, Rule, Subject,
     },
-    managed_agents::event::{Body, Status},
+    wire::{
+        managed_agents::{Body, Status},
+        text::quote,
+    },
 };
 
 pub(super) const RULES: &[&Rule] =

@@ -2,9 +2,12 @@
 
 use super::Received;
 use crate::{
-    findings::{Breach, Culprit::Agent, Needs, Rule, Subject, quote},
-    json::Digest,
-    managed_agents::event::{Body, RunStep},
+    findings::{Breach, Culprit::Agent, Needs, Rule, Subject},
+    wire::{
+        json::Digest,
+        managed_agents::{Body, RunStep},
+        text::quote,
+    },
 };
 
 pub(super) const RULES: &[&Rule] = &[&RUN_ORDER];

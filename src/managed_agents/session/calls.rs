@@ -2,14 +2,13 @@
 
 use foldhash::HashSet;
 
-use super::fading::Fading;
-
+use super::bounded_map::BoundedMap;
 use crate::{
     findings::At,
-    json::Digest,
-    managed_agents::{
-        ConfirmationResult::{self, Allow, Deny},
-        event::{Answer, Permission, Tool},
+    managed_agents::ConfirmationResult::{self, Allow, Deny},
+    wire::{
+        json::Digest,
+        managed_agents::{Answer, Permission, Tool},
     },
 };
 
@@ -98,7 +97,7 @@ impl Call {
 
 #[derive(Default)]
 pub(crate) struct Calls {
-    pub(super) by_id: Fading<Call, 50_000>,
+    pub(super) by_id: BoundedMap<Call, 50_000>,
     /// Those of the running turn.
     current: HashSet<Digest>,
 }

@@ -2,12 +2,13 @@
 
 use foldhash::HashSet;
 
-use super::fading::Fading;
-
+use super::bounded_map::BoundedMap;
 use crate::{
     findings::At,
-    json::Digest,
-    managed_agents::{event::View, route::Target},
+    wire::{
+        json::Digest,
+        managed_agents::{View, route::Target},
+    },
 };
 
 /// The way by which one copy of an event came.
@@ -67,7 +68,7 @@ enum Gap {
 
 #[derive(Default)]
 pub(crate) struct Feed {
-    pub(super) seen: Fading<Seen, 200_000>,
+    pub(super) seen: BoundedMap<Seen, 200_000>,
     /// The open streams of the session's own log.
     streams: HashSet<Digest>,
     gap: Gap,

@@ -4,8 +4,8 @@
 //! log. Its *facts* (a call, an answer, a verdict) are learned from the first copy, in any order.
 //! It moves the *status* only when it comes in the order of the session's own log.
 
+mod bounded_map;
 mod calls;
-mod fading;
 mod feed;
 mod previews;
 mod received;
@@ -20,7 +20,7 @@ pub(super) use sent::Effect;
 use crate::{
     Outcome,
     findings::{self, At, Coverage},
-    json::Digest,
+    wire::json::Digest,
 };
 
 #[derive(Default)]

@@ -6,8 +6,10 @@ use foldhash::{HashMap, HashSet};
 
 use crate::{
     findings::At,
-    json::Digest,
-    managed_agents::event::{Body, View},
+    wire::{
+        json::Digest,
+        managed_agents::{Body, View},
+    },
 };
 
 pub(crate) struct Preview {

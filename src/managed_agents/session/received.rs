@@ -4,8 +4,10 @@ use super::{EndSign, Session, Source, State, calls::Issued};
 use crate::{
     Outcome,
     findings::At,
-    json::{Digest, Json},
-    managed_agents::event::{Body, Status, Stop, View},
+    wire::{
+        json::{Digest, Json},
+        managed_agents::{Body, Status, Stop, View},
+    },
 };
 
 impl Session {

@@ -3,8 +3,10 @@
 use super::{Session, State};
 use crate::{
     findings::At,
-    json::Digest,
-    managed_agents::event::{Body, View},
+    wire::{
+        json::Digest,
+        managed_agents::{Body, View},
+    },
 };
 
 /// What a sent event changed.

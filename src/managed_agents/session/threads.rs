@@ -4,7 +4,10 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
-use crate::{findings::At, json::Digest, managed_agents::event::Status};
+use crate::{
+    findings::At,
+    wire::{json::Digest, managed_agents::Status},
+};
 
 pub(crate) struct Thread {
     pub first_seen: At,

@@ -4,8 +4,10 @@ use foldhash::{HashMap, HashSet};
 
 use crate::{
     findings::At,
-    json::Digest,
-    managed_agents::event::{Evaluation, Grade, RunStep},
+    wire::{
+        json::Digest,
+        managed_agents::{Evaluation, Grade, RunStep},
+    },
 };
 
 #[derive(Default)]

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     Report, Side,
-    findings::{At, Entry, clip},
-    report::{count, timeline},
+    check::timeline,
+    findings::{At, Entry},
+    wire::text::{clip, count},
 };
 
 /// Frames kept at each end of a long log.

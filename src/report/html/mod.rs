@@ -6,12 +6,14 @@ mod diagram;
 
 use askama::Template;
 
-use super::{
-    count, diagnostic,
-    run::{Item, Run, Status},
-    text,
+use super::text;
+use crate::{
+    check::{
+        diagnostic,
+        run::{Item, Run, Status},
+    },
+    wire::text::{clip, count},
 };
-use crate::findings::clip;
 
 /// Frames drawn on one page, shared among its diagrams.
 const MOST_ROWS: usize = 6000;

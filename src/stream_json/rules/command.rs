@@ -9,10 +9,8 @@ use crate::{
         Culprit::{Agent, Host},
         Ledger, Needs, Rule,
     },
-    stream_json::{
-        frame::{Priority, State},
-        session::{Change, Command, CommandId, Session, Step, Turn},
-    },
+    stream_json::session::{Change, Command, CommandId, Session, Step, Turn},
+    wire::stream_json::{Priority, State},
 };
 
 pub(super) const RULES: &[&Rule] = &[

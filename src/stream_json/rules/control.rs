@@ -5,11 +5,12 @@ use crate::{
     Side,
     findings::{
         Culprit::{Host, Receiver, Sender},
-        Ledger, Needs, Rule, quote,
+        Ledger, Needs, Rule,
     },
-    stream_json::{
-        frame::{Body, Reply, RequestKind},
-        session::{Answer, Change, Request, Session},
+    stream_json::session::{Answer, Change, Request, Session},
+    wire::{
+        stream_json::{Body, Reply, RequestKind},
+        text::quote,
     },
 };
 

@@ -6,10 +6,13 @@ use crate::{
     findings::{
         At, Blame, Breach,
         Culprit::{Host, Sender},
-        Ledger, Needs, Rule, quote,
+        Ledger, Needs, Rule,
     },
-    json::Json,
-    stream_json::frame::{Body, User, View},
+    wire::{
+        json::Json,
+        stream_json::{Body, User, View},
+        text::quote,
+    },
 };
 
 pub(super) const RULES: &[&Rule] =

@@ -5,12 +5,13 @@ use crate::{
     Side,
     findings::{
         Culprit::{Agent, Host},
-        Ledger, Needs, Rule, Subject, quote,
+        Ledger, Needs, Rule, Subject,
     },
-    json::{Digest, Json},
-    stream_json::{
-        frame::{Body, RequestKind},
-        session::Change,
+    stream_json::session::Change,
+    wire::{
+        json::{Digest, Json},
+        stream_json::{Body, RequestKind},
+        text::quote,
     },
 };
 

@@ -6,10 +6,8 @@ use foldhash::HashMap;
 use super::Event;
 use crate::{
     findings::{At, Culprit::Agent, Ledger, Needs, Rule},
-    stream_json::{
-        frame::{Body, State, StreamEvent},
-        session::{Answer, Change, Closing, CommandId, Session, Step, Turn},
-    },
+    stream_json::session::{Answer, Change, Closing, CommandId, Session, Step, Turn},
+    wire::stream_json::{Body, State, StreamEvent},
 };
 
 pub(super) const RULES: &[&Rule] = &[

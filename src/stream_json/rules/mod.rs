@@ -15,13 +15,11 @@ mod task;
 mod tool;
 mod turn;
 
-use super::{
-    frame::{Body, Reply, TurnResult, View},
-    session::{Answer, Change, Closing, Request, Session, Turn},
-};
+use super::session::{Answer, Change, Closing, Request, Session, Turn};
 use crate::{
     Side,
     findings::{At, Ledger, Rule},
+    wire::stream_json::{Body, Reply, TurnResult, View},
 };
 
 pub(crate) static FAMILIES: &[&[&Rule]] = &[

@@ -6,10 +6,10 @@ use crate::{
         Culprit::{Agent, Host},
         Ledger, Needs, Rule,
     },
-    json::{Digest, Json},
-    stream_json::{
-        frame::{Body, RequestKind, Version},
-        session::Change,
+    stream_json::session::Change,
+    wire::{
+        json::{Digest, Json},
+        stream_json::{Body, RequestKind, Version},
     },
 };
 

@@ -6,11 +6,12 @@ use crate::{
     findings::{
         At, Breach,
         Culprit::{Agent, Host},
-        Ledger, Needs, Rule, Subject, quote,
+        Ledger, Needs, Rule, Subject,
     },
-    stream_json::{
-        frame::{Body, RequestKind},
-        session::{Change, Session},
+    stream_json::session::{Change, Session},
+    wire::{
+        stream_json::{Body, RequestKind},
+        text::quote,
     },
 };
 

@@ -3,10 +3,8 @@
 use super::Event;
 use crate::{
     findings::{Culprit::Agent, Ledger, Needs, Rule, Subject},
-    stream_json::{
-        frame::Version,
-        session::{Change, Misfit},
-    },
+    stream_json::session::{Change, Misfit},
+    wire::stream_json::Version,
 };
 
 pub(super) const RULES: &[&Rule] = &[&EVENT_ORDER, &CLOSED];

@@ -3,8 +3,8 @@
 use super::Event;
 use crate::{
     findings::{At, Culprit::Agent, Ledger, Needs, Rule},
-    json::Digest,
     stream_json::session::{CallResult, Change, Session},
+    wire::json::Digest,
 };
 
 pub(super) const RULES: &[&Rule] = &[&RESULT_HAS_USE, &SINGLE_RESULT, &USE_RESOLVED];

@@ -2,10 +2,11 @@
 
 use super::Event;
 use crate::{
-    findings::{At, Culprit::Agent, ENDS_MID_TURN, Ending, Ledger, Needs, Rule, Subject, quote},
-    stream_json::{
-        frame::{Body, StreamEvent, TurnResult, Version},
-        session::{Change, Session},
+    findings::{At, Culprit::Agent, ENDS_MID_TURN, Ending, Ledger, Needs, Rule, Subject},
+    stream_json::session::{Change, Session},
+    wire::{
+        stream_json::{Body, StreamEvent, TurnResult, Version},
+        text::quote,
     },
 };
 

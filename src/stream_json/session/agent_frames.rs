@@ -3,8 +3,10 @@
 use super::{Change, Closing, Session, Step};
 use crate::{
     findings::{At, Coverage},
-    json::Digest,
-    stream_json::frame::{Assistant, Body, State, StreamEvent, TurnResult, User, View},
+    wire::{
+        json::Digest,
+        stream_json::{Assistant, Body, State, StreamEvent, TurnResult, User, View},
+    },
 };
 
 impl Session {

@@ -11,21 +11,15 @@ use std::{
 
 use foldhash::HashMap;
 
-use super::TurnId;
+use super::{CommandId, TurnId};
 use crate::{
-    findings::{At, Subject, quote},
-    json::Digest,
-    stream_json::frame::{Priority, State, User},
+    findings::At,
+    wire::{
+        json::Digest,
+        stream_json::{Priority, State, User},
+        text::quote,
+    },
 };
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct CommandId(usize);
-
-impl From<CommandId> for Subject {
-    fn from(id: CommandId) -> Self {
-        Self::Command(id.0)
-    }
-}
 
 #[derive(Default)]
 pub(crate) struct Command {

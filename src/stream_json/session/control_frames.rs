@@ -4,7 +4,7 @@ use super::{Answer, Change, Session};
 use crate::{
     Side,
     findings::At,
-    stream_json::frame::{Reply, Request, RequestKind, Version},
+    wire::stream_json::{Reply, Request, RequestKind, Version},
 };
 
 impl Session {

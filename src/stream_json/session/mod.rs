@@ -7,24 +7,29 @@
 mod agent_frames;
 mod commands;
 mod control_frames;
+mod ids;
+mod notice;
 mod peers;
 mod preemption;
 mod requests;
 mod turns;
 mod work;
 
-pub(super) use commands::{Command, CommandId, Commands, Step};
+pub(super) use commands::{Command, Commands, Step};
+pub(super) use ids::{CommandId, TurnId};
+pub(super) use notice::{Notice, Standing};
 pub(super) use peers::Stops;
-pub(super) use preemption::{Notice, Standing};
 pub(super) use requests::{Answer, Request};
-pub(super) use turns::{Closing, Turn, TurnId, Turns};
+pub(super) use turns::{Closing, Turn, Turns};
 pub(super) use work::{CallResult, Misfit, TaskChange};
 
-use super::frame::{Body, Priority, RequestKind, State, User, View};
 use crate::{
     Side,
     findings::{self, At, Coverage, Ending},
-    json::Digest,
+    wire::{
+        json::Digest,
+        stream_json::{Body, Priority, RequestKind, State, User, View},
+    },
 };
 
 #[derive(Default)]

@@ -4,8 +4,10 @@ use foldhash::HashSet;
 
 use crate::{
     findings::At,
-    json::{Digest, Json},
-    stream_json::frame::Version,
+    wire::{
+        json::{Digest, Json},
+        stream_json::Version,
+    },
 };
 
 #[derive(Default)]

@@ -2,30 +2,8 @@
 
 use foldhash::HashMap;
 
-use super::{CommandId, Commands, Turn, TurnId, Turns};
-use crate::{findings::At, stream_json::frame};
-
-#[derive(Clone)]
-pub(crate) struct Notice {
-    pub at: At,
-    pub follow_up: Option<CommandId>,
-    pub members: Vec<CommandId>,
-    pub standing: Standing,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Standing {
-    Timely,
-    /// In a log with no lifecycle frames, it follows an unexplained abort. The next result tells.
-    Doubtful,
-    Late {
-        result: At,
-    },
-    /// It shares a turn, a follow-up or a burst with an earlier notice.
-    Repeat {
-        first: At,
-    },
-}
+use super::{CommandId, Commands, Notice, Standing, Turn, TurnId, Turns};
+use crate::{findings::At, wire::stream_json};
 
 /// The stretch from a notice to the result of its follow-up.
 #[derive(Clone, Copy)]
@@ -47,7 +25,7 @@ impl Preemptions {
     pub(super) fn notice(
         &mut self,
         at: At,
-        frame: &frame::Notice,
+        frame: &stream_json::Notice,
         turns: &mut Turns,
         commands: &mut Commands,
     ) -> Notice {

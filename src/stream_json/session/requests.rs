@@ -5,8 +5,10 @@ use foldhash::{HashMap, HashSet};
 use crate::{
     Side,
     findings::At,
-    json::Digest,
-    stream_json::frame::{self, Reply, RequestKind},
+    wire::{
+        json::Digest,
+        stream_json::{self, Reply, RequestKind},
+    },
 };
 
 #[derive(Clone)]
@@ -80,7 +82,7 @@ impl Requests {
         &mut self,
         at: At,
         asker: Side,
-        frame: &frame::Request<'_>,
+        frame: &stream_json::Request<'_>,
         owed: u32,
     ) -> Option<At> {
         let (id, content) = (Digest::of(frame.id.as_deref()?), frame.body.digest());

@@ -3,20 +3,12 @@
 
 use std::collections::BTreeMap;
 
-use super::{CommandId, Commands, Notice, Stops, commands::Taken};
+use super::{CommandId, Commands, Notice, Stops, TurnId, commands::Taken};
 use crate::{
-    findings::{self, At, Outcome, Subject},
-    json::Digest,
+    Outcome,
+    findings::{self, At},
+    wire::json::Digest,
 };
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct TurnId(usize);
-
-impl From<TurnId> for Subject {
-    fn from(id: TurnId) -> Self {
-        Self::Turn(id.0)
-    }
-}
 
 #[derive(Default)]
 pub(crate) struct Turn {

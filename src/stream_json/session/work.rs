@@ -4,8 +4,10 @@ use foldhash::{HashMap, HashSet};
 
 use crate::{
     findings::At,
-    json::{Digest, Json},
-    stream_json::frame::{Assistant, Block, StreamEvent, TaskEvent, View},
+    wire::{
+        json::{Digest, Json},
+        stream_json::{Assistant, Block, StreamEvent, TaskEvent, View},
+    },
 };
 
 pub(crate) struct Call {

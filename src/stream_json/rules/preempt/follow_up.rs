@@ -3,10 +3,8 @@
 use super::{Event, ON_NOTICE, SOURCE};
 use crate::{
     findings::{At, Breach, Coverage, Culprit::Agent, Ledger, Needs, Rule},
-    stream_json::{
-        frame::Priority,
-        session::{Closing, Command, CommandId, Notice, Session, Turn},
-    },
+    stream_json::session::{Closing, Command, CommandId, Notice, Session, Turn},
+    wire::stream_json::Priority,
 };
 
 pub(crate) const RULES: &[&Rule] = &[&QUEUED, &RUNS_NEXT, &QUEUED_BEHIND_JOIN, &BEFORE_OUTPUT];

@@ -5,8 +5,8 @@ use foldhash::HashMap;
 use super::{Event, ON_NOTICE, SOURCE};
 use crate::{
     findings::{At, Culprit::Host, Ledger, Needs, Rule},
-    json::Digest,
     stream_json::session::{Change, CommandId, Notice, Session, Standing, TurnId},
+    wire::json::Digest,
 };
 
 pub(crate) const RULES: &[&Rule] = &[&NO_RESEND, &NO_RESEND_CONTENT, &KEEPS_SERVING];

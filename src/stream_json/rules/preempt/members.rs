@@ -5,10 +5,8 @@ use foldhash::{HashMap, HashSet};
 use super::{Event, ON_NOTICE, SOURCE};
 use crate::{
     findings::{At, Breach, Culprit::Agent, Ledger, Needs, Rule},
-    stream_json::{
-        frame::State,
-        session::{Change, Command, CommandId, Notice, Session, Step, Turn},
-    },
+    stream_json::session::{Change, Command, CommandId, Notice, Session, Step, Turn},
+    wire::stream_json::State,
 };
 
 pub(crate) const RULES: &[&Rule] = &[&BEFORE_CANCELLED, &CANCELLED, &BELONG, &COMPLETE];

@@ -17,10 +17,8 @@ use foldhash::HashMap;
 use super::Event;
 use crate::{
     findings::{At, Breach, Coverage, Ledger},
-    stream_json::{
-        frame::{self, Body},
-        session::{Change, CommandId, Notice, Session, Standing, Turn},
-    },
+    stream_json::session::{Change, CommandId, Notice, Session, Standing, Turn},
+    wire::stream_json::{self, Body},
 };
 
 const SOURCE: &str = "The published contract of `TurnPreemptedMessage`.";
@@ -62,7 +60,7 @@ impl Preempt {
     fn notice(
         &mut self,
         notice: &Notice,
-        frame: &frame::Notice,
+        frame: &stream_json::Notice,
         session: &Session,
         log: &Coverage,
     ) {

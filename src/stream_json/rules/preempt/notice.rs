@@ -3,10 +3,8 @@
 use super::{Event, ON_NOTICE, SOURCE};
 use crate::{
     findings::{At, Culprit::Agent, Ledger, Needs, Rule, Subject},
-    stream_json::{
-        frame::Version,
-        session::{Change, Notice, Standing, Turn},
-    },
+    stream_json::session::{Change, Notice, Standing, Turn},
+    wire::stream_json::Version,
 };
 
 pub(crate) const RULES: &[&Rule] =

@@ -1,11 +1,10 @@
 //! Everything that one command judged. Every output format is a view of this.
 
-use std::process::ExitCode;
+use std::{fmt, process::ExitCode};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::baseline::Known;
-use crate::{Finding, Level, Report, Verdict};
+use crate::{Finding, Level, Report, Verdict, wire::text::clip};
 
 #[derive(Default)]
 pub(crate) struct Run {
@@ -48,6 +47,33 @@ pub(crate) enum Status {
     KnownFailure,
     /// It could not be judged. For a scenario, that is the gate's own fault.
     Error,
+}
+
+/// An error that a baseline accepts.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Known {
+    pub name: String,
+    pub rule: String,
+    /// The user's own words on why it fails.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+}
+
+impl Known {
+    pub(crate) fn is(&self, name: &str, rule: &str) -> bool {
+        self.name.trim_start_matches("./") == name.trim_start_matches("./") && self.rule == rule
+    }
+}
+
+impl fmt::Display for Known {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{} no longer breaks {}; remove it from the baseline",
+            clip(&self.name, 200),
+            clip(&self.rule, 80)
+        )
+    }
 }
 
 impl Status {

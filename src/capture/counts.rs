@@ -55,7 +55,7 @@ impl Refusal {
 const STRAY_LINES: usize = 8;
 
 #[derive(Default)]
-pub(super) struct Tally {
+pub(super) struct Counts {
     frames: Count,
     skipped: Count,
     /// Pieces of frames behind a logger's prefix or in its envelope.
@@ -80,7 +80,7 @@ impl Count {
     }
 }
 
-impl Tally {
+impl Counts {
     pub(super) fn frame(&mut self, line: usize, text: &[u8]) {
         self.frames.add(line, 1, text);
     }

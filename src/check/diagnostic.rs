@@ -4,8 +4,10 @@ use std::{collections::BTreeSet, fmt};
 
 use annotate_snippets::{AnnotationKind, Group, Origin, Renderer, Snippet};
 
-use super::count;
-use crate::{Blame, Finding, Level, Report, findings::clip};
+use crate::{
+    Blame, Finding, Level, Report,
+    wire::text::{clip, count},
+};
 
 pub(crate) fn render(finding: &Finding, path: &str, renderer: &Renderer) -> String {
     let level = match finding.level {

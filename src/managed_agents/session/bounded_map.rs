@@ -2,22 +2,22 @@
 
 use foldhash::HashMap;
 
-use crate::json::Digest;
+use crate::wire::json::Digest;
 
 /// It remembers at least the `KEPT` entries that were last added, and at most twice as many.
-pub(super) struct Fading<V, const KEPT: usize> {
+pub(super) struct BoundedMap<V, const KEPT: usize> {
     newer: HashMap<Digest, V>,
     older: HashMap<Digest, V>,
     pub has_forgotten: bool,
 }
 
-impl<V, const KEPT: usize> Default for Fading<V, KEPT> {
+impl<V, const KEPT: usize> Default for BoundedMap<V, KEPT> {
     fn default() -> Self {
         Self { newer: HashMap::default(), older: HashMap::default(), has_forgotten: false }
     }
 }
 
-impl<V, const KEPT: usize> Fading<V, KEPT> {
+impl<V, const KEPT: usize> BoundedMap<V, KEPT> {
     pub(super) fn get(&self, id: Digest) -> Option<&V> {
         self.newer.get(&id).or_else(|| self.older.get(&id))
     }
@@ -41,7 +41,7 @@ mod tests {
 
     #[test]
     fn only_the_oldest_entries_fade() {
-        let mut map = Fading::<u8, 2>::default();
+        let mut map = BoundedMap::<u8, 2>::default();
         for (key, has_forgotten) in
             [(1, false), (2, false), (3, false), (4, false), (1, false), (5, true)]
         {

@@ -1,6 +1,6 @@
 //! Prompts, model output and results.
 
-use crate::json::{Json, Text};
+use crate::wire::json::{Json, Text};
 
 /// What a prompt does to a turn that is running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,7 +26,7 @@ pub(crate) struct User<'a> {
 }
 
 impl<'a> User<'a> {
-    pub(super) fn decode(frame: Json<'a>, message: Json<'a>) -> Self {
+    pub(crate) fn decode(frame: Json<'a>, message: Json<'a>) -> Self {
         let [priority, should_query, synthetic, replay, tool_output] =
             frame.fields(["priority", "shouldQuery", "isSynthetic", "isReplay", "tool_use_result"]);
         let priority = priority.str().map(|name| match &*name {
@@ -107,7 +107,7 @@ pub(crate) enum Block<'a> {
 }
 
 impl<'a> Assistant<'a> {
-    pub(super) fn decode(frame: Json<'a>, message: Json<'a>) -> Self {
+    pub(crate) fn decode(frame: Json<'a>, message: Json<'a>) -> Self {
         let [id, model, content] = message.fields(["id", "model", "content"]);
         let [aborted, supersedes, synthetic] =
             frame.fields(["aborted", "supersedes", "isSynthetic"]);
@@ -141,7 +141,7 @@ pub(crate) enum StreamEvent {
 }
 
 impl StreamEvent {
-    pub(super) fn decode(event: Json<'_>) -> Option<Self> {
+    pub(crate) fn decode(event: Json<'_>) -> Option<Self> {
         let [kind, index] = event.fields(["type", "index"]);
         Some(match &*kind.str()? {
             "content_block_delta" => Self::BlockDelta { index: index.int()? },
@@ -169,7 +169,7 @@ pub(crate) struct TurnResult<'a> {
 }
 
 impl<'a> TurnResult<'a> {
-    pub(super) fn decode(frame: Json<'a>) -> Self {
+    pub(crate) fn decode(frame: Json<'a>) -> Self {
         let [subtype, is_error, reason, index, cost, startup_failure, origin, rounds, errors] =
             frame.fields([
                 "subtype",

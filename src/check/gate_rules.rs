@@ -1,6 +1,6 @@
 //! What only a running host can show. The logic of these rules is in `gate/`.
 
-use super::{Culprit::Host, Needs, Rule};
+use crate::findings::{Culprit::Host, Needs, Rule};
 
 pub(crate) static RULES: &[&Rule] = &[
     &OUTCOME,

@@ -1,12 +1,12 @@
 //! A frame in a few words, for timelines.
 
 use super::{Block, Body, StreamEvent, View};
-use crate::findings::{clip, short};
+use crate::wire::text::{clip, short};
 
 impl View<'_> {
-    pub(crate) fn gist(&self, from: crate::Side) -> String {
+    pub(crate) fn summary(&self, from: crate::Side) -> String {
         let said = |text: &str| format!("\"{}\"", clip(text, 24));
-        let gist = match &self.body {
+        let summary = match &self.body {
             Body::User(user) => match user.tool_results().next() {
                 Some(result) if result.is_error => format!("tool error {}", short(&result.call)),
                 Some(result) => format!("tool result {}", short(&result.call)),
@@ -26,7 +26,7 @@ impl View<'_> {
                     parts
                         .into_iter()
                         .flatten()
-                        .fold("prompt".to_owned(), |gist, part| gist + " " + &part)
+                        .fold("prompt".to_owned(), |summary, part| summary + " " + &part)
                 }
             },
             Body::Assistant(assistant) => match assistant.blocks().last() {
@@ -68,6 +68,6 @@ impl View<'_> {
             Body::Cancel(id) => format!("cancel {}", short(id)),
             _ => self.subtype.as_ref().unwrap_or(&self.type_name).to_string(),
         };
-        if self.thread.is_some() { format!("sub: {gist}") } else { gist }
+        if self.thread.is_some() { format!("sub: {summary}") } else { summary }
     }
 }

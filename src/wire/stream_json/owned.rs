@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize, de::Error};
 use serde_json::{Map, Value};
 
 use super::View;
-use crate::json;
+use crate::wire::json;
 
 /// The `system/turn_preempted` notice: the CLI has stopped the running turn in order to answer a
 /// follow-up at once.

@@ -1,8 +1,9 @@
 //! The reference decoder: a parsed event becomes a borrowed [`View`] of the fields that rules read.
 
-mod gist;
 mod outgoing;
 mod received;
+pub(crate) mod route;
+mod summary;
 
 use std::sync::LazyLock;
 
@@ -11,16 +12,14 @@ pub use outgoing::{
 };
 pub use received::SessionEvent;
 
-use crate::{
-    Side,
-    json::{Json, Kind, Kinds, Text},
-};
+use super::json::{Json, Kind, Kinds, Text};
+use crate::Side;
 
 pub(crate) static SENT: LazyLock<Kinds> = LazyLock::new(|| Kinds::in_folder("managed-agents/sent"));
 pub(crate) static RECEIVED: LazyLock<Kinds> =
     LazyLock::new(|| Kinds::in_folder("managed-agents/received"));
 
-pub(super) struct View<'a> {
+pub(crate) struct View<'a> {
     pub json: Json<'a>,
     pub type_name: Text<'a>,
     /// Its schema for the direction in which it travels.
@@ -33,7 +32,7 @@ pub(super) struct View<'a> {
     pub body: Body<'a>,
 }
 
-pub(super) enum Body<'a> {
+pub(crate) enum Body<'a> {
     Message,
     SystemMessage,
     Interrupt,
@@ -90,20 +89,20 @@ pub(super) enum Body<'a> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Answer {
+pub(crate) enum Answer {
     Confirmation(Option<ConfirmationResult>),
     Result { tool: Tool, is_error: bool },
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Tool {
+pub(crate) enum Tool {
     BuiltIn,
     Mcp,
     Custom,
 }
 
 impl Tool {
-    pub(super) fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::BuiltIn => "a built-in",
             Self::Mcp => "an MCP",
@@ -113,14 +112,14 @@ impl Tool {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Permission {
+pub(crate) enum Permission {
     Allow,
     Ask,
     Deny,
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Status<'a> {
+pub(crate) enum Status<'a> {
     Running,
     Rescheduled,
     Idle(Stop<'a>),
@@ -128,7 +127,7 @@ pub(super) enum Status<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Stop<'a> {
+pub(crate) enum Stop<'a> {
     EndTurn,
     /// With the ids of the calls that wait.
     RequiresAction(Json<'a>),
@@ -138,21 +137,21 @@ pub(super) enum Stop<'a> {
     Unknown,
 }
 
-pub(super) enum Evaluation<'a> {
+pub(crate) enum Evaluation<'a> {
     Start,
     Ongoing,
     End { start: Option<Text<'a>>, grade: Grade },
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Grade {
+pub(crate) enum Grade {
     NeedsRevision,
     Interrupted,
     Final,
     Unknown,
 }
 
-pub(super) enum RunStep<'a> {
+pub(crate) enum RunStep<'a> {
     Created,
     Running,
     Idle,
@@ -165,7 +164,7 @@ pub(super) enum RunStep<'a> {
 impl<'a> View<'a> {
     /// `None` unless `json` is an object with a string `type`. In a bare log, where the sender is
     /// not given, an event that a host may send is the host's until the server has given it an id.
-    pub(super) fn decode(json: Json<'a>, from: Option<Side>) -> Option<Self> {
+    pub(crate) fn decode(json: Json<'a>, from: Option<Side>) -> Option<Self> {
         let [type_name, id, thread, content] =
             json.fields(["type", "id", "session_thread_id", "content"]);
         let type_name = type_name.str()?;
@@ -179,7 +178,7 @@ impl<'a> View<'a> {
     }
 
     /// The ids that an idle of the session or of a thread waits on.
-    pub(super) fn awaited(&self) -> impl Iterator<Item = Text<'a>> + use<'a> {
+    pub(crate) fn awaited(&self) -> impl Iterator<Item = Text<'a>> + use<'a> {
         match self.body {
             Body::Status(Status::Idle(Stop::RequiresAction(ids)))
             | Body::ThreadStatus(Status::Idle(Stop::RequiresAction(ids))) => ids.strings(),

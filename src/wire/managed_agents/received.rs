@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize, de::Error};
 use serde_json::{Map, Value};
 
 use super::{OutgoingUserEvent, RECEIVED};
-use crate::json;
+use crate::wire::json;
 
 /// Any streamed or listed event: a JSON object with a string `type`.
 ///

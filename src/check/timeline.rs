@@ -2,10 +2,7 @@
 
 use std::fmt::Write;
 
-use crate::{
-    Report, Side, Turn,
-    findings::{Entry, short},
-};
+use crate::{Report, Side, Turn, findings::Entry, wire::text::short};
 
 const WIDEST_HOST_COLUMN: usize = 48;
 
@@ -44,7 +41,11 @@ pub(crate) fn render(report: &Report) -> String {
 }
 
 pub(crate) fn label(entry: &Entry) -> String {
-    if entry.count > 1 { format!("{} ×{}", entry.gist, entry.count) } else { entry.gist.clone() }
+    if entry.count > 1 {
+        format!("{} ×{}", entry.summary, entry.count)
+    } else {
+        entry.summary.clone()
+    }
 }
 
 pub(crate) fn describe(turn: &Turn) -> String {

@@ -2,22 +2,22 @@
 
 mod control;
 mod conversation;
-mod gist;
 mod owned;
+mod summary;
 mod system;
 
 use std::sync::LazyLock;
 
-pub(super) use control::{Reply, Request, RequestKind};
-pub(super) use conversation::{Assistant, Block, Priority, StreamEvent, TurnResult, User};
+pub(crate) use control::{Reply, Request, RequestKind};
+pub(crate) use conversation::{Assistant, Block, Priority, StreamEvent, TurnResult, User};
 pub use owned::{Frame, TurnPreemptedMessage};
-pub(super) use system::{Notice, State, TaskEvent, Version};
+pub(crate) use system::{Notice, State, TaskEvent, Version};
 
-use crate::json::{Json, Kind, Kinds, Text};
+use super::json::{Json, Kind, Kinds, Text};
 
 pub(crate) static KINDS: LazyLock<Kinds> = LazyLock::new(|| Kinds::in_folder("stream-json/frames"));
 
-pub(super) struct View<'a> {
+pub(crate) struct View<'a> {
     pub json: Json<'a>,
     pub type_name: Text<'a>,
     /// The subtype of a `system` frame or a request.
@@ -38,19 +38,19 @@ pub(super) struct View<'a> {
 
 /// The prompts that a frame says it answers.
 #[derive(Clone, Copy)]
-pub(super) struct Echo<'a> {
+pub(crate) struct Echo<'a> {
     pub single: Json<'a>,
     pub list: Json<'a>,
 }
 
 impl<'a> Echo<'a> {
-    pub(super) fn names(self) -> impl Iterator<Item = Text<'a>> {
+    pub(crate) fn names(self) -> impl Iterator<Item = Text<'a>> {
         let unlisted = self.single.id().filter(|single| !self.list.items().any(|id| id.is(single)));
         self.list.items().filter_map(Json::id).chain(unlisted)
     }
 }
 
-pub(super) enum Body<'a> {
+pub(crate) enum Body<'a> {
     User(User<'a>),
     Assistant(Assistant<'a>),
     Stream(StreamEvent),
@@ -81,7 +81,7 @@ pub(super) enum Body<'a> {
 
 impl<'a> View<'a> {
     /// `None` unless `json` is an object with a string `type`.
-    pub(super) fn decode(json: Json<'a>) -> Option<Self> {
+    pub(crate) fn decode(json: Json<'a>) -> Option<Self> {
         let [
             type_name,
             subtype,
@@ -145,11 +145,11 @@ impl<'a> View<'a> {
     }
 
     /// Its kind, if that has a schema of its own.
-    pub(super) fn known_kind(&self) -> Option<&'static Kind> {
+    pub(crate) fn known_kind(&self) -> Option<&'static Kind> {
         self.kind.filter(|kind| self.subtype.is_none() || kind.name != self.type_name)
     }
 
-    pub(super) fn kind_name(&self) -> String {
+    pub(crate) fn kind_name(&self) -> String {
         match &self.subtype {
             Some(subtype) => format!("{}/{subtype}", self.type_name),
             None => self.type_name.to_string(),
@@ -157,7 +157,7 @@ impl<'a> View<'a> {
     }
 
     /// Whether it is model output that a user would see as text.
-    pub(super) fn shows_text(&self) -> bool {
+    pub(crate) fn shows_text(&self) -> bool {
         let is_visible = |text: Json<'_>| text.str().is_some_and(|text| !text.trim().is_empty());
         let streams = |part| is_visible(self.json.get("event").get(part).get("text"));
         match &self.body {
@@ -171,7 +171,7 @@ impl<'a> View<'a> {
     }
 
     /// The only side that may send it, as its schema declares.
-    pub(super) fn sole_sender(&self) -> Option<crate::Side> {
+    pub(crate) fn sole_sender(&self) -> Option<crate::Side> {
         self.kind?.schema.sole_sender()
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::{Body, TurnPreemptedMessage};
-use crate::json::{Json, Text};
+use crate::wire::json::{Json, Text};
 
 /// The state of a command, as `command_lifecycle` reports it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,7 +39,7 @@ impl fmt::Display for State {
     }
 }
 
-pub(super) fn lifecycle(frame: Json<'_>) -> Option<Body<'_>> {
+pub(crate) fn lifecycle(frame: Json<'_>) -> Option<Body<'_>> {
     let [command, state] = frame.fields(["command_uuid", "state"]);
     let named = State::NAMED.iter().find(|(_, name)| state.is(name));
     Some(Body::Lifecycle {
@@ -114,7 +114,7 @@ pub(crate) enum TaskEvent<'a> {
     LiveSet(Json<'a>),
 }
 
-pub(super) fn decode<'a>(subtype: &str, frame: Json<'a>) -> Option<Body<'a>> {
+pub(crate) fn decode<'a>(subtype: &str, frame: Json<'a>) -> Option<Body<'a>> {
     Some(match subtype {
         "init" => {
             let [version, capabilities] = frame.fields(["claude_code_version", "capabilities"]);

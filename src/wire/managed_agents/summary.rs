@@ -1,17 +1,17 @@
 //! An event in a few words, for timelines.
 
 use super::{Answer, Body, Evaluation, Status, View};
-use crate::findings::{clip, short};
+use crate::wire::text::{clip, short};
 
 impl View<'_> {
-    pub(crate) fn gist(&self) -> String {
+    pub(crate) fn summary(&self) -> String {
         let text = |name| self.json.get(name).str().unwrap_or_default();
         let said = || {
             let first = self.content.items().find_map(|block| block.get("text").str());
             format!("\"{}\"", clip(&first.unwrap_or_default(), 24))
         };
         let name = self.type_name.split_once('.').map_or(&*self.type_name, |(_, name)| name);
-        let gist = match &self.body {
+        let summary = match &self.body {
             Body::Message => format!("message {}", said()),
             Body::SystemMessage => format!("system {}", said()),
             Body::Answer { call, answer } => {
@@ -32,7 +32,7 @@ impl View<'_> {
                 let reason = self.json.get("stop_reason").get("type").str().unwrap_or_default();
                 self.awaited()
                     .take(8)
-                    .fold(format!("idle {reason}"), |gist, id| gist + " " + &short(&id))
+                    .fold(format!("idle {reason}"), |summary, id| summary + " " + &short(&id))
             }
             Body::Status(_) | Body::ThreadStatus(_) => {
                 name.rsplit('_').next().unwrap_or(name).to_owned()
@@ -51,7 +51,7 @@ impl View<'_> {
         };
         let is_echo = self.from == crate::Side::Agent && super::SENT.get(&self.type_name).is_some();
         let thread = self.thread.as_ref().map(|id| format!("{}: ", short(id))).unwrap_or_default();
-        format!("{thread}{}{}", if is_echo { "echo " } else { "" }, gist.trim_end())
+        format!("{thread}{}{}", if is_echo { "echo " } else { "" }, summary.trim_end())
     }
 }
 

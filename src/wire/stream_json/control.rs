@@ -1,6 +1,6 @@
 //! Control requests and their replies.
 
-use crate::json::{Digest, Json, Text};
+use crate::wire::json::{Digest, Json, Text};
 
 pub(crate) struct Request<'a> {
     pub id: Option<Text<'a>>,
@@ -90,7 +90,7 @@ pub(crate) struct Reply<'a> {
 }
 
 impl<'a> Reply<'a> {
-    pub(super) fn decode(envelope: Json<'a>) -> Self {
+    pub(crate) fn decode(envelope: Json<'a>) -> Self {
         let [id, subtype, payload] = envelope.fields(["request_id", "subtype", "response"]);
         Self { id: id.str(), success: subtype.is("success"), envelope, payload }
     }
