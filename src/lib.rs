@@ -22,6 +22,8 @@
     allow(dead_code, reason = "only the commands use some of it")
 )]
 
+#[cfg(all(feature = "cli", unix))]
+mod agent;
 mod capture;
 pub mod cases;
 mod check;
@@ -32,9 +34,17 @@ mod findings;
 #[cfg(all(feature = "cli", unix))]
 mod gate;
 pub mod managed_agents;
+#[cfg(all(feature = "cli", unix))]
+mod record;
 #[cfg(feature = "cli")]
 mod report;
+#[cfg(all(feature = "cli", unix))]
+mod script;
+#[cfg(all(feature = "cli", unix))]
+mod stand_in;
 pub mod stream_json;
+#[cfg(all(feature = "cli", unix))]
+mod transport;
 mod wire;
 
 pub use check::{Checker, Options, Report, Verdict, check, check_reader, rules};

@@ -1,9 +1,10 @@
 // An adapter for the TypeScript Agent SDK. The SDK finds the stand-in through the gate's preload.
+// With --extras it also has two MCP servers, hooks and a schema for its answer.
 import { randomUUID } from "node:crypto";
 import { createInterface } from "node:readline";
 import { PassThrough } from "node:stream";
 
-import { query } from "@anthropic-ai/claude-agent-sdk";
+import { createSdkMcpServer, query, tool } from "@anthropic-ai/claude-agent-sdk";
 
 /** @typedef {import("@anthropic-ai/claude-agent-sdk").PermissionResult} PermissionResult */
 
@@ -44,6 +45,7 @@ async function follow(frames) {
       isPreempted = true;
       show({ ev: "picked_up", id: labels.get(frame.preempted_by_uuid) });
     } else if (frame.type === "result") {
+      if (frame.structured_output) show({ ev: "text", text: frame.structured_output.answer });
       const stopped = isPreempted ? "superseded" : "interrupted";
       const finished = frame.is_error ? "failed" : "completed";
       const outcome = frame.terminal_reason?.startsWith("aborted_") ? stopped : finished;
@@ -54,9 +56,27 @@ async function follow(frames) {
   }
 }
 
+/** @returns {import("@anthropic-ai/claude-agent-sdk").Options} */
+function extras() {
+  const lookup = tool("lookup", "Looks up the weather.", {}, async () => ({
+    content: [{ type: "text", text: "18 degrees" }],
+  }));
+  const audit = [{ hooks: [async () => ({})] }];
+  const schema = { type: "object", properties: { answer: { type: "string" } }, required: ["answer"] };
+  return {
+    mcpServers: {
+      files: { type: "stdio", command: "true" },
+      weather: createSdkMcpServer({ name: "weather", tools: [lookup] }),
+    },
+    hooks: { UserPromptSubmit: audit, PreToolUse: audit, PostToolUse: audit, Stop: audit },
+    outputFormat: { type: "json_schema", schema },
+  };
+}
+
 const features = ["follow_up", "interrupt", "ask", "picked_up"];
 show({ ev: "hello", contract: 1, name: "claude-agent-sdk (TypeScript)", features });
-const options = { canUseTool, rapidFollowupPreempt: true };
+const chosen = process.argv.includes("--extras") ? extras() : {};
+const options = { canUseTool, rapidFollowupPreempt: true, ...chosen };
 const session = query({ prompt: prompts, options });
 follow(session).then(
   () => show({ ev: "closed" }),

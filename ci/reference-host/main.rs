@@ -1,12 +1,13 @@
-//! A small host for both protocols that passes every scenario. It is the example of an adapter.
+//! A small host for both protocols that fails no scenario. It is the example of an adapter.
 //!
 //! ```text
-//! reference-host [--adapter] [--managed-agents [--poll]] [--fault NAME]
+//! reference-host [--adapter] [--schema | --bot [--json] | --managed-agents [--poll]] [--fault NAME]
 //! ```
 //!
 //! Each `fault("NAME")` marks a mistake that real hosts make. The gate's own tests switch them on
 //! one at a time; when reading, take every one to be false.
 
+mod bot;
 mod http;
 mod managed_agents;
 mod stream_json;
@@ -26,7 +27,10 @@ fn fault(name: &str) -> bool {
 
 pub(crate) fn main() -> ExitCode {
     let ui = ui::Ui::start(flag("--adapter"));
-    let outcome =
-        if flag("--managed-agents") { managed_agents::run(&ui) } else { stream_json::run(&ui) };
+    let outcome = match () {
+        _ if flag("--managed-agents") => managed_agents::run(&ui),
+        _ if flag("--bot") => bot::run(&ui),
+        _ => stream_json::run(&ui),
+    };
     ui.close(outcome)
 }

@@ -72,7 +72,7 @@ pub(super) fn run(ui: &Ui) -> Result {
             Input::AgentGone(why) if host.is_in_turn || host.awaited_echo.is_some() => {
                 return Err(why.into());
             }
-            Input::AgentGone(_) => {}
+            Input::AgentGone(_) | Input::Broken(_) => {}
         }
     }
 }

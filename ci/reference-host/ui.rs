@@ -10,12 +10,16 @@ use std::{
 
 use serde_json::{Value, json};
 
+use super::{fault, flag};
+
 pub(super) enum Input {
     Op(Value),
     Quit,
     /// Frames that arrived together.
     Agent(Vec<Value>),
     AgentGone(String),
+    /// The host itself cannot go on.
+    Broken(String),
 }
 
 pub(super) struct Ui {
@@ -25,21 +29,27 @@ pub(super) struct Ui {
     has_failed: Cell<bool>,
 }
 
+fn hello() -> Value {
+    let mut hello = json!({ "ev": "hello", "contract": 1, "name": "reference-host" });
+    hello["features"] = match () {
+        _ if flag("--bot") => json!(["follow_up", "interrupt", "resume"]),
+        _ if flag("--managed-agents") => {
+            json!(["follow_up", "interrupt", "ask", "custom_tool", "outcome", "async_tools"])
+        }
+        _ => json!(["follow_up", "interrupt", "ask", "picked_up", "resume"]),
+    };
+    if flag("--bot") && !fault("declares-no-style") {
+        hello["style"] = json!({ "follow_up": "queue", "text": "final", "interrupt": "kill" });
+    }
+    hello
+}
+
 impl Ui {
     pub(super) fn start(is_adapter: bool) -> Self {
         let (sender, inputs) = channel();
         let ui = Self { is_adapter, sender: sender.clone(), inputs, has_failed: Cell::new(false) };
         if is_adapter {
-            let features = [
-                "follow_up",
-                "interrupt",
-                "ask",
-                "custom_tool",
-                "picked_up",
-                "outcome",
-                "async_tools",
-            ];
-            ui.show(json!({ "ev": "hello", "contract": 1, "name": "reference-host", "features": features }));
+            ui.show(hello());
             thread::spawn(move || {
                 let ops = io::stdin()
                     .lines()

@@ -12,6 +12,8 @@ mod record;
 pub(crate) mod source;
 mod split;
 mod sse;
+#[cfg(feature = "cli")]
+pub(crate) mod writer;
 
 pub(crate) use counts::Refusal;
 pub(crate) use reader::Reader;

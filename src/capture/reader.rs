@@ -199,6 +199,7 @@ impl Log {
                 }
                 "request" => emit(Body::Request(value.unwrap_member("request", member))),
                 "response" => emit(Body::Response(value.unwrap_member("response", member))),
+                "refused" => emit(Body::Refused(value.unwrap_member("refused", member))),
                 "eof" if member.is_true() => emit(Body::Eof),
                 "user" => emit(Body::Aside(value.unwrap_member("user", member))),
                 "shown" => emit(Body::Aside(value.unwrap_member("shown", member))),

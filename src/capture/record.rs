@@ -42,6 +42,8 @@ pub(crate) enum Body<'a> {
     Eof,
     Signal(i64),
     Exit(i64),
+    /// The agent would not start with the host's command line: a `reason`, and the `argv`.
+    Refused(Parsed<'a>),
     /// What passed between the gate and an adapter: for the timeline, and for no rule.
     Aside(Parsed<'a>),
 }

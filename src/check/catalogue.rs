@@ -5,6 +5,9 @@ use globset::Glob;
 use super::gate_rules;
 use crate::{Level, PatternError, Policy, Protocol, Rule, managed_agents, stream_json};
 
+/// Scenarios and rules come in numbered suites, so that an upgrade need break no build.
+pub(crate) const LATEST_SUITE: u8 = 2;
+
 /// Every rule, in the order of the reference.
 pub fn rules() -> impl Iterator<Item = &'static Rule> {
     let mut seen = std::collections::HashSet::new();
@@ -25,6 +28,11 @@ pub(crate) fn rules_of(protocol: Protocol) -> impl Iterator<Item = &'static Rule
 }
 
 impl Policy {
+    /// Silences the rules that are newer than `suite`.
+    pub(crate) fn keep_to(&mut self, suite: u8) -> Result<(), PatternError> {
+        rules().filter(|rule| rule.suite > suite).try_for_each(|rule| self.set(rule.id, None))
+    }
+
     /// Sets the level of the rules that `pattern` names; `None` silences them. A pattern is a rule
     /// id, a glob such as `preempt/*`, or `warnings`.
     pub fn set(&mut self, pattern: &str, level: Option<Level>) -> Result<(), PatternError> {

@@ -7,7 +7,11 @@ pub(crate) static RULES: &[&Rule] = &[
     &ENDS_EARLY,
     &TEXT_LOST,
     &TEXT_REPEATED,
+    &SUBAGENT_TEXT,
+    &UNREAD,
     &PROMPT_RESENT,
+    &PROMPT_ORDER,
+    &SESSION,
     &PICKED_UP_EARLY,
     &WRONG_ANSWER,
     &UNWANTED_FRAME,
@@ -48,6 +52,34 @@ pub(crate) static TEXT_REPEATED: Rule = rule(
     "The host shows no text twice.",
     "When the full message comes, show only what its deltas did not, and skip events that you have seen.",
 );
+
+pub(crate) static SUBAGENT_TEXT: Rule = rule(
+    "host/subagent-text",
+    "What a subagent says on its way is not shown as the agent's own text.",
+    "Read `parent_tool_use_id`. If the product shows a subagent's words apart, leave them out of the adapter's `text`.",
+)
+.since(2);
+
+pub(crate) static UNREAD: Rule = rule(
+    "host/unread",
+    "A command without an adapter that exits with status 0 has read the agent's output as far as its result.",
+    "Read until the `result` frame, or the end of the output, before you exit.",
+)
+.since(2);
+
+pub(crate) static PROMPT_ORDER: Rule = rule(
+    "host/prompt-order",
+    "The user's messages all reach the agent, in the order in which they were sent.",
+    "Keep the messages that come during a turn in a queue, and drop none.",
+)
+.since(2);
+
+pub(crate) static SESSION: Rule = rule(
+    "host/session",
+    "With the feature `resume`, a new process continues the conversation of the one before. If that has been deleted, a fresh start without a word only warns.",
+    "Keep the `session_id` of the latest `init`, also after a crash or a `/clear`, and pass it to `--resume`.",
+)
+.since(2);
 
 pub(crate) static PROMPT_RESENT: Rule = rule(
     "host/prompt-resent",

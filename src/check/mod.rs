@@ -13,7 +13,7 @@ pub(crate) mod timeline;
 use std::io::{ErrorKind, Read};
 
 pub use catalogue::rules;
-pub(crate) use catalogue::rules_of;
+pub(crate) use catalogue::{LATEST_SUITE, rules_of};
 pub use checker::{Checker, Options};
 pub use report::{Report, Verdict};
 

@@ -48,6 +48,7 @@ pub(super) struct Args {
 pub(super) fn run(args: &Args, flags: &ArgMatches) -> Outcome {
     let mut options = args.reading.options();
     options.policy = args.levels.apply(options.policy, flags)?;
+    options.policy.keep_to(args.reports.suite()?)?;
     if let Some(side) = &args.blame {
         options.policy.blame_only(if side == "host" { Side::Host } else { Side::Agent });
     }
@@ -73,7 +74,9 @@ pub(super) fn run(args: &Args, flags: &ArgMatches) -> Outcome {
     };
     progress.finish_and_clear();
 
-    let run = Run { items, notes: passed_over.into_iter().collect(), ..Run::default() };
+    let newer = reports.newer(0, |rule| !rule.starts_with("host/"));
+    let run =
+        Run { items, notes: passed_over.into_iter().chain(newer).collect(), ..Run::default() };
     reports.deliver(run, |name| Path::new(name).exists(), is_live)
 }
 

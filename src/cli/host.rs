@@ -6,11 +6,15 @@ use clap::ArgMatches;
 use globset::Glob;
 use indicatif::ProgressBar;
 
-use super::{Outcome, levels::Levels, output::print, reports::Reports, shard::Sharding};
+use super::{
+    Outcome, launch::Launching, levels::Levels, output::print, reports::Reports, shard::Sharding,
+};
 use crate::{
     Protocol, Verdict,
     cases::files_in,
-    gate::{Gate, NEEDS, Scenario, strict_policy},
+    check::LATEST_SUITE,
+    gate::{Gate, scenarios, strict_policy},
+    script::scenario::NEEDS,
     wire::text::clip,
 };
 
@@ -50,9 +54,8 @@ pub(super) struct Args {
     /// Keep each scenario's capture and the host's standard error in this folder
     #[arg(long, value_name = "DIR")]
     artifacts: Option<PathBuf>,
-    /// Do not redirect the official SDKs' bundled CLI through NODE_OPTIONS and PYTHONPATH
-    #[arg(long)]
-    no_preload: bool,
+    #[command(flatten)]
+    launching: Launching,
     #[command(flatten)]
     sharding: Sharding,
     #[command(flatten)]
@@ -69,11 +72,12 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 }
 
 pub(super) fn run(args: &Args, flags: &ArgMatches) -> Outcome {
-    let policy = args.levels.apply(strict_policy()?, flags)?;
-    let mut scenarios = Scenario::built_in(args.protocol)?;
+    let (mut policy, suite) = (args.levels.apply(strict_policy()?, flags)?, args.reports.suite()?);
+    policy.keep_to(suite)?;
+    let mut scenarios = scenarios::built_in(args.protocol)?;
     let mut files = Vec::new();
     if let Some(folder) = &args.cases {
-        let own = Scenario::in_folder(folder, args.protocol)?;
+        let own = scenarios::in_folder(folder, args.protocol)?;
         scenarios.retain(|built_in| own.iter().all(|own| own.name != built_in.name));
         scenarios.extend(own);
         files = files_in(folder)?;
@@ -90,6 +94,13 @@ pub(super) fn run(args: &Args, flags: &ArgMatches) -> Outcome {
     scenarios.retain(|scenario| {
         globs.is_empty() || globs.iter().any(|glob| glob.is_match(&scenario.name))
     });
+    let newer = scenarios.extract_if(.., |scenario| scenario.terms.suite > suite).count();
+    if scenarios.is_empty() {
+        return Err(format!(
+            "the chosen scenarios are newer than suite {suite}; pass `--suite {LATEST_SUITE}`"
+        )
+        .into());
+    }
     let scenarios = args.sharding.select(scenarios)?;
     if args.list {
         let width = scenarios.iter().map(|scenario| scenario.name.len()).max().unwrap_or(0);
@@ -120,7 +131,9 @@ pub(super) fn run(args: &Args, flags: &ArgMatches) -> Outcome {
         }
     }
     let mut gate = Gate::new(args.command.clone(), args.protocol)?;
-    (gate.has_adapter, gate.preloads, gate.policy) = (args.adapter, !args.no_preload, policy);
+    (gate.has_adapter, gate.preloads, gate.policy) =
+        (args.adapter, !args.launching.no_preload, policy);
+    (gate.suite, gate.allowed_flags) = (suite, args.launching.allow_flag.clone());
     (gate.timeout, gate.jobs) = (args.timeout, args.jobs.map_or(0, NonZeroUsize::get));
     (gate.required, gate.artifacts) = (args.require.clone(), args.artifacts.clone());
     let progress = ProgressBar::new(scenarios.len() as u64);
@@ -128,27 +141,30 @@ pub(super) fn run(args: &Args, flags: &ArgMatches) -> Outcome {
     progress.finish_and_clear();
 
     let mut run = run?;
+    run.notes.extend(reports.newer(newer, |_| true));
     for item in &mut run.items {
         if let Some(trial) = &mut item.trial {
             let capture =
                 args.artifacts.as_ref().map(|folder| folder.join(format!("{}.jsonl", item.name)));
             trial.capture =
                 capture.filter(|_| item.report.frames > 0).map(|path| path.display().to_string());
-            trial.rerun = args.rerun(&item.name);
+            trial.rerun = args.rerun(&item.name, suite);
         }
     }
     reports.deliver(run, |name| names.iter().any(|known| known == name), false)
 }
 
 impl Args {
-    fn rerun(&self, scenario: &str) -> String {
+    fn rerun(&self, scenario: &str, suite: u8) -> String {
         let mut words = vec!["turnspec".to_owned(), "host".to_owned()];
         let mut flag = |is_given: bool, parts: &[&str]| {
             words.extend(parts.iter().filter(|_| is_given).map(|part| (*part).to_owned()))
         };
         flag(self.protocol != Protocol::StreamJson, &["--protocol", self.protocol.name()]);
         flag(self.adapter, &["--adapter"]);
-        flag(self.no_preload, &["--no-preload"]);
+        flag(self.launching.no_preload, &["--no-preload"]);
+        self.launching.allow_flag.iter().for_each(|name| flag(true, &["--allow-flag", name]));
+        flag(suite != LATEST_SUITE, &["--suite", &suite.to_string()]);
         flag(!self.require.is_empty(), &["--require", &self.require.join(",")]);
         flag(
             self.cases.is_some(),

@@ -6,6 +6,8 @@ mod export;
 #[cfg(unix)]
 mod host;
 mod inputs;
+#[cfg(unix)]
+mod launch;
 mod levels;
 mod output;
 #[cfg(unix)]
@@ -14,6 +16,8 @@ mod reports;
 mod rules;
 mod shard;
 mod show;
+#[cfg(unix)]
+mod stand_in;
 mod test;
 
 use std::{io::Write, process::ExitCode};
@@ -46,6 +50,9 @@ enum Command {
     /// Run a host against a stand-in agent, and judge how it behaves
     #[cfg(unix)]
     Host(Box<host::Args>),
+    /// Write a `claude` that acts like the real one, with a scripted model and no network
+    #[cfg(unix)]
+    StandIn(stand_in::Args),
     /// Run an agent, pass its pipes through untouched, and write a capture
     #[cfg(unix)]
     Record(record::Args),
@@ -66,7 +73,7 @@ type Outcome = Result<Verdict, Failure>;
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     #[cfg(unix)]
-    if let Some(status) = crate::gate::run_if_stand_in() {
+    if let Some(status) = crate::stand_in::run_if_claude() {
         return status;
     }
     let matches = Cli::command().get_matches();
@@ -84,6 +91,8 @@ pub fn main() -> ExitCode {
             Ok(agents_own) => return agents_own,
             Err(failure) => Err(failure),
         },
+        #[cfg(unix)]
+        Command::StandIn(args) => stand_in::run(&args),
         Command::Export(args) => export::run(&args),
         Command::Completions(args) => export::completions(&args),
         Command::Rules(args) => rules::list(&args),

@@ -35,7 +35,7 @@ pub(super) fn run(args: &Args) -> Result<ExitCode, Failure> {
         }
         _ => format!("cannot write {}: {error}", args.out.display()),
     })?;
-    let status = crate::gate::record(&args.command, file)?;
+    let status = crate::record::record(&args.command, file)?;
     // Hosts also run probes such as `--version`, whose captures would make the folder unreadable.
     const LONGEST_PROBE: u64 = 1 << 16;
     if path != args.out

@@ -12,8 +12,10 @@ use super::{
     output::{print, print_json, reserve},
 };
 use crate::{
-    check::run::Run,
+    check::{LATEST_SUITE, run::Run},
     report::{baseline::Baseline, github, html, json, junit, sarif, text},
+    rules,
+    wire::text::count,
 };
 
 #[derive(clap::Args)]
@@ -34,6 +36,9 @@ pub(super) struct Reports {
     /// List this run's errors in a baseline, and accept them
     #[arg(long, value_name = "FILE")]
     write_baseline: Option<PathBuf>,
+    /// Keep to the scenarios and rules of this suite [default: the baseline's, or else the latest]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=i64::from(LATEST_SUITE)))]
+    suite: Option<u8>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -49,6 +54,7 @@ pub(super) enum Format {
 pub(super) struct Prepared<'a> {
     flags: &'a Reports,
     baseline: Option<Baseline>,
+    suite: u8,
 }
 
 impl Reports {
@@ -70,27 +76,51 @@ impl Reports {
         self.baseline.iter().chain(&self.write_baseline).any(is_same)
     }
 
+    /// The baseline to apply, or the one to rewrite.
+    fn earlier(&self) -> Result<Option<Baseline>, String> {
+        let rewritten = self
+            .write_baseline
+            .as_ref()
+            .filter(|path| path.metadata().is_ok_and(|file| file.len() > 0));
+        self.baseline.as_ref().or(rewritten).map(|path| Baseline::read(path)).transpose()
+    }
+
+    pub(super) fn suite(&self) -> Result<u8, String> {
+        Ok(self.suite.or(self.earlier()?.map(|baseline| baseline.suite)).unwrap_or(LATEST_SUITE))
+    }
+
     pub(super) fn prepare<'a>(
         &'a self,
         inputs: impl Iterator<Item = &'a Path>,
     ) -> Result<Prepared<'a>, Failure> {
         // Reading the old baseline first also keeps any other file from being written over.
-        let rewritten = self
-            .write_baseline
-            .as_ref()
-            .filter(|path| path.metadata().is_ok_and(|file| file.len() > 0));
-        let baseline =
-            self.baseline.as_ref().or(rewritten).map(|path| Baseline::read(path)).transpose()?;
+        let baseline = self.earlier()?;
         let outputs = [&self.junit, &self.html, &self.write_baseline]
             .into_iter()
             .flatten()
             .map(PathBuf::as_path);
         reserve(outputs, inputs.chain(self.baseline.as_deref()))?;
-        Ok(Prepared { flags: self, baseline })
+        Ok(Prepared { flags: self, baseline, suite: self.suite()? })
     }
 }
 
 impl Prepared<'_> {
+    /// What a run on an older suite leaves out, given how many scenarios that is.
+    pub(super) fn newer(
+        &self,
+        scenarios: usize,
+        is_relevant: impl Fn(&str) -> bool,
+    ) -> Option<String> {
+        let rules = rules().filter(|rule| rule.suite > self.suite && is_relevant(rule.id)).count();
+        let parts = [(scenarios, "scenario"), (rules, "rule")]
+            .into_iter()
+            .filter(|(number, _)| *number > 0);
+        let parts: Vec<_> = parts.map(|(number, noun)| count(number, noun)).collect();
+        let (suite, parts) = (self.suite, parts.join(" and "));
+        (!parts.is_empty())
+            .then(|| format!("this is suite {suite}; `--suite {LATEST_SUITE}` adds {parts}"))
+    }
+
     /// `exists` tells whether a name in the baseline is still that of a file or a scenario.
     pub(super) fn deliver(
         self,
@@ -98,18 +128,18 @@ impl Prepared<'_> {
         exists: impl Fn(&str) -> bool,
         findings_are_printed: bool,
     ) -> Outcome {
-        let Self { flags, mut baseline } = self;
+        let Self { flags, mut baseline, suite } = self;
         let write = |path: &PathBuf, text: String| {
             fs::write(path, text)
                 .map_err(|error| format!("cannot write {}: {error}", path.display()))
         };
         if let Some(path) = &flags.write_baseline {
             let earlier = baseline.take();
-            let fresh = baseline.insert(Baseline::of(&run, earlier, &exists));
+            let fresh = baseline.insert(Baseline::of(&run, suite, earlier, &exists));
             write(path, serde_json::to_string_pretty(fresh)? + "\n")?;
         }
         if let Some(baseline) = baseline {
-            baseline.apply(&mut run, exists);
+            baseline.apply(&mut run, suite, exists);
         }
         match flags.format {
             Format::Text => print(&text::render(&run, !findings_are_printed))?,

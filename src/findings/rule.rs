@@ -18,6 +18,8 @@ pub struct Rule {
     pub source: &'static str,
     /// What to do about a breach, in one sentence.
     pub fix: &'static str,
+    /// The first suite that has it.
+    pub(crate) suite: u8,
     pub(crate) culprit: Culprit,
     pub(crate) needs: Needs,
     /// Kinds of frame, by prefix, without which the rule has nothing to judge. Empty means any.
@@ -61,6 +63,7 @@ impl Rule {
             exceptions: "",
             source: "",
             fix: "",
+            suite: 1,
             culprit,
             needs,
             triggers: &[],
@@ -95,6 +98,10 @@ impl Rule {
 
     pub(crate) const fn yields_to(self, yields_to: &'static [&'static str]) -> Self {
         Self { yields_to, ..self }
+    }
+
+    pub(crate) const fn since(self, suite: u8) -> Self {
+        Self { suite, ..self }
     }
 
     pub(crate) const fn once(self) -> Self {

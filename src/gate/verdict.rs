@@ -1,10 +1,9 @@
 //! Turns a run into a report: the checker's findings on its capture, and the gate's own.
 
 use super::{
-    play::Played,
-    scenario::Scenario,
-    stage::{Fault, Stop},
-    suite::Gate,
+    driver::Played,
+    options::Gate,
+    stop::{Fault, Skip, Stop},
     transcript::Transcript,
 };
 use crate::{
@@ -14,6 +13,8 @@ use crate::{
         run::{Item, Status, Trial},
     },
     findings::{At, Ledger},
+    script::scenario::Scenario,
+    stream_json::rules::STDIN_CLOSED_EARLY,
 };
 
 /// A log can only warn of these, since a user may have meant them. In a scenario we are the user.
@@ -48,9 +49,7 @@ impl Gate {
     pub(super) fn unplayed(&self, scenario: &Scenario, stop: Stop) -> Item {
         let (mut report, mut trial) = (Report::empty(scenario.protocol), Trial::default());
         (trial.status, report.reason) = match stop {
-            Stop::Skip { need, reason }
-                if self.required.iter().any(|required| required == need) =>
-            {
+            Stop::Skip(Skip { need, reason }) if self.requires(need) => {
                 let fault = Fault::new(
                     &FEATURE_REQUIRED,
                     Evidence::Reported,
@@ -64,9 +63,9 @@ impl Gate {
                     report.findings.is_empty().then_some(reason),
                 )
             }
-            Stop::Skip { reason, .. } => (Some(Status::Skip), Some(reason)),
+            Stop::Skip(Skip { reason, .. }) => (Some(Status::Skip), Some(reason)),
             Stop::Broken(reason) => (Some(Status::Error), Some(reason)),
-            Stop::Fault(_) | Stop::Interrupted => {
+            Stop::Fault(_) | Stop::Spent | Stop::Interrupted => {
                 (Some(Status::Error), Some("the gate was interrupted".to_owned()))
             }
         };
@@ -79,16 +78,21 @@ impl Gate {
     }
 
     pub(super) fn judge(&self, scenario: &Scenario, played: Played) -> Item {
-        let Played { stage, ending, stderr, .. } = played;
-        let mut faults = stage.faults;
+        let Played { state, ending, stderr, .. } = played;
+        let mut faults = state.faults;
         let was_cut_short = ending.is_err();
         match ending {
             Ok(()) => {}
             Err(Stop::Fault(fault)) => faults.push(fault),
             Err(stop) => return self.unplayed(scenario, stop),
         }
+        // The first suite skipped at once, whatever came of the rest.
+        let has_failed = self.suite > 1 && faults.iter().any(|fault| !fault.only_warns);
+        if let Some(skip) = state.missed.filter(|_| !has_failed) {
+            return self.unplayed(scenario, Stop::Skip(skip));
+        }
         let options = Options { policy: self.policy.clone(), timeline: true, ..Options::default() };
-        let mut report = crate::check_reader(stage.transcript.capture().as_bytes(), options);
+        let mut report = crate::check_reader(state.transcript.capture().as_bytes(), options);
         let mut trial = Trial { note: scenario.note.clone(), stderr, ..Trial::default() };
 
         let is_own_fault = |finding: &&Finding| {
@@ -119,16 +123,20 @@ impl Gate {
             OUTCOME.id,
             ENDS_EARLY.id,
             UNWANTED_FRAME.id,
+            STDIN_CLOSED_EARLY.id,
         ];
         if report.findings.iter().any(|finding| finding.level == Level::Error) {
             trial.consequence = faults
                 .pop_if(|fault| was_cut_short && explained.contains(&fault.rule.id))
                 .map(|fault| fault.message);
         }
-        for mut finding in self.own_findings(faults, &stage.transcript, scenario.is_robustness) {
+        for mut finding in self.own_findings(faults, &state.transcript, scenario.terms.robustness) {
             let frame = report.entries.iter().rev().find(|entry| entry.at.line <= finding.line);
             finding.at = frame.map_or(At::default(), |entry| entry.at);
             report.findings.push(finding);
+        }
+        if scenario.terms.robustness {
+            report.findings.iter_mut().for_each(|finding| finding.level = Level::Warning);
         }
         report.findings.sort_by_key(|finding| finding.line);
         report.not_checked.clear();
@@ -136,7 +144,7 @@ impl Gate {
         report.reason = None;
         report.sum_up();
         // What a host did wrong can push the stand-in out of line. The host's fault then stands.
-        if own_fault.is_some() && (report.passed() || scenario.is_robustness) {
+        if own_fault.is_some() && (report.passed() || scenario.terms.robustness) {
             (trial.status, report.reason) = (Some(Status::Error), own_fault);
             report.sum_up();
         }

@@ -4,6 +4,7 @@
 //! format's own escaping before it is written.
 
 pub(crate) mod baseline;
+mod causes;
 pub(crate) mod github;
 pub(crate) mod html;
 pub(crate) mod json;

@@ -8,13 +8,14 @@ use std::{
 use annotate_snippets::Renderer;
 use anstyle::{AnsiColor, Style};
 
+use super::causes::Causes;
 use crate::{
     Finding, Level, Verdict,
     check::{
         diagnostic,
         run::{Item, Run, Status},
     },
-    wire::text::{clip, count},
+    wire::text::{clip, count, stderr_tail},
 };
 
 const GOOD: Style = AnsiColor::Green.on_default().bold();
@@ -28,9 +29,16 @@ pub(crate) fn finding(finding: &Finding, path: &str) -> String {
 /// The whole report, with or without the findings themselves.
 pub(crate) fn render(run: &Run, with_findings: bool) -> String {
     let mut text = String::new();
+    let causes = Causes::of(run);
     for item in run.items.iter().filter(|item| item.status() != Status::Skip) {
         let fresh = item.report.findings.iter().filter(|found| with_findings && !found.known);
-        text.extend(fresh.map(|found| finding(found, item.file().unwrap_or(&item.name))));
+        let firsts: Vec<_> = fresh.filter(|found| causes.is_first(item, found)).collect();
+        for found in &firsts {
+            text += &finding(found, item.file().unwrap_or(&item.name));
+            text.extend(
+                causes.repeats(item, found).map(|note| format!("{NOTE}note{NOTE:#}: {note}\n\n")),
+            );
+        }
         let name = clip(&item.name, usize::MAX);
         text.extend(
             diagnostic::omitted(&item.report)
@@ -41,7 +49,7 @@ pub(crate) fn render(run: &Run, with_findings: bool) -> String {
         }));
         text.extend(
             trial_help(item)
-                .filter(|_| item.status() != Status::KnownFailure)
+                .filter(|_| !firsts.is_empty() || item.status() == Status::Error)
                 .map(|help| help + "\n\n"),
         );
     }
@@ -86,20 +94,9 @@ pub(crate) fn trial_help(item: &Item) -> Option<String> {
     let (name, note) = (clip(&item.name, 200), clip(&trial.note, 400));
     Some(format!(
         "scenario {name}: {note}{consequence}{}\nrerun: {}",
-        last_lines(&trial.stderr),
+        stderr_tail(&trial.stderr),
         trial.rerun
     ))
-}
-
-/// The end of a host's standard error, to follow other text. A bar starts each line, so that a CI
-/// system takes none for a command.
-pub(crate) fn last_lines(stderr: &str) -> String {
-    const LINES: usize = 8;
-    let lines: Vec<_> = stderr.lines().filter(|line| !line.trim().is_empty()).collect();
-    lines[lines.len().saturating_sub(LINES)..]
-        .iter()
-        .map(|line| format!("\nstderr | {}", clip(line, 160)))
-        .collect()
 }
 
 pub(crate) fn verdict(run: &Run) -> &'static str {

@@ -76,6 +76,13 @@ impl Judge {
                 run.session.host.closed_stdin.get_or_insert(at);
                 run.rules.stdin_closed(at, &run.session, ledger);
             }
+            capture::Body::Refused(refusal) => {
+                let at = ledger.mark(line, refusal.text, refusal.member);
+                ledger
+                    .narrate(at, Side::Host, refusal.text, || "a refused command line".to_owned());
+                ledger.report(rules::session::command_line(at, refusal.json));
+                self.run().session.excuse = Some("the agent refused its command line");
+            }
             capture::Body::Signal(number) => {
                 note(Side::Host, &format!("signal {number}"));
                 self.run().session.signal();

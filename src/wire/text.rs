@@ -34,3 +34,29 @@ pub(crate) fn short(id: &str) -> String {
 pub(crate) fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
+
+/// The line of a program's standard error that says what went wrong. A stack may follow it.
+pub(crate) fn error_line(stderr: &str) -> Option<&str> {
+    let says_so = |line: &&str| {
+        let line = line.to_lowercase();
+        !line.starts_with([' ', '\t'])
+            && ["error", "exception", "panic", "fatal"].iter().any(|word| line.contains(word))
+    };
+    stderr.lines().rfind(says_so)
+}
+
+/// The end of a host's standard error and its error, to follow other text. A bar starts each line, so
+/// that a CI system takes none for a command.
+pub(crate) fn stderr_tail(stderr: &str) -> String {
+    const LINES: usize = 8;
+    let lines: Vec<_> = stderr.lines().filter(|line| !line.trim().is_empty()).collect();
+    let tail = &lines[lines.len().saturating_sub(LINES)..];
+    let earlier = error_line(stderr)
+        .filter(|line| !tail.contains(line))
+        .into_iter()
+        .flat_map(|line| [line, "…"]);
+    earlier
+        .chain(tail.iter().copied())
+        .map(|line| format!("\nstderr | {}", clip(line, 160)))
+        .collect()
+}

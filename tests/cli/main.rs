@@ -6,6 +6,8 @@ mod forms;
 #[cfg(unix)]
 mod record;
 mod reports;
+#[cfg(unix)]
+mod stand_in;
 #[path = "../support/mod.rs"]
 mod support;
 mod test;

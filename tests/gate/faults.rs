@@ -2,7 +2,13 @@
 
 use libtest_mimic::Trial;
 
-use crate::{gate, scenarios, support::*, trial};
+use crate::{
+    gate,
+    hosts::{MISBEHAVIOURS, PLAIN_COMMANDS},
+    scenarios,
+    support::*,
+    trial,
+};
 
 /// The fault, its scenario, and the rule that must name it: one of two, where the fault races.
 type Fault = (&'static str, &'static str, &'static str);
@@ -36,11 +42,63 @@ const STREAM_JSON: &[Fault] = &[
     ("always-allows", "control/two-prompts", "host/wrong-answer"),
     ("denies-without-message", "control/deny-without-message", "permission/answer-shape"),
     ("ignores-unknown-requests", "control/unknown-request", "host/hang"),
-    ("rejects-keep-alive", "framing/keep-alive", "host/quits-early"),
+    ("rejects-idle-frames", "framing/keep-alive", "host/quits-early"),
     ("decodes-each-read", "framing/split-character", "host/text-lost"),
     ("splits-at-separators", "framing/line-separator", "host/hang"),
     ("limits-lines", "framing/long-line", "host/quits-early"),
     ("leaves-stderr-unread", "framing/stderr-flood", "host/hang"),
+    ("omits-verbose", "turn/plain", "session/command-line"),
+    ("reads-block-zero", "message/thinking-then-text", "host/text-lost"),
+    ("reads-block-zero", "message/two-texts", "host/text-lost"),
+    ("shows-only-the-result", "message/text-beside-a-call", "host/text-lost"),
+    ("takes-content-for-a-list", "message/compaction", "host/quits-early"),
+    ("takes-results-for-strings", "tool/list-result", "host/quits-early"),
+    ("takes-results-for-strings", "subagent/foreground", "host/quits-early"),
+    ("takes-results-for-text", "tool/image-result", "host/quits-early"),
+    ("fails-at-a-tool-error", "tool/error-result", "host/turn-ends-early"),
+    ("rejects-idle-frames", "tool/slow", "host/quits-early"),
+    ("expects-results-in-order", "tool/parallel", "host/quits-early"),
+    ("shows-subagent-text", "subagent/speaks", "host/subagent-text"),
+    ("shows-subagent-text", "subagent/after-the-result", "host/subagent-text"),
+    ("ignores-subagent-requests", "subagent/asks", "host/hang"),
+    ("ends-at-the-receipt", "interrupt/too-late", "host/outcome"),
+    ("ends-at-the-receipt", "interrupt/late-result", "host/outcome"),
+    ("ends-at-the-receipt", "interrupt/queued-follow-up", "host/outcome"),
+    ("shows-aborts-as-failures", "interrupt/during-text", "host/outcome"),
+    ("knows-one-abort", "interrupt/during-a-tool", "host/outcome"),
+    ("keeps-cancelled-prompts", "interrupt/open-prompt", "host/hang"),
+    ("skips-a-result-per-notification", "task/folded-notification", "host/hang"),
+    ("credits-the-next-prompt", "task/empty-result-first", "host/turn-ends-early"),
+    ("fails-at-a-retry", "failure/retries", "host/turn-ends-early"),
+    ("fails-at-any-rate-limit", "failure/rate-limit", "host/turn-ends-early"),
+    ("takes-any-result-for-success", "failure/max-turns", "host/outcome"),
+    ("takes-any-result-for-success", "failure/budget", "host/outcome"),
+    ("trusts-the-subtype", "failure/authentication", "host/outcome"),
+    ("quits-after-a-failure", "failure/next-turn", "host/quits-early"),
+    ("needs-suggestions", "control/question", "host/quits-early"),
+    ("needs-suggestions", "control/plan", "host/quits-early"),
+    ("ignores-hooks", "hook/tool-round", "host/hang"),
+    ("closes-stdin-at-the-result", "hook/after-the-result", "session/stdin-closed-early"),
+    ("ignores-mcp-calls", "mcp/call", "host/hang"),
+    ("keeps-the-notice", "preempt/then-interrupt", "host/outcome"),
+    ("keeps-the-notice", "preempt/then-failure", "host/outcome"),
+    ("assumes-preemption", "preempt/after-text", "host/outcome"),
+    ("starts-afresh", "session/crash", "host/session"),
+    ("learns-the-id-from-results", "session/crash-before-a-result", "host/session"),
+    ("keeps-the-first-id", "session/clear", "host/session"),
+    ("misses-a-failed-start", "session/gone", "host/turn-ends-early"),
+];
+
+const WITH_A_SCHEMA: &[Fault] = &[
+    ("takes-the-first-attempt", "structured/second-attempt", "host/text-lost"),
+    ("keeps-the-last-result", "structured/later-result", "host/text-lost|host/turn-ends-early"),
+];
+
+const BOT: &[Fault] = &[
+    ("resumes-a-frames-uuid", "session/three-prompts", "host/session"),
+    ("forgets-after-a-kill", "session/kill", "host/session"),
+    ("passes-the-prompt-bare", "launch/dash-prompt", "session/command-line"),
+    ("takes-the-newest-first", "turn/batch", "host/prompt-order"),
 ];
 
 const ONE_PROMPT: &[Fault] = &[
@@ -71,18 +129,24 @@ const MANAGED_AGENTS: &[Fault] = &[
     ("never-finishes-a-request", "turn/plain", "host/bad-request"),
 ];
 
+const MODES: [(&str, &[Fault]); 5] = [
+    ("--adapter", STREAM_JSON),
+    ("--adapter --schema", WITH_A_SCHEMA),
+    ("--adapter --bot", BOT),
+    ("", ONE_PROMPT),
+    ("--managed-agents --adapter", MANAGED_AGENTS),
+];
+
 pub(crate) fn trials() -> impl Iterator<Item = Trial> {
-    let modes = [
-        ("--adapter", STREAM_JSON),
-        ("", ONE_PROMPT),
-        ("--managed-agents --adapter", MANAGED_AGENTS),
-    ];
-    let each = modes.into_iter().flat_map(|(mode, faults)| {
+    let each = MODES.into_iter().flat_map(|(mode, faults)| {
         faults.iter().map(move |fault| {
             trial(format!("{} fails {} {mode}", fault.0, fault.1), move || fails(mode, *fault))
         })
     });
-    each.chain([trial("every rule of the gate is drawn by some test", every_rule_is_drawn)])
+    each.chain([
+        trial("every rule of the gate has a host that breaks it", every_rule_is_drawn),
+        trial("every scenario since suite 1 has a fault that fails it", every_scenario_is_failed),
+    ])
 }
 
 fn fails(mode: &str, (fault, scenario, rules): Fault) {
@@ -101,8 +165,27 @@ fn fails(mode: &str, (fault, scenario, rules): Fault) {
 }
 
 fn every_rule_is_drawn() {
-    let tests = read("tests/gate/faults.rs") + &read("tests/gate/hosts.rs");
+    let seeded = MODES.iter().flat_map(|(_, faults)| *faults).map(|(.., rule)| *rule);
+    let scripted = MISBEHAVIOURS.iter().chain(&PLAIN_COMMANDS).map(|(.., rule)| *rule);
+    let drawn: Vec<_> = seeded.chain(scripted).collect();
     for rule in turnspec::rules().filter(|rule| rule.id.starts_with("host/")) {
-        assert!(tests.contains(&format!("\"{}", rule.id)), "no test draws {}", rule.id);
+        assert!(drawn.contains(&rule.id), "no test draws {}", rule.id);
+    }
+}
+
+fn every_scenario_is_failed() {
+    for protocol in ["stream-json", "managed-agents"] {
+        let is_own = |mode: &str| mode.contains("managed") == (protocol == "managed-agents");
+        let modes = MODES.iter().filter(|(mode, _)| is_own(mode));
+        let failed: Vec<_> = modes.flat_map(|(_, faults)| *faults).map(|fault| fault.1).collect();
+        for path in files(format!("cases/hosts/{protocol}"), "jsonl") {
+            let terms = &records(&path)[0]["scenario"];
+            let is_failed = failed.iter().any(|name| path.ends_with(format!("{name}.jsonl")));
+            assert!(
+                is_failed || terms["suite"].is_null() || terms["robustness"] == true,
+                "{}",
+                path.display()
+            );
+        }
     }
 }

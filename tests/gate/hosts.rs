@@ -14,28 +14,52 @@ use serde_json::Value;
 
 use crate::{gate, scenarios, support::*, trial};
 
+/// What a host does, as a shell script, and the rule that it draws.
+type Script = (&'static str, &'static str, &'static str);
+
+pub(crate) const MISBEHAVIOURS: [Script; 5] = [
+    ("hangs and never reads", "exec sleep 600", "host/hang"),
+    ("crashes", "kill -SEGV $$", "host/quits-early"),
+    ("floods its output", r#"exec yes '{"ev":"noise"}'"#, "host/flood"),
+    ("floods standard error", "exec yes >&2", "host/hang"),
+    ("prints its logs", "echo starting; exec cat", "host/adapter-protocol"),
+];
+
+pub(crate) const PLAIN_COMMANDS: [Script; 3] = [
+    ("throws the answer away", "claude -p Hi >/dev/null", "host/unread"),
+    (
+        "never reads the answer",
+        r#"{ claude -p Hi; echo >"$1/done"; } | cat "$1/done""#,
+        "host/unread",
+    ),
+    ("passes a flag that the CLI lacks", "claude -p Hi --shout", "session/command-line"),
+];
+
 pub(crate) fn trials() -> impl Iterator<Item = Trial> {
-    let misbehaviours = [
-        ("hangs and never reads", "exec sleep 600", "host/hang"),
-        ("crashes", "kill -SEGV $$", "host/quits-early"),
-        ("floods its output", r#"exec yes '{"ev":"noise"}'"#, "host/flood"),
-        ("floods standard error", "exec yes >&2", "host/hang"),
-        ("prints its logs", "echo starting; exec cat", "host/adapter-protocol"),
-    ];
     let hello = r#"echo '{"ev":"hello","contract":1,"features":[]}'"#;
-    let costly = misbehaviours.map(|(name, script, rule)| {
+    let costly = MISBEHAVIOURS.map(|(name, script, rule)| {
         trial(format!("a host that {name} costs one scenario"), move || {
             costs_one_scenario(&format!("{hello}; {script}"), rule)
         })
     });
-    costly.into_iter().chain([
+    let plain = PLAIN_COMMANDS.map(|(name, host, rule)| {
+        trial(format!("a command that {name} fails"), move || plain_command_fails(host, rule))
+    });
+    costly.into_iter().chain(plain).chain([
+        trial("a child that the gate inherited is left alone", inherited_child),
+        trial("a host may start the CLI many times", many_starts),
+        trial("an undeclared style is named in the failure", style_hints),
+        trial("a hang says what the host had read and what it owed", hang_names_its_cause),
+        trial("one cause is printed once, with a count", one_cause),
+        trial("the tail of standard error keeps the error", error_line),
+        trial("a required feature must be seen at work", required_feature),
+        trial("a baseline keeps a run to its suite", suites),
         trial("nothing outlives the gate", || leaves_nothing(false)),
         trial("nothing outlives the gate after Ctrl-C", || leaves_nothing(true)),
         trial("a host that misses the stand-in gets advice", advice),
         trial("a shell one-liner can be gated, and sees no credential", one_liner),
         trial("a baseline accepts a failure until it is fixed", baseline),
         trial("skips are no pass", skips),
-        trial("users can add scenarios", own_scenarios),
         trial("a host's standard error stays text", hostile_stderr),
     ])
 }
@@ -111,7 +135,11 @@ fn leaves_nothing(is_interrupted: bool) {
 fn advice() {
     for (flags, host, advice) in [
         (&[][..], "true", "$TURNSPEC_CLAUDE"),
-        (&[], "claude -p Hi", "--output-format stream-json"),
+        (
+            &[],
+            "claude -p --verbose --input-format=stream-json --output-format=stream-json </dev/null",
+            "$TURNSPEC_PROMPT",
+        ),
         (&["--adapter"], "true", "`hello`"),
         (&["--protocol=managed-agents"], "echo no such module >&2", "stderr | no such module"),
     ] {
@@ -173,27 +201,92 @@ fn skips() {
     assert_eq!(run(&mut gate(&["--scenario=nothing/*"], "")).0, 2);
 }
 
-fn own_scenarios() {
+fn plain_command_fails(host: &str, rule: &str) {
     let folder = tempfile::tempdir().unwrap();
-    let gated = |text: String, mode| {
-        fs::write(folder.path().join("mine.jsonl"), text).unwrap();
-        run(&mut gate(&["--scenario=mine", "--cases", folder.path().to_str().unwrap()], mode))
-    };
-    let plain = read("cases/hosts/stream-json/turn/plain.jsonl");
-    assert_eq!(gated(plain.clone(), "--adapter").0, 0);
-    let (status, text) = gated(plain.replace("\"op\":\"send\"", "\"op\":\"shout\""), "--adapter");
-    assert!(status == 2 && text.contains("mine.jsonl:2: unknown variant `shout`"), "{text}");
-    // A script that breaks the protocol without saying so is the gate's fault, not the host's.
-    let (status, text) = gated(
-        plain.replace(r#"{"type":"result"}"#, r#"{"type":"result","result_index":"x"}"#),
-        "--adapter",
-    );
-    assert!(status == 2 && text.contains("the stand-in broke frame/shape"), "{text}");
+    assert!(Command::new("mkfifo").arg(folder.path().join("done")).status().unwrap().success());
+    let flags = ["--format=json", "--scenario=turn/plain"];
+    let (status, report) = report(&mut script(&flags, host, folder.path()).into());
+    assert_eq!((status, rules_in(&scenarios(&report)[0])), (1, vec![rule]), "{report:#}");
+}
 
-    let retry = read("cases/hosts/managed-agents/action/send-retry.jsonl")
-        .replace(r#"{"status":503}"#, r#"{"stored":true}"#);
-    let (status, text) = gated(retry, "--managed-agents --adapter");
-    assert!(status == 0 && !text.contains("warning"), "{text}");
+fn inherited_child() {
+    let mut command = assert_cmd::Command::new("bash");
+    command.args(["-c", r#"exec "$0" host --scenario=turn/plain -- claude -p Hi > >(tac)"#]);
+    let (status, text) = run(command.arg(env!("CARGO_BIN_EXE_turnspec")));
+    assert!(status == 0 && text.contains("1 passed"), "{text}");
+}
+
+fn many_starts() {
+    let host = "for _ in $(seq 150); do claude --version >/dev/null || exit 1; done; claude -p Hi";
+    let (status, text) = run(&mut script(&["--scenario=turn/plain"], host, root()).into());
+    assert_eq!(status, 0, "{text}");
+}
+
+fn style_hints() {
+    for (scenario, line) in [
+        ("turn/batch", r#""style":{"follow_up":"queue"}"#),
+        ("message/text-beside-a-call", r#""style":{"text":"final"}"#),
+        ("turn/interrupt", r#""style":{"interrupt":"kill"}"#),
+    ] {
+        let flags = ["--timeout=2", "--scenario", scenario];
+        let (status, text) = run(&mut gate(&flags, "--adapter --bot --fault declares-no-style"));
+        assert!(status == 1 && text.contains(line), "{text}");
+    }
+}
+
+fn hang_names_its_cause() {
+    let flags = ["--timeout=2", "--scenario=mcp/call"];
+    let (_, text) = run(&mut gate(&flags, "--adapter --fault ignores-mcp-calls"));
+    let places = ["had last read `control_request/mcp_message`", "it owed an answer", "--timeout"]
+        .map(|words| text.find(words));
+    assert!(places[0].is_some() && places.is_sorted(), "{text}");
+}
+
+fn one_cause() {
+    let (_, text) = run(&mut gate(&["--scenario=control/*"], "--adapter --fault omits-verbose"));
+    assert!(
+        text.matches("error[session/command-line]").count() == 1 && text.contains("8 failed"),
+        "{text}"
+    );
+}
+
+fn error_line() {
+    let host =
+        "claude -p Hi; { echo 'TypeError: no such field'; seq -f '  at frame %g' 60; } >&2; exit 1";
+    let (_, text) = run(&mut script(&["--scenario=turn/plain"], host, root()).into());
+    assert!(
+        text.contains("stderr | TypeError: no such field") && !text.contains("frame 20\n"),
+        "{text}"
+    );
+}
+
+/// This adapter claims the feature, and then declines every use of it.
+fn required_feature() {
+    let host = r#"sed -u 's/"op":"interrupt"/"op":"halt"/' | "$0" --as-host --adapter | sed -u s/halt/interrupt/"#;
+    let gated = |flag| {
+        let flags = ["--adapter", "--scenario=turn/{plain,interrupt}", flag];
+        run(&mut script(&flags, host, root()).into())
+    };
+    assert_eq!(gated("--require=ask").0, 0);
+    let (status, text) = gated("--require=interrupt");
+    assert!(status == 1 && text.contains("host/feature-required"), "{text}");
+}
+
+fn suites() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("known.json");
+    let gated = |flags: &[&str]| {
+        let flags = [flags, &[path.to_str().unwrap(), "--scenario={turn/plain,failure/retries}"]];
+        run(&mut gate(&flags.concat(), "--adapter --fault fails-at-a-retry"))
+    };
+    gated(&["--suite=1", "--write-baseline"]);
+    let (status, text) = gated(&["--baseline"]);
+    assert!(status == 0 && text.contains("1 passed") && text.contains("--suite 2"), "{text}");
+    assert_eq!(gated(&["--suite=2", "--baseline"]).0, 1);
+    gated(&["--suite=2", "--write-baseline"]);
+    let (status, text) = gated(&["--baseline"]);
+    assert!(status == 0 && text.contains("1 known"), "{text}");
+    assert_valid(&validator("baseline.json"), &serde_json::from_str(&read(&path)).unwrap());
 }
 
 fn hostile_stderr() {

@@ -5,6 +5,7 @@
 mod faults;
 #[cfg(unix)]
 mod hosts;
+mod notation;
 #[path = "../../ci/reference-host/main.rs"]
 mod reference_host;
 mod released;
@@ -28,19 +29,24 @@ fn main() -> ExitCode {
     let mut trials = Vec::new();
     #[cfg(unix)]
     {
+        // With each, the least that must pass. The rest need something that the mode lacks.
         let modes = [
-            "--adapter",
-            "",
-            "--managed-agents --adapter",
-            "--managed-agents --adapter --poll",
-            "--managed-agents",
-            "--managed-agents --poll",
+            ("--adapter", 80),
+            ("--adapter --schema", 81),
+            ("--adapter --bot", 50),
+            ("--adapter --bot --json", 40),
+            ("", 45),
+            ("--managed-agents --adapter", 26),
+            ("--managed-agents --adapter --poll", 26),
+            ("--managed-agents", 20),
+            ("--managed-agents --poll", 20),
         ];
-        trials.extend(modes.map(|mode| {
-            trial(format!("the reference host passes: {mode}"), move || passes_everything(mode))
+        trials.extend(modes.map(|(mode, least)| {
+            trial(format!("the reference host passes: {mode}"), move || passes(mode, least))
         }));
         trials.push(trial("the server serves and refuses", server::serves_and_refuses));
         trials.extend(faults::trials().chain(hosts::trials()).chain(released::trials()));
+        trials.extend(notation::trials());
     }
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }
@@ -70,17 +76,14 @@ fn scenarios(report: &Value) -> &[Value] {
 }
 
 /// The stand-in's own output must pass `check` too, but for what a scenario breaks on purpose.
-fn passes_everything(mode: &str) {
+fn passes(mode: &str, least: usize) {
     let artifacts = tempfile::tempdir().unwrap();
     let (status, report) = report(&mut gate(
         &["--format=json", "--timeout=60", "--artifacts", artifacts.path().to_str().unwrap()],
         mode,
     ));
     let [capture_schema, adapter_schema] = ["capture.json", "adapter.json"].map(validator);
-    for scenario in scenarios(&report)
-        .iter()
-        .filter(|scenario| mode.contains("--adapter") || scenario["status"] != "skip")
-    {
+    for scenario in scenarios(&report).iter().filter(|scenario| scenario["status"] != "skip") {
         assert!(scenario["status"] == "pass" && rules_in(scenario).is_empty(), "{scenario:#}");
         let (name, capture) =
             (scenario["name"].as_str().unwrap(), read(scenario["capture"].as_str().unwrap()));
@@ -112,9 +115,6 @@ fn passes_everything(mode: &str) {
                 .for_each(|line| assert_valid(&adapter_schema, line));
         }
     }
-    assert!(
-        status == 0
-            && scenarios(&report).iter().filter(|scenario| scenario["status"] == "pass").count()
-                >= 20
-    );
+    let passed = scenarios(&report).iter().filter(|scenario| scenario["status"] == "pass").count();
+    assert!(status == 0 && passed >= least, "only {passed} passed");
 }

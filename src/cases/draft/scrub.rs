@@ -73,6 +73,7 @@ impl Scrubber {
                 "request" | "response" => self.exchange(member),
                 "text" => self.line(member.as_str().unwrap_or_default()).into(),
                 "via" => self.value(member, Reading::Id('i')),
+                "refused" => json!({ "reason": "refused", "argv": [] }),
                 _ => continue,
             };
         }

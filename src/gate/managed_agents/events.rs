@@ -2,14 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::{Service, Status, TOOL, http};
+use super::{Service, Status, TOOL, now};
 use crate::{
     Side,
-    gate::{
-        now,
-        scenario::{AgentStep, bind, fill},
-        stage::{Flow, Stage},
-    },
+    gate::{state::State, stop::Flow},
+    script::{agent_step::AgentStep, placeholder::bind},
+    transport::http,
+    wire::json::fill,
 };
 
 /// A whole turn, for a message that the script does not know.
@@ -52,7 +51,7 @@ fn texts(event: &Value) -> impl Iterator<Item = &str> {
 }
 
 impl Service {
-    pub(super) fn scripted_event(&mut self, script: &Value, step: &AgentStep, stage: &mut Stage) {
+    pub(super) fn scripted_event(&mut self, script: &Value, step: &AgentStep, state: &mut State) {
         let mut event =
             bind(script, &|name| (name == "SESSION").then(|| Some(super::SESSION.to_owned())))
                 .unwrap_or_default();
@@ -63,7 +62,7 @@ impl Service {
             (event["is_error"], event["content"]) =
                 (true.into(), json!([{ "type": "text", "text": "Permission was denied." }]));
         }
-        self.emit(event, step, stage);
+        self.emit(event, step, state);
     }
 
     /// Gives an event its id and its time.
@@ -72,18 +71,18 @@ impl Service {
         fill(event, json!({ "id": format!("sevt_{:06}", self.ids), "processed_at": now() }));
     }
 
-    pub(super) fn emit(&mut self, mut event: Value, how: &AgentStep, stage: &mut Stage) {
+    pub(super) fn emit(&mut self, mut event: Value, how: &AgentStep, state: &mut State) {
         let is_preview = event["type"] == "event_start" || event["type"] == "event_delta";
         if !is_preview {
             self.stamp(&mut event);
-            self.note(&event, stage);
-            self.referee.logged(&event);
+            self.note(&event, state);
+            self.refusals.logged(&event);
         }
-        self.broadcast(&format!("event: message\ndata: {event}\n\n"), Some(&event), how, stage);
+        self.broadcast(&format!("event: message\ndata: {event}\n\n"), Some(&event), how, state);
         self.log.extend((!is_preview).then_some(event));
     }
 
-    fn note(&mut self, event: &Value, stage: &mut Stage) {
+    fn note(&mut self, event: &Value, state: &mut State) {
         let text = |key: &str| event[key].as_str().unwrap_or_default();
         let ending = match (text("type"), event["stop_reason"]["type"].as_str()) {
             ("session.status_idle", Some("requires_action")) => {
@@ -102,16 +101,16 @@ impl Service {
                         (self.status, self.blocked_on) = (Status::Running, Vec::new())
                     }
                     "session.status_rescheduled" => self.status = Status::Rescheduling,
-                    "agent.message" => texts(event).for_each(|said| stage.user.said(said, true)),
-                    "agent.custom_tool_use" => stage
+                    "agent.message" => texts(event).for_each(|said| state.user.said(said, true)),
+                    "agent.custom_tool_use" => state
                         .user
                         .bar(text("id"), matches!(text("evaluated_permission"), "ask" | "deny")),
                     // Only the server's own history is barred: a tool that is still running began in good faith.
-                    "user.custom_tool_result" if !stage.user.has_prompted() => {
-                        stage.user.bar(text("custom_tool_use_id"), true)
+                    "user.custom_tool_result" if !state.user.has_prompted() => {
+                        state.user.bar(text("custom_tool_use_id"), true)
                     }
                     "user.tool_confirmation" if text("result") == "allow" => {
-                        stage.user.bar(text("tool_use_id"), false)
+                        state.user.bar(text("tool_use_id"), false)
                     }
                     "user.tool_confirmation" => {
                         self.denied.extend([text("tool_use_id").to_owned()])
@@ -122,9 +121,9 @@ impl Service {
             }
         };
         (self.status, self.blocked_on) = (ending.0, Vec::new());
-        stage.user.turn_ended(&std::mem::take(&mut self.turn), ending.1);
-        if !stage.user.has_prompted() {
-            stage.user.forget_history();
+        state.user.turn_ended(&std::mem::take(&mut self.turn), ending.1);
+        if !state.user.has_prompted() {
+            state.user.forget_history();
         }
     }
 
@@ -134,7 +133,7 @@ impl Service {
         frame: &str,
         event: Option<&Value>,
         how: &AgentStep,
-        stage: &mut Stage,
+        state: &mut State,
     ) {
         let frame = if self.settings.crlf == Some(true) {
             frame.replace('\n', "\r\n")
@@ -161,12 +160,12 @@ impl Service {
             }
             match event {
                 _ if is_lost => {}
-                Some(event) => stage.transcript.add(
+                Some(event) => state.transcript.add(
                     0,
                     Side::Agent,
                     format_args!(r#""frame":{event},"via":{id}"#),
                 ),
-                None => stage.transcript.add(
+                None => state.transcript.add(
                     0,
                     Side::Agent,
                     format_args!(r#""text":{},"via":{id}"#, Value::from(frame.trim_end())),
@@ -175,7 +174,7 @@ impl Service {
             stream.held.extend_from_slice(head);
             if let Some(time) = how.pause() {
                 stream.flush();
-                stream.link.pause(time);
+                stream.connection.pause(time);
             }
             stream.held.extend_from_slice(if is_lost { b"" } else { rest });
             if !how.hold {
@@ -184,13 +183,13 @@ impl Service {
         }
     }
 
-    pub(super) fn drop_streams(&mut self, cleanly: bool, stage: &mut Stage) {
+    pub(super) fn drop_streams(&mut self, cleanly: bool, state: &mut State) {
         self.is_polling = false;
         for (id, mut stream) in std::mem::take(&mut self.streams) {
             stream.flush();
-            stream.link.write(if cleanly { http::chunk(b"") } else { Vec::new() });
-            stream.link.close();
-            stage.transcript.add(0, Side::Agent, format_args!(r#""eof":true,"via":{id}"#));
+            stream.connection.write(if cleanly { http::chunk(b"") } else { Vec::new() });
+            stream.connection.close();
+            state.transcript.add(0, Side::Agent, format_args!(r#""eof":true,"via":{id}"#));
         }
     }
 
@@ -221,13 +220,13 @@ impl Service {
     }
 
     /// Logs an accepted event, and holds it against what the user did.
-    pub(super) fn accept(&mut self, event: &Value, echo: Value, stage: &mut Stage) -> Flow {
+    pub(super) fn accept(&mut self, event: &Value, echo: Value, state: &mut State) -> Flow {
         let text = |key: &str| event[key].as_str().unwrap_or_default();
         let is_retry = self.stored.contains(event);
         match text("type") {
             _ if is_retry => {}
             "user.message" | "user.define_outcome" => {
-                match stage.user.recognise(&event.to_string(), false)? {
+                match state.user.recognise(&event.to_string())?.pop() {
                     Some(label) => self.turn.push(label),
                     None => self.unscripted += 1,
                 }
@@ -235,24 +234,24 @@ impl Service {
                 self.status =
                     if self.status == Status::Idle { Status::Running } else { self.status };
             }
-            "user.tool_confirmation" => stage.user.decided(
+            "user.tool_confirmation" => state.user.decided(
                 text("tool_use_id"),
                 text("result") == "allow",
                 text("deny_message"),
             )?,
-            "user.custom_tool_result" => stage.user.returned(
+            "user.custom_tool_result" => state.user.returned(
                 text("custom_tool_use_id"),
                 &texts(event).collect::<String>(),
                 event["is_error"] == true,
             )?,
             _ => {}
         }
-        self.emit(echo, &AgentStep::default(), stage);
-        stage.hear(event.clone())
+        self.emit(echo, &AgentStep::default(), state);
+        state.hear(event.clone())
     }
 
     /// After some of the awaited calls have been answered, the idle is repeated with the rest.
-    pub(super) fn repeat_idle(&mut self, answers: &[Value], stage: &mut Stage) {
+    pub(super) fn repeat_idle(&mut self, answers: &[Value], state: &mut State) {
         let is_custom = |id: &Value| {
             self.log.iter().any(|call| call["id"] == *id && call["type"] == "agent.custom_tool_use")
         };
@@ -269,7 +268,7 @@ impl Service {
             self.blocked_on.clear();
         } else if answers.iter().any(|answer| Self::call_of(answer).is_some()) {
             let idle = json!({ "type": "session.status_idle", "stop_reason": { "type": "requires_action", "event_ids": rest } });
-            self.scripted_event(&idle, &AgentStep::default(), stage);
+            self.scripted_event(&idle, &AgentStep::default(), state);
         }
     }
 }

@@ -1,29 +1,38 @@
 //! The stand-in for the Managed Agents service: one session, as an event log behind HTTP.
 
 mod events;
-pub(super) mod http;
 mod listing;
-mod referee;
+mod refusals;
 mod routes;
 
 use std::{
     collections::{BTreeMap, HashSet},
     io,
-    net::{SocketAddr, TcpStream},
+    net::TcpStream,
     time::{Duration, Instant},
 };
 
 use serde_json::{Value, json};
 
-use self::http::{BadRequest, Request, Timed};
 use super::{
-    link::Link,
-    sandbox::Sandbox,
-    scenario::{AgentStep, Failure, Settings},
-    stage::{Fault, Flow, Stage, StandIn},
-    suite::Gate,
+    stand_in::{Awaited, Site, StandIn},
+    state::State,
+    stop::{Fault, Flow},
 };
-use crate::{Evidence, Side, check::gate_rules::BAD_REQUEST, wire::managed_agents::route::Target};
+use crate::{
+    Evidence, Side,
+    check::gate_rules::BAD_REQUEST,
+    script::{
+        agent_step::{AgentStep, Failure, Settings},
+        step::Step,
+    },
+    transport::{
+        connection::Connection,
+        environment::Environment,
+        http::{self, BadRequest, Request, Timed},
+    },
+    wire::managed_agents::route::Target,
+};
 
 const SESSION: &str = "sesn_turnspec";
 /// The custom tool that scenarios call, unless the host provisions an agent with one of its own.
@@ -36,7 +45,7 @@ pub(super) enum Message {
 }
 
 struct Stream {
-    link: Link,
+    connection: Connection,
     target: Target,
     /// Output that is to go out in one write with what follows.
     held: Vec<u8>,
@@ -45,7 +54,7 @@ struct Stream {
 #[derive(Default)]
 pub(super) struct Service {
     log: Vec<Value>,
-    referee: referee::Referee,
+    refusals: refusals::Refusals,
     /// By the id of their request.
     streams: BTreeMap<usize, Stream>,
     /// The host has polled since its last prompt, or since its streams were dropped.
@@ -94,39 +103,38 @@ impl StandIn for Service {
         }
     }
 
-    fn install(
-        gate: &Gate,
-        sandbox: &mut Sandbox,
-        address: SocketAddr,
-    ) -> io::Result<(Self, Value)> {
-        sandbox.command.env("TURNSPEC_SESSION", SESSION);
-        let start = json!({ "op": "start", "protocol": gate.protocol, "base_url": format!("http://{address}"), "session_id": SESSION });
+    fn install(site: &Site<'_>, environment: &mut Environment) -> io::Result<(Self, Value)> {
+        environment.command.env("TURNSPEC_SESSION", SESSION);
+        let start = json!({
+            "op": "start", "protocol": site.gate.protocol,
+            "base_url": format!("http://{}", site.address), "session_id": SESSION,
+        });
         Ok((Self::default(), start))
     }
 
-    fn handle(&mut self, link: &Link, message: Message, stage: &mut Stage) -> Flow {
-        stage.was_contacted = true;
+    fn handle(&mut self, connection: &Connection, message: Message, state: &mut State) -> Flow {
+        state.was_contacted = true;
         match message {
-            Message::Request(request) => return self.serve(link, &request, stage),
+            Message::Request(request) => return self.serve(connection, &request, state),
             Message::Bad(bad) => {
-                stage.spend(1 << 20)?;
-                link.write(http::response(
+                state.spend(1 << 20)?;
+                connection.write(http::response(
                     bad.status(),
                     &routes::error(bad.status(), &format!("The request {bad}.")),
                 ));
-                link.close();
+                connection.close();
                 let fault = Fault::new(&BAD_REQUEST, Evidence::Wire, format!("a request {bad}"));
-                stage.faults.push(Fault {
+                state.faults.push(Fault {
                     only_warns: bad == BadRequest::Abandoned,
-                    mark: Some(stage.transcript.latest()),
+                    mark: Some(state.transcript.latest()),
                     ..fault
                 });
             }
-            Message::Closed if self.streams.remove(&link.id).is_some() => {
-                stage.transcript.add(
+            Message::Closed if self.streams.remove(&connection.id).is_some() => {
+                state.transcript.add(
                     0,
                     Side::Host,
-                    format_args!(r#""eof":true,"via":{}"#, link.id),
+                    format_args!(r#""eof":true,"via":{}"#, connection.id),
                 );
             }
             Message::Closed => {}
@@ -134,7 +142,12 @@ impl StandIn for Service {
         Ok(())
     }
 
-    fn perform(&mut self, step: &AgentStep, stage: &mut Stage) -> Flow {
+    fn approach(&mut self, _: &Step, _: &mut State) -> Flow<Awaited> {
+        Ok(None)
+    }
+
+    fn perform(&mut self, step: &Step, state: &mut State) -> Flow {
+        let Step::Agent(step) = step else { return Ok(()) };
         let (Settings { page_size, crlf, async_tools, lag }, now) =
             (step.set.clone(), &self.settings);
         self.settings = Settings {
@@ -145,18 +158,18 @@ impl StandIn for Service {
         };
         self.failures.extend(step.response);
         if let Some(event) = &step.frame {
-            self.scripted_event(event, step, stage);
+            self.scripted_event(event, step, state);
         }
         if let Some(text) = &step.text {
-            self.broadcast(&format!("{text}\n\n"), None, step, stage);
+            self.broadcast(&format!("{text}\n\n"), None, step, state);
         }
         if step.eof || step.cut {
-            self.drop_streams(step.eof, stage);
+            self.drop_streams(step.eof, state);
         }
         Ok(())
     }
 
-    fn settle(&mut self, is_script_over: bool, stage: &mut Stage) -> Flow {
+    fn settle(&mut self, is_script_over: bool, state: &mut State) -> Flow {
         self.streams.values_mut().for_each(Stream::flush);
         let is_free = self.turn.is_empty()
             && self.blocked_on.is_empty()
@@ -164,12 +177,12 @@ impl StandIn for Service {
         if self.unscripted > 0
             && is_free
             && self.is_heard()
-            && (is_script_over || stage.user.has_adapter)
+            && (is_script_over || state.user.has_adapter)
         {
             self.unscripted = 0;
             events::plain_turn()
                 .into_iter()
-                .for_each(|event| self.emit(event, &AgentStep::default(), stage));
+                .for_each(|event| self.emit(event, &AgentStep::default(), state));
         }
         Ok(())
     }
@@ -178,7 +191,7 @@ impl StandIn for Service {
         self.is_polling || self.streams.values().any(|stream| stream.target.thread.is_none())
     }
 
-    fn is_owed(&self, pattern: &Value) -> Flow<bool> {
+    fn is_owed(&self, pattern: &Value, _: &mut State) -> Flow<bool> {
         Ok(!pattern["custom_tool_use_id"].as_str().is_some_and(|call| self.denied.contains(call)))
     }
 
@@ -198,7 +211,11 @@ impl StandIn for Service {
 impl Stream {
     fn flush(&mut self) {
         if !self.held.is_empty() {
-            self.link.write(http::chunk(&std::mem::take(&mut self.held)));
+            self.connection.write(http::chunk(&std::mem::take(&mut self.held)));
         }
     }
+}
+
+fn now() -> String {
+    humantime::format_rfc3339_micros(std::time::SystemTime::now()).to_string()
 }

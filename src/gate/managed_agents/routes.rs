@@ -2,17 +2,13 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{
-    SESSION, Service, Status, Stream,
-    http::{self, Request},
-    listing,
-};
+use super::{SESSION, Service, Status, Stream, listing, now};
 use crate::{
     Side,
-    gate::{
-        link::Link,
-        now,
-        stage::{Flow, Stage},
+    gate::{state::State, stop::Flow},
+    transport::{
+        connection::Connection,
+        http::{self, Request},
     },
     wire::{
         json,
@@ -77,13 +73,19 @@ fn record(id: usize, request: &Request, route: Option<Route>, body: &Value) -> V
 }
 
 impl Service {
-    pub(super) fn serve(&mut self, link: &Link, request: &Request, stage: &mut Stage) -> Flow {
-        stage.spend(request.body.len())?;
+    pub(super) fn serve(
+        &mut self,
+        connection: &Connection,
+        request: &Request,
+        state: &mut State,
+    ) -> Flow {
+        state.spend(request.body.len())?;
         let body = json::parse(&request.body, |parsed| parsed.json.to_value()).unwrap_or_default();
         let target = Target::parse(&request.method, &request.path);
-        let record = record(link.id, request, target.as_ref().map(|target| target.route), &body);
-        stage.transcript.add(0, Side::Host, format_args!(r#""request":{record}"#));
-        stage.last_heard =
+        let record =
+            record(connection.id, request, target.as_ref().map(|target| target.route), &body);
+        state.transcript.add(0, Side::Host, format_args!(r#""request":{record}"#));
+        state.last_heard =
             Some(crate::wire::text::clip(&format!("{} {}", request.method, record["path"]), 160));
 
         let has_key =
@@ -98,13 +100,13 @@ impl Service {
                 refusal(404, "Not found.")
             }
             Some(target) => match target.route {
-                Route::Stream { .. } => return self.open_stream(link, target, stage),
-                Route::Send => return self.send(link, &body, false, stage),
-                Route::Create => return self.create(link, &body, stage),
+                Route::Stream { .. } => return self.open_stream(connection, target, state),
+                Route::Send => return self.send(connection, &body, false, state),
+                Route::Create => return self.create(connection, &body, state),
                 _ => self.answer(&target),
             },
         };
-        respond(link, reply, stage)
+        respond(connection, reply, state)
     }
 
     fn answer(&mut self, target: &Target) -> Reply {
@@ -124,7 +126,7 @@ impl Service {
                 refusal(400, "The session is running; interrupt it first.")
             }
             Route::Archive | Route::Delete => {
-                self.referee.logged(&json!({ "type": "session.status_terminated", "id": "" }));
+                self.refusals.logged(&json!({ "type": "session.status_terminated", "id": "" }));
                 self.status =
                     if target.route == Route::Archive { Status::Archived } else { Status::Deleted };
                 (
@@ -202,7 +204,7 @@ impl Service {
             ),
             _ => return refusal(404, "The stand-in has no such route."),
         };
-        crate::gate::scenario::fill(
+        crate::wire::json::fill(
             &mut resource,
             json!({ "metadata": {}, "created_at": now(), "updated_at": now(), "archived_at": path.ends_with("/archive").then(now) }),
         );
@@ -215,30 +217,41 @@ impl Service {
         }
     }
 
-    fn create(&mut self, link: &Link, body: &Value, stage: &mut Stage) -> Flow {
+    fn create(&mut self, connection: &Connection, body: &Value, state: &mut State) -> Flow {
         // A session that the host has just made cannot have the scenario's history.
-        if !stage.user.has_prompted() {
+        if !state.user.has_prompted() {
             self.log.clear();
         }
         match body["initial_events"].is_array() {
-            true => self.send(link, &json!({ "events": body["initial_events"] }), true, stage),
-            false => respond(link, (200, self.session(self.status)), stage),
+            true => {
+                self.send(connection, &json!({ "events": body["initial_events"] }), true, state)
+            }
+            false => respond(connection, (200, self.session(self.status)), state),
         }
     }
 
-    fn open_stream(&mut self, link: &Link, target: Target, stage: &mut Stage) -> Flow {
-        stage.transcript.add(
+    fn open_stream(&mut self, connection: &Connection, target: Target, state: &mut State) -> Flow {
+        state.transcript.add(
             0,
             Side::Agent,
-            format_args!(r#""response":{{"id":{},"status":200}}"#, link.id),
+            format_args!(r#""response":{{"id":{},"status":200}}"#, connection.id),
         );
-        link.write([http::STREAM_HEAD.as_bytes(), &http::chunk(b": connected\n\n")].concat());
-        self.streams.insert(link.id, Stream { link: link.clone(), target, held: Vec::new() });
+        connection.write([http::STREAM_HEAD.as_bytes(), &http::chunk(b": connected\n\n")].concat());
+        self.streams.insert(
+            connection.id,
+            Stream { connection: connection.clone(), target, held: Vec::new() },
+        );
         Ok(())
     }
 
-    fn send(&mut self, link: &Link, body: &Value, creates: bool, stage: &mut Stage) -> Flow {
-        let objection = self.referee.objection(body).filter(|(rule, _)| {
+    fn send(
+        &mut self,
+        connection: &Connection,
+        body: &Value,
+        creates: bool,
+        state: &mut State,
+    ) -> Flow {
+        let objection = self.refusals.objection(body).filter(|(rule, _)| {
             *rule != "action/message-while-blocked" || self.settings.async_tools != Some(true)
         });
         let failure = if objection.is_none() && !self.failures.is_empty() {
@@ -247,7 +260,7 @@ impl Service {
             None
         };
         let is_stored = objection.is_none() && failure.is_none_or(|failure| failure.stored);
-        self.referee.reply(if is_stored { 200 } else { 400 }, Value::Null);
+        self.refusals.reply(if is_stored { 200 } else { 400 }, Value::Null);
         let events = body["events"].as_array().filter(|_| is_stored).map_or(&[][..], Vec::as_slice);
         let echoes: Vec<_> =
             events.iter().filter(|event| event.is_object()).map(|event| self.echo(event)).collect();
@@ -265,26 +278,29 @@ impl Service {
             (None, None) => Some((200, json!({ "data": echoes }))),
         };
         match reply {
-            Some(reply) => respond(link, reply, stage)?,
-            None => link.close(),
+            Some(reply) => respond(connection, reply, state)?,
+            None => connection.close(),
         }
-        events.iter().zip(echoes).try_for_each(|(event, echo)| self.accept(event, echo, stage))?;
+        events.iter().zip(echoes).try_for_each(|(event, echo)| self.accept(event, echo, state))?;
         self.stored.extend(events.iter().filter(|_| failure.is_some()).cloned());
-        self.repeat_idle(events, stage);
+        self.repeat_idle(events, state);
         Ok(())
     }
 }
 
-fn respond(link: &Link, (status, body): Reply, stage: &mut Stage) -> Flow {
+fn respond(connection: &Connection, (status, body): Reply, state: &mut State) -> Flow {
     let response = http::response(status, &body);
     // A poll gets the whole log each time, and the transcript keeps every copy.
-    stage.spend(response.len())?;
-    stage.transcript.add(
+    state.spend(response.len())?;
+    state.transcript.add(
         0,
         Side::Agent,
-        format_args!(r#""response":{}"#, json!({ "id": link.id, "status": status, "body": body })),
+        format_args!(
+            r#""response":{}"#,
+            json!({ "id": connection.id, "status": status, "body": body })
+        ),
     );
-    link.write(response);
-    link.close();
+    connection.write(response);
+    connection.close();
     Ok(())
 }

@@ -1,51 +1,48 @@
-//! The stand-in for the `claude` CLI. A host may start it several times in one scenario; the
-//! script goes to the process that got the latest prompt.
+//! The gate's `claude`. Each [`process`] that the host starts is a relay to an agent that runs here,
+//! on a clock that moves only when the script needs it to. The script goes to the process that got
+//! the latest message. Any other is left to itself, and gives plain answers.
 
-mod frames;
-mod input;
+mod approach;
+mod continuity;
+mod dictation;
 mod output;
 mod process;
-pub(super) mod relay;
+mod script;
+mod world;
 
-use std::{
-    collections::BTreeMap,
-    env, fs, io,
-    net::{SocketAddr, TcpStream},
-    path::Path,
-    time::Duration,
-};
+use std::{collections::BTreeMap, env, fs, io, net::TcpStream, path::Path, time::Duration};
 
 use serde_json::{Value, json};
 
-use self::{
-    process::Process,
-    relay::{ADDRESS_FILE, Address, Hello, tag},
-};
+use self::{process::Process, world::World};
 use super::{
-    link::Link,
-    sandbox::Sandbox,
-    scenario::AgentStep,
-    stage::{Flow, Stage, StandIn, Stop, fail, skip},
-    suite::Gate,
+    stand_in::{Awaited, Site, StandIn},
+    state::State,
+    stop::{Flow, fail, skip},
+    user::Style,
 };
-use crate::{Evidence, check::gate_rules::QUITS_EARLY};
+use crate::{
+    Evidence::Wire,
+    check::gate_rules::QUITS_EARLY,
+    script::{placeholder, step::Step},
+    transport::{
+        self,
+        connection::Connection,
+        environment::{Environment, PRELOADS},
+        relay::{ADDRESS_FILE, Address, Report},
+    },
+};
 
-/// Each sandbox links to this copy. A symbolic link would hide which sandbox it was started from.
+/// Each scenario links to this copy. A symbolic link would hide which one it was started from.
 pub(super) fn copy_binary(folder: &Path) -> io::Result<()> {
     fs::copy(env::current_exe()?, folder.join("stand-in")).map(drop)
-}
-
-pub(super) enum Message {
-    Hello(Hello),
-    /// Empty at the end of input.
-    Stdin(Vec<u8>),
-    Signal(u8),
-    Gone,
 }
 
 #[derive(Default)]
 pub(super) struct Cli {
     token: u64,
+    world: World,
+    /// By the id of their connection.
     processes: BTreeMap<usize, Process>,
     scripted: Option<usize>,
 }
@@ -57,111 +54,113 @@ impl Cli {
 }
 
 impl StandIn for Cli {
-    type Message = Message;
+    type Message = Report;
 
-    fn read(stream: &TcpStream, _: Duration, tell: &dyn Fn(Message) -> bool) {
-        const LONGEST: u32 = 8 << 20;
-        while let Ok((tag, payload)) = relay::unpack(stream, LONGEST) {
-            let message = match tag {
-                tag::HELLO => serde_json::from_slice(&payload).ok().map(Message::Hello),
-                tag::STDIN => Some(Message::Stdin(payload)),
-                tag::SIGNAL => payload.first().map(|number| Message::Signal(*number)),
-                _ => None,
-            };
-            if !message.is_some_and(tell) {
-                break;
+    fn read(stream: &TcpStream, _: Duration, tell: &dyn Fn(Report) -> bool) {
+        loop {
+            let report = Report::read(stream);
+            let is_last = matches!(report, Report::Gone);
+            if !tell(report) || is_last {
+                return;
             }
         }
-        tell(Message::Gone);
     }
 
-    fn install(
-        gate: &Gate,
-        sandbox: &mut Sandbox,
-        socket: SocketAddr,
-    ) -> io::Result<(Self, Value)> {
-        let (bin, token) = (sandbox.path().join("bin"), super::random());
-        let claude = bin.join("claude");
-        fs::create_dir(&bin)?;
-        fs::hard_link(gate.folder().join("stand-in"), &claude)?;
-        fs::write(bin.join(ADDRESS_FILE), serde_json::to_vec(&Address { socket, token })?)?;
-        sandbox.prepend("PATH", &bin, ":");
-        sandbox.command.env("TURNSPEC_CLAUDE", &claude).env("CLAUDE_CODE_EXECUTABLE", &claude);
-        if gate.preloads {
-            fs::write(bin.join("redirect.cjs"), include_str!("preload/redirect.cjs"))?;
-            fs::write(bin.join("sitecustomize.py"), include_str!("preload/sitecustomize.py"))?;
-            sandbox.prepend(
-                "NODE_OPTIONS",
-                format!("--require {}", json!(bin.join("redirect.cjs").to_string_lossy())),
-                " ",
-            );
-            sandbox.prepend("PYTHONPATH", &bin, ":");
-        }
-        let start = json!({ "op": "start", "protocol": gate.protocol, "executable": claude.to_string_lossy() });
-        Ok((Self { token, processes: BTreeMap::new(), scripted: None }, start))
+    fn install(site: &Site<'_>, environment: &mut Environment) -> io::Result<(Self, Value)> {
+        let (bin, token) = (site.folder.join("bin"), transport::random());
+        fs::create_dir_all(bin.join("preload"))?;
+        fs::hard_link(site.gate.folder().join("stand-in"), bin.join("claude"))?;
+        fs::write(
+            bin.join(ADDRESS_FILE),
+            serde_json::to_vec(&Address { socket: site.address, token })?,
+        )?;
+        PRELOADS.into_iter().try_for_each(|(name, text)| fs::write(bin.join(name), text))?;
+        environment.offer_cli(&bin, site.gate.preloads);
+        let executable = bin.join("claude").to_string_lossy().into_owned();
+        let start =
+            json!({ "op": "start", "protocol": site.gate.protocol, "executable": executable });
+        let world = World::new(site.scenario, site.gate.allowed_flags.clone());
+        Ok((Self { token, world, ..Self::default() }, start))
     }
 
-    fn handle(&mut self, link: &Link, message: Message, stage: &mut Stage) -> Flow {
-        let number = self.processes.len();
-        let is_scripted = match (message, self.processes.get_mut(&link.id)) {
-            (Message::Hello(hello), None) if hello.token == self.token => {
-                stage.spend(1 << 20)?;
-                let process = self.processes.entry(link.id).or_insert(Process::new(
-                    number,
-                    link.clone(),
-                    &hello,
-                ));
-                process.begin(stage)?
+    fn handle(&mut self, connection: &Connection, report: Report, state: &mut State) -> Flow {
+        let (world, id) = (&mut self.world, connection.id);
+        let labels = self.processes.get(&id).map_or(0, Process::labels);
+        let flow = match (report, self.processes.get_mut(&id)) {
+            (Report::Hello(hello), None) if hello.token == self.token => {
+                let (process, flow) = Process::start(connection.clone(), hello, world, state);
+                self.processes.insert(id, process);
+                flow
             }
-            (Message::Stdin(bytes), Some(process)) => process.stdin(&bytes, stage)?,
-            (Message::Signal(number), Some(process)) => process.killed(number, stage),
-            (Message::Gone, Some(process)) => process.killed(9, stage),
-            _ => {
-                link.close();
-                false
+            (report, Some(process)) => process.take(report, world, state),
+            (_, None) => {
+                connection.close();
+                Ok(())
             }
         };
-        if is_scripted {
-            self.scripted = Some(link.id);
+        if let Some(process) = self.processes.get(&id).filter(|process| process.labels() > labels) {
+            (self.scripted, state.transcript.current) = (Some(id), process.number);
         }
-        stage.transcript.current = self.scripted().map_or(0, |process| process.number);
-        Ok(())
+        self.processes.retain(|id, process| !process.out.is_gone() || self.scripted == Some(*id));
+        flow
     }
 
-    fn perform(&mut self, step: &AgentStep, stage: &mut Stage) -> Flow {
-        match self.scripted.and_then(|id| self.processes.get_mut(&id)) {
-            Some(process) => process.perform(step, stage),
-            None => Err(Stop::Broken(
-                "the scenario has the agent write before the user has sent anything".to_owned(),
-            )),
-        }
+    fn approach(&mut self, step: &Step, state: &mut State) -> Flow<Awaited> {
+        let process = self.scripted.and_then(|id| self.processes.get_mut(&id));
+        approach::approach(step, process, &mut self.world, state)
     }
 
-    fn settle(&mut self, is_script_over: bool, stage: &mut Stage) -> Flow {
+    fn perform(&mut self, step: &Step, state: &mut State) -> Flow {
+        let process = self.scripted.and_then(|id| self.processes.get_mut(&id));
+        script::perform(step, process, &mut self.world, state)
+    }
+
+    fn settle(&mut self, is_script_over: bool, state: &mut State) -> Flow {
         let scripted = self.scripted.filter(|_| !is_script_over);
-        self.processes
-            .iter_mut()
-            .try_for_each(|(id, process)| process.settle(scripted == Some(*id), stage))
+        self.world.holds_output = false;
+        let mut all = self.processes.iter_mut();
+        all.try_for_each(|(id, process)| {
+            process.settle(scripted == Some(*id), &mut self.world, state)
+        })
+    }
+
+    fn bind(&self, pattern: &Value) -> Value {
+        placeholder::bind(pattern, &|name| self.scripted()?.live(name)).unwrap_or_default()
     }
 
     fn is_heard(&self) -> bool {
         true
     }
 
-    fn is_owed(&self, pattern: &Value) -> Flow<bool> {
-        match self.scripted().filter(|process| !process.reads_input()) {
-            None => Ok(true),
-            Some(process) if *pattern == Self::interrupt() && process.has_ended => {
+    fn is_owed(&self, pattern: &Value, state: &mut State) -> Flow<bool> {
+        let Some(process) = self.scripted() else { return Ok(true) };
+        if *pattern != Self::interrupt() {
+            let asks =
+                process.asks.iter().filter(|(_, id)| pattern["response"]["request_id"] == **id);
+            asks.for_each(|(call, _)| state.user.allow_by_default(call));
+            return Ok(
+                process.agent.reads_input() || process.cannot_be_asked(state).map(|()| false)?
+            );
+        }
+        let kills = state.user.style.kills;
+        match process.agent.has_ended()
+            || (process.read_at_interrupt && !process.agent.reads_input())
+        {
+            false => Ok(true),
+            true if kills && !self.world.is_dictated => Ok(false),
+            true if kills || state.user.suite == 1 => {
                 skip("interrupt", "the host interrupts by ending the process")
             }
-            Some(process) if !process.flags.takes_prompts => {
-                skip("ask", "the host closes stdin after its prompt, so it cannot be asked")
+            true => {
+                let hint = Style::hint("stops a turn that way", Style::KILL);
+                fail(
+                    &QUITS_EARLY,
+                    Wire,
+                    format!(
+                        "awaited an interrupt, but the host ends the process or its input; {hint}"
+                    ),
+                )
             }
-            Some(_) => fail(
-                &QUITS_EARLY,
-                Evidence::Wire,
-                format!("awaited {pattern}, but the host closed the agent's input"),
-            ),
         }
     }
 
@@ -169,11 +168,26 @@ impl StandIn for Cli {
         Some((frame.get("response")?.get("request_id")?, &frame["type"]))
     }
 
+    /// A host can exit before the process that it started has made contact.
     fn is_drained(&self) -> bool {
-        self.processes.values().all(|process| !process.reads_input())
+        self.scripted.is_some() && self.processes.values().all(|process| process.out.is_gone())
     }
 
     fn interrupt() -> Value {
         json!({ "type": "control_request", "request": { "subtype": "interrupt" } })
+    }
+
+    fn standing(&self) -> Vec<String> {
+        let Some(process) = self.scripted().or(self.processes.values().last()) else {
+            return Vec::new();
+        };
+        let owed = process.owed(|_| true).map(|owed| format!("it owed {owed}"));
+        [process.out.progress(), owed.unwrap_or("it owed no answer".to_owned())].into()
+    }
+
+    fn unread_answer(&self) -> Option<String> {
+        self.scripted()
+            .filter(|process| process.out.left_answer_unread())
+            .map(|process| process.out.progress())
     }
 }

@@ -1,78 +1,75 @@
-//! The gate as the host's user: what it has asked of the adapter, what the agent has said, and
-//! whether the host shows the same.
+//! The gate as the host's user. It acts through the [`adapter`], is told what is true on the
+//! [`wire`], and holds the host's [`screen`] against that: each turn's [`ending`], and its [`text`].
 
+mod adapter;
+mod ending;
+mod screen;
 mod text;
 mod wire;
 
 use std::collections::{BTreeSet, HashMap};
 
-use serde::Deserialize;
 use serde_json::{Value, json};
 
-use self::text::squeeze;
+pub(super) use self::{adapter::Style, text::RESTATED};
 use super::{
-    scenario::{Op, Sight},
-    stage::{Flow, Stop, fail},
+    stand_in::Awaited,
+    stop::{Flow, Stop, fail},
 };
-use crate::{Evidence::Reported, Outcome, check::gate_rules::*, wire::text::quote};
-
-/// A line from the adapter.
-#[derive(Deserialize)]
-#[serde(tag = "ev", rename_all = "snake_case")]
-pub(super) enum Shown {
-    Hello {
-        contract: u32,
-        #[serde(default)]
-        features: BTreeSet<String>,
-    },
-    Text {
-        text: String,
-    },
-    PickedUp {
-        id: String,
-    },
-    Ask {
-        id: String,
-    },
-    AskClosed {
-        id: String,
-    },
-    ToolCall {
-        id: String,
-    },
-    TurnEnd {
-        outcome: Outcome,
-        of: Option<Vec<String>>,
-    },
-    Closed {
-        error: Option<Value>,
-    },
-    Unsupported {
-        op: String,
-    },
-    #[serde(other)]
-    Unknown,
-}
+use crate::{Evidence, Outcome, Protocol, Rule, script::step::Op, transport::random};
 
 /// A message of the user's.
-pub(super) struct Send {
-    pub label: String,
-    /// Unique, so that it identifies the message on the wire.
+#[derive(Default)]
+struct Send {
+    label: String,
+    /// It identifies the message on the wire.
     text: String,
-    pub has_arrived: bool,
-    /// It came during a turn, and nothing has said yet that it is being worked on.
+    place: Place,
+    /// It was sent during a turn, and nothing has said yet that it is being worked on.
     is_waiting: bool,
     is_picked_up: bool,
+    /// The strongest reason that there has been to stop its turn.
+    cause: Option<Cause>,
     /// The turn that answered it.
     turn: Option<usize>,
     shown: Option<Outcome>,
+    /// Its ending has been awaited.
+    is_judged: bool,
 }
 
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Place {
+    #[default]
+    WithHost,
+    /// The host has written it, and the agent is not reading.
+    InPipe,
+    WithAgent,
+}
+
+/// Why a turn may stop, weakest first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Cause {
+    /// The host may stop the turn for it, by an interrupt or a priority.
+    FollowUp,
+    /// A denial may carry `interrupt`.
+    Denial,
+    Interrupt,
+    Notice,
+}
+
+/// What the agent made of one or more sends.
 #[derive(Default)]
-struct Turn {
-    texts: Vec<String>,
-    last_send: Option<usize>,
-    is_good: bool,
+pub(super) struct Turn {
+    pub texts: Vec<String>,
+    pub structured: Option<Value>,
+    /// Unknown where a script spells out the frames: then the script says.
+    pub outcome: Option<Outcome>,
+    pub is_good: bool,
+    /// The host's choice of output gives it the last text only.
+    pub is_final_only: bool,
+    /// The last answer of a process that went on after this turn, which a host may take for the answer.
+    pub epilogue: Option<String>,
+    pub last_send: Option<usize>,
 }
 
 /// A prompt or a tool call, by its id.
@@ -83,17 +80,27 @@ struct Request {
     /// What the user does as soon as it is shown.
     plan: Option<Op>,
     is_answered: bool,
+    /// No script made the plan, so the host is not held to it.
+    is_unscripted: bool,
 }
 
 #[derive(Default)]
 pub(super) struct User {
     pub has_adapter: bool,
+    pub suite: u8,
     /// From `hello`.
     pub features: Option<BTreeSet<String>>,
+    pub style: Style,
     /// Lines for the adapter that are still to be written.
     pub outbox: Vec<Value>,
     /// The adapter has reported the connection closed, with an error or without.
     pub closed: Option<Option<String>>,
+    /// The protocol says when a message is picked up.
+    knows_pick_ups: bool,
+    /// A host that stops a turn by killing has closed, and cannot resume.
+    is_spent: bool,
+    /// How much text had been shown when the conversation was deleted.
+    session_gone_at: Option<usize>,
     sends: Vec<Send>,
     turns: Vec<Turn>,
     running: Turn,
@@ -103,43 +110,83 @@ pub(super) struct User {
     calls: HashMap<String, Request>,
     /// Calls that may not run at present.
     barred: BTreeSet<String>,
+    /// What subagents said on their way.
+    asides: Vec<String>,
     /// Both without their spacing.
     all_said: String,
     all_shown: String,
 }
 
+impl Send {
+    fn has_arrived(&self) -> bool {
+        self.place == Place::WithAgent
+    }
+
+    /// A host may carry out a slash command itself.
+    fn is_command(&self) -> bool {
+        self.text.starts_with('/')
+    }
+
+    /// The host has shown its end without the agent having seen it.
+    fn ended_with_host(&self) -> bool {
+        !self.has_arrived() && self.shown.is_some()
+    }
+
+    fn is_open(&self) -> bool {
+        self.turn.is_none() && !self.ended_with_host()
+    }
+}
+
 impl User {
-    pub(super) fn new(has_adapter: bool) -> Self {
-        Self { has_adapter, ..Self::default() }
+    pub(super) fn new(protocol: Protocol, has_adapter: bool, suite: u8) -> Self {
+        Self {
+            has_adapter,
+            suite,
+            knows_pick_ups: protocol == Protocol::StreamJson,
+            ..Self::default()
+        }
     }
 
     pub(super) fn has(&self, feature: &str) -> bool {
         self.features.as_ref().is_some_and(|features| features.contains(feature))
     }
 
-    pub(super) fn send(&self, label: &str) -> Option<&Send> {
+    /// Fails, unless the rule is newer than the suite.
+    pub(super) fn breach(&self, rule: &'static Rule, evidence: Evidence, message: String) -> Flow {
+        if rule.suite > self.suite { Ok(()) } else { fail(rule, evidence, message) }
+    }
+
+    fn send(&self, label: &str) -> Option<&Send> {
         self.sends.iter().find(|send| send.label == label)
     }
 
+    pub(super) fn is_waiting_for_answer(&self) -> bool {
+        self.sends.iter().any(Send::is_open)
+    }
+
+    /// Notes a reason to stop whatever has no answer yet.
+    fn give_cause(&mut self, cause: Cause) {
+        let open = self.sends.iter_mut().filter(|send| send.turn.is_none());
+        open.for_each(|send| send.cause = send.cause.max(Some(cause)));
+    }
+
     pub(super) fn act(&mut self, op: &Op) {
+        let unique = |id: &str| format!("This is message {id}, number {:08x}.", random() as u32);
         match op {
-            Op::Send { id } | Op::DefineOutcome { id } => {
-                let text = format!("This is message {id}, number {:08x}.", super::random() as u32);
-                self.outbox.push(match op {
-                    Op::Send { .. } => json!({ "op": "send", "id": id, "text": text }),
-                    _ => json!({ "op": "define_outcome", "id": id, "description": text, "rubric": "It is under 100 words." }),
-                });
-                self.sends.push(Send {
-                    label: id.clone(),
-                    text,
-                    has_arrived: false,
-                    is_waiting: false,
-                    is_picked_up: false,
-                    turn: None,
-                    shown: None,
-                });
+            Op::Send { id, text } => {
+                let text = text.clone().unwrap_or_else(|| unique(id));
+                self.outbox.push(json!({ "op": "send", "id": id, "text": text }));
+                self.submit(id, text);
             }
-            Op::Interrupt {} => self.outbox.push(json!({ "op": "interrupt" })),
+            Op::DefineOutcome { id } => {
+                let (text, rubric) = (unique(id), "It is under 100 words.");
+                self.outbox.push(json!({ "op": "define_outcome", "id": id, "description": text, "rubric": rubric }));
+                self.submit(id, text);
+            }
+            Op::Interrupt {} => {
+                self.outbox.push(json!({ "op": "interrupt" }));
+                self.give_cause(Cause::Interrupt);
+            }
             Op::Decide { id, .. } => {
                 self.prompts.entry(id.clone()).or_default().plan = Some(op.clone())
             }
@@ -150,14 +197,25 @@ impl User {
         self.carry_out_plans();
     }
 
+    fn submit(&mut self, label: &str, text: String) {
+        let is_waiting = self.knows_pick_ups && !self.style.queues && self.is_waiting_for_answer();
+        self.give_cause(Cause::FollowUp);
+        self.sends.push(Send { label: label.to_owned(), text, is_waiting, ..Send::default() });
+    }
+
+    /// Allows a call that the script did not expect to be asked about, so that the turn can go on.
+    pub(super) fn allow_by_default(&mut self, call: &str) {
+        if let Some(prompt) = self.prompts.get_mut(call).filter(|prompt| prompt.plan.is_none()) {
+            prompt.plan = Some(Op::Decide { id: call.to_owned(), allow: true, message: None });
+            prompt.is_unscripted = true;
+            self.carry_out_plans();
+        }
+    }
+
     /// Hosts may show requests in any order, so the user answers each when it appears.
     fn carry_out_plans(&mut self) {
-        for request in self
-            .prompts
-            .values_mut()
-            .chain(self.calls.values_mut())
-            .filter(|request| request.is_shown && !request.is_answered)
-        {
+        let requests = self.prompts.values_mut().chain(self.calls.values_mut());
+        for request in requests.filter(|request| request.is_shown && !request.is_answered) {
             self.outbox.push(match &request.plan {
                 Some(Op::Decide { id, allow, message: None }) => {
                     json!({ "op": "decide", "id": id, "allow": allow })
@@ -174,190 +232,29 @@ impl User {
         }
     }
 
-    pub(super) fn see(&mut self, shown: Shown) -> Flow {
-        match shown {
-            Shown::Hello { contract: 1, features } => self.features = Some(features),
-            Shown::Hello { contract, .. } => {
-                return fail(
-                    &ADAPTER_PROTOCOL,
-                    Reported,
-                    format!("the adapter speaks contract {contract}, not 1"),
-                );
-            }
-            _ if self.features.is_none() => {
-                return fail(
-                    &ADAPTER_PROTOCOL,
-                    Reported,
-                    "the adapter's first line is not `hello`",
-                );
-            }
-            Shown::Text { text } => self.all_shown += &squeeze(&text),
-            Shown::PickedUp { id } => {
-                if let Some(send) = self.sends.iter_mut().find(|send| send.label == id) {
-                    send.is_picked_up = true;
-                    if send.is_waiting {
-                        return fail(
-                            &PICKED_UP_EARLY,
-                            Reported,
-                            format!("message {id} is shown as picked up while it still waits"),
-                        );
-                    }
-                }
-            }
-            Shown::Ask { id } => self.prompts.entry(id).or_default().is_shown = true,
-            Shown::AskClosed { id } => self.prompts.entry(id).or_default().is_closed = true,
-            Shown::ToolCall { id } if self.barred.contains(&id) => {
-                return fail(
-                    &TOOL_RUNS,
-                    Reported,
-                    format!("the host runs {}, which is not allowed or no longer open", quote(&id)),
-                );
-            }
-            Shown::ToolCall { id } => {
-                if std::mem::replace(&mut self.calls.entry(id.clone()).or_default().is_shown, true)
-                {
-                    return fail(
-                        &TOOL_RUNS,
-                        Reported,
-                        format!("the host runs {} a second time", quote(&id)),
-                    );
-                }
-            }
-            Shown::TurnEnd { outcome, of } => self.turn_shown(outcome, of)?,
-            Shown::Closed { error } => {
-                let error = error.filter(|error| error != false && error != "");
-                self.closed.get_or_insert(
-                    error.map(|error| {
-                        error.as_str().map_or_else(|| error.to_string(), str::to_owned)
-                    }),
-                );
-            }
-            Shown::Unsupported { op } => {
-                let need = [
-                    ("send", "follow_up"),
-                    ("interrupt", "interrupt"),
-                    ("decide", "ask"),
-                    ("tool_result", "custom_tool"),
-                    ("define_outcome", "outcome"),
-                ];
-                let need = need
-                    .into_iter()
-                    .find(|(name, _)| *name == op)
-                    .map_or("adapter", |(_, need)| need);
-                return Err(Stop::Skip {
-                    need,
-                    reason: format!("the adapter does not support {}", quote(&op)),
-                });
-            }
-            Shown::Unknown => {}
+    pub(super) fn awaited_send(&self, label: &str) -> Flow<Awaited> {
+        match self.send(label) {
+            Some(send) if send.place != Place::WithHost => Ok(None),
+            _ if self.is_spent => Err(Stop::Spent),
+            Some(send) if send.ended_with_host() && self.may_end_with_host(send) => Ok(None),
+            _ => Ok(Some(format!("message {label} on the wire"))),
         }
-        self.carry_out_plans();
-        Ok(())
     }
 
-    fn turn_shown(&mut self, outcome: Outcome, of: Option<Vec<String>>) -> Flow {
-        let unprompted = self.turns.iter().filter(|turn| turn.last_send.is_none()).count();
-        // Without `of`, an ending that precedes the answer's text is that of an unprompted turn, if there is one.
-        let may_be_unprompted = self.unprompted_shown < unprompted;
-        let oldest = self.sends.iter().position(|send| send.has_arrived && send.shown.is_none());
-        let meant: Vec<_> = match (&of, oldest.map(|oldest| (oldest, self.sends[oldest].turn))) {
-            (Some(of), _) => (0..self.sends.len())
-                .filter(|index| of.contains(&self.sends[*index].label))
-                .collect(),
-            (None, Some((_, Some(turn))))
-                if !may_be_unprompted || self.missing_text(&self.turns[turn]).is_none() =>
-            {
-                (0..self.sends.len())
-                    .filter(|index| self.sends[*index].turn == Some(turn))
-                    .collect()
-            }
-            (None, Some((oldest, None))) if !may_be_unprompted => vec![oldest],
-            (None, _) => {
-                self.unprompted_shown += 1;
-                Vec::new()
-            }
-        };
-        for index in meant {
-            let send = &mut self.sends[index];
-            let (is_first, label) = (send.shown.is_none(), send.label.clone());
-            send.shown.get_or_insert(outcome);
-            match send.turn.map(|turn| &self.turns[turn]) {
-                // A stop may be shown as soon as it is asked for, or announced.
-                _ if !is_first || matches!(outcome, Outcome::Superseded | Outcome::Interrupted) => {
-                }
-                None => {
-                    return fail(
-                        &ENDS_EARLY,
-                        Reported,
-                        format!(
-                            "the turn of message {label} is shown as {outcome} while it is still running"
-                        ),
-                    );
-                }
-                Some(turn)
-                    if turn.is_good
-                        && outcome == Outcome::Completed
-                        && turn.last_send == Some(index) =>
-                {
-                    match self.missing_text(turn) {
-                        Some(text) if unprompted > 0 => {
-                            return fail(
-                                &ENDS_EARLY,
-                                Reported,
-                                format!(
-                                    "message {label} is shown as answered before its answer, {}",
-                                    quote(text)
-                                ),
-                            );
-                        }
-                        Some(text) => return self.lost(text),
-                        None => {}
-                    }
-                }
-                Some(_) => {}
-            }
-        }
-        Ok(())
+    /// The oldest message that the host has yet to pass on.
+    pub(super) fn awaited_sends(&self) -> Awaited {
+        let due =
+            self.sends.iter().find(|send| send.place == Place::WithHost && send.shown.is_none());
+        due.filter(|_| !self.is_spent).map(|send| format!("message {} on the wire", send.label))
     }
 
-    /// Whether the sight has appeared. One that the host has no means to show is not waited for.
-    pub(super) fn has_seen(&self, sight: &Sight) -> Flow<bool> {
-        Ok(match sight {
-            _ if !self.has_adapter => true,
-            Sight::TurnEnd { of, outcome } => {
-                return of
-                    .iter()
-                    .try_fold(true, |all, label| Ok(self.has_ended(label, *outcome)? && all));
-            }
-            Sight::PickedUp { id } => {
-                !self.has("picked_up") || self.send(id).is_some_and(|send| send.is_picked_up)
-            }
-            Sight::Ask { id } => {
-                !self.has("ask") || self.prompts.get(id).is_some_and(|prompt| prompt.is_shown)
-            }
-            Sight::AskClosed { id } => {
-                !self.has("ask") || self.prompts.get(id).is_some_and(|prompt| prompt.is_closed)
-            }
-            Sight::ToolCall { id } => {
-                !self.has("custom_tool") || self.calls.get(id).is_some_and(|call| call.is_shown)
-            }
-        })
+    fn may_end_with_host(&self, send: &Send) -> bool {
+        send.is_command() || self.session_gone_at.is_some() || send.cause == Some(Cause::Interrupt)
     }
 
-    fn has_ended(&self, label: &str, wanted: Outcome) -> Flow<bool> {
-        let shown = match (self.send(label).and_then(|send| send.shown), &self.closed) {
-            (Some(shown), _) if shown == wanted => return Ok(true),
-            (None, Some(Some(_))) if wanted == Outcome::Failed => return Ok(true),
-            (Some(shown), _) => format!("shows it as {shown}"),
-            (None, Some(None)) if wanted == Outcome::Failed => "closes without a word".to_owned(),
-            (None, _) => return Ok(false),
-        };
-        let was =
-            if wanted == Outcome::Failed || wanted == Outcome::Completed { "" } else { "was " };
-        fail(
-            &OUTCOME,
-            Reported,
-            format!("the turn of message {label} {was}{wanted}, but the host {shown}"),
-        )
+    pub(super) fn queue_hint(&self) -> Option<String> {
+        let is_held =
+            self.sends.iter().any(|send| send.is_waiting && send.place == Place::WithHost);
+        is_held.then(|| Style::hint("holds a follow-up until the turn ends", Style::QUEUE))
     }
 }

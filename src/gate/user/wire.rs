@@ -1,51 +1,93 @@
 //! What the stand-in tells of the wire, and whether that is what the user did.
 
-use super::{Request, Send, Turn, User, text::squeeze};
+use super::{Cause, Place, Request, Send, Turn, User, text::squeeze};
 use crate::{
     Evidence::Wire,
-    check::gate_rules::{PROMPT_RESENT, WRONG_ANSWER},
-    gate::{
-        scenario::Op,
-        stage::{Flow, fail},
-    },
+    check::gate_rules::{PROMPT_ORDER, PROMPT_RESENT, WRONG_ANSWER},
+    gate::stop::{Flow, fail},
+    script::step::Op,
     wire::text::quote,
 };
 
 impl User {
-    /// Takes a prompt, and returns the label of the send that it is, if it is one.
-    pub(crate) fn recognise(&mut self, prompt: &str, mid_turn: bool) -> Flow<Option<String>> {
+    /// Takes a prompt, and returns the labels of the sends in it. A host may join those that it queued.
+    pub(crate) fn recognise(&mut self, prompt: &str) -> Flow<Vec<String>> {
         let is_quoted = |send: &Send| !self.has_adapter || prompt.contains(&send.text);
-        let new = self.sends.iter().position(|send| !send.has_arrived && is_quoted(send));
+        let is_new = |send: &Send| {
+            !send.has_arrived() && !(send.is_command() && send.shown.is_some()) && is_quoted(send)
+        };
+        let new: Vec<_> =
+            (0..self.sends.len()).filter(|index| is_new(&self.sends[*index])).collect();
         // A host may quote earlier turns with a new message, but not one that went unanswered.
         let is_resent = |send: &&Send| {
-            send.has_arrived
-                && (new.is_none() || !send.turn.is_some_and(|turn| self.turns[turn].is_good))
+            let was_answered = send.turn.is_some_and(|turn| self.turns[turn].is_good);
+            self.has_adapter
+                && send.has_arrived()
+                && is_quoted(send)
+                && (new.is_empty() || !was_answered)
         };
-        if let Some(old) =
-            self.sends.iter().filter(is_resent).find(|send| self.has_adapter && is_quoted(send))
-        {
+        if let Some(old) = self.sends.iter().find(is_resent) {
             return fail(
                 &PROMPT_RESENT,
                 Wire,
                 format!("the host sends message {} again", old.label),
             );
         }
-        Ok(new.map(|new| {
-            let send = &mut self.sends[new];
-            (send.has_arrived, send.is_waiting) = (true, mid_turn);
-            send.label.clone()
-        }))
+        new.iter().for_each(|index| self.sends[*index].place = Place::WithAgent);
+        if let Some(last) = new.last()
+            && let Some(passed) =
+                self.sends[..*last].iter().find(|send| !send.has_arrived() && send.shown.is_none())
+        {
+            let (later, earlier) = (&self.sends[*last].label, &passed.label);
+            self.breach(
+                &PROMPT_ORDER,
+                Wire,
+                format!(
+                    "message {later} reaches the agent, but {earlier}, sent before it, has not"
+                ),
+            )?;
+        }
+        Ok(new.into_iter().map(|index| self.sends[index].label.clone()).collect())
     }
 
-    /// Takes a prompt that the stand-in cannot read, since it is not a frame.
-    pub(crate) fn recognise_any(&mut self) -> Option<String> {
-        let send = self.sends.iter_mut().find(|send| !send.has_arrived)?;
-        send.has_arrived = true;
-        Some(send.label.clone())
+    /// Whether bytes that the agent has yet to read hold a send.
+    pub(crate) fn spot(&mut self, bytes: &[u8]) -> bool {
+        let is_in = |send: &&mut Send| {
+            !send.has_arrived() && memchr::memmem::find(bytes, send.text.as_bytes()).is_some()
+        };
+        self.sends.iter_mut().filter(is_in).map(|send| send.place = Place::InPipe).count() > 0
     }
 
     pub(crate) fn has_prompted(&self) -> bool {
-        self.sends.iter().any(|send| send.has_arrived)
+        self.sends.iter().any(Send::has_arrived)
+    }
+
+    pub(crate) fn is_open(&self, label: &str) -> bool {
+        self.send(label).is_some_and(Send::is_open)
+    }
+
+    pub(crate) fn is_waiting(&self, label: &str) -> bool {
+        self.send(label)
+            .is_some_and(|send| send.is_open() && (send.is_waiting || !send.has_arrived()))
+    }
+
+    /// Whether the host carried out the last message but one by itself, and that was a `/clear`.
+    pub(crate) fn cleared_with_host(&self) -> bool {
+        self.sends
+            .iter()
+            .rev()
+            .nth(1)
+            .is_some_and(|send| send.text == "/clear" && send.ended_with_host())
+    }
+
+    pub(crate) fn lose_session(&mut self) {
+        self.session_gone_at = Some(self.all_shown.len());
+    }
+
+    /// A notice says that the turn of these sends makes way.
+    pub(crate) fn preempted(&mut self, labels: &[String]) {
+        let members = self.sends.iter_mut().filter(|send| labels.contains(&send.label));
+        members.for_each(|send| send.cause = Some(Cause::Notice));
     }
 
     pub(crate) fn picked_up(&mut self, label: &str) {
@@ -61,14 +103,38 @@ impl User {
         self.running.texts.extend(is_main.then(|| text.to_owned()));
     }
 
+    pub(crate) fn said_aside(&mut self, text: &str) {
+        self.asides.push(text.to_owned());
+    }
+
+    /// Ends the turn whose text has been [said](Self::said).
     pub(crate) fn turn_ended(&mut self, labels: &[String], is_good: bool) {
-        let mut turn = Turn { is_good, ..std::mem::take(&mut self.running) };
+        let turn = Turn { is_good, ..std::mem::take(&mut self.running) };
+        self.answered(labels, turn);
+    }
+
+    pub(crate) fn answered(&mut self, labels: &[String], mut turn: Turn) {
+        turn.structured.iter().for_each(|value| self.all_said += &squeeze(&value.to_string()));
         for (index, send) in
             self.sends.iter_mut().enumerate().filter(|(_, send)| labels.contains(&send.label))
         {
             (send.turn, turn.last_send) = (Some(self.turns.len()), Some(index));
         }
+        // A host that has closed stdin to stop a turn need not show what still comes of it.
+        turn.is_good &=
+            !self.sends.iter().any(|send| labels.contains(&send.label) && self.was_killed(send));
         self.turns.push(turn);
+    }
+
+    /// The process that answered `label` has ended, and this was its last answer.
+    pub(crate) fn add_epilogue(&mut self, label: &str, text: &str) {
+        if let Some(turn) =
+            self.send(label).and_then(|send| send.turn).map(|turn| &mut self.turns[turn])
+        {
+            // Structured output is the answer whatever follows, if the host gets to see it.
+            turn.epilogue =
+                (turn.structured.is_none() || turn.is_final_only).then(|| text.to_owned());
+        }
     }
 
     /// Drops the turns of a session's earlier history, which the host need not show.
@@ -82,11 +148,15 @@ impl User {
     }
 
     /// Checks a permission answer on the wire against the user's decision.
-    pub(crate) fn decided(&self, call: &str, allows: bool, reason: &str) -> Flow {
+    pub(crate) fn decided(&mut self, call: &str, allows: bool, reason: &str) -> Flow {
+        if !allows {
+            self.give_cause(Cause::Denial);
+        }
         let Some(Request {
             plan: Some(Op::Decide { allow, message, .. }),
             is_answered,
             is_closed: false,
+            is_unscripted: false,
             ..
         }) = self.prompts.get(call)
         else {

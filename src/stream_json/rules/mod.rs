@@ -9,11 +9,14 @@ mod hook;
 mod interrupt;
 mod permission;
 mod preempt;
-mod session;
+pub(super) mod session;
 mod stream;
 mod task;
 mod tool;
 mod turn;
+
+#[cfg(all(feature = "cli", unix))]
+pub(crate) use session::STDIN_CLOSED_EARLY;
 
 use super::session::{Answer, Change, Closing, Request, Session, Turn};
 use crate::{

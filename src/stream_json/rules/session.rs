@@ -10,18 +10,27 @@ use crate::{
     },
     stream_json::session::{Change, Session},
     wire::{
+        json::Json,
         stream_json::{Body, RequestKind},
-        text::quote,
+        text::{clip, quote},
     },
 };
 
 pub(super) const RULES: &[&Rule] = &[
+    &COMMAND_LINE,
     &INITIALIZE_FIRST,
     &SETTINGS_BEFORE_PROMPT,
     &ID_STABLE,
     &IDLE_AFTER_RESULT,
     &STDIN_CLOSED_EARLY,
 ];
+
+static COMMAND_LINE: Rule = Rule::error("session/command-line", Host, Needs::EITHER)
+    .since(2)
+    .states("The CLI accepts the command line that the host starts it with.")
+    .except("Only a capture by the stand-in can show this. A session that is missing is not a matter of the command line.")
+    .source("Runs of CLI 2.1.358.")
+    .fix("Change the command line as the CLI's own words say. If your CLI is newer and has the flag, name it with `--allow-flag`.");
 
 static INITIALIZE_FIRST: Rule = Rule::warning("session/initialize-first", Host, Needs::IN.and_start())
     .on(&["control_request/initialize"])
@@ -52,7 +61,7 @@ static IDLE_AFTER_RESULT: Rule = Rule::warning("session/idle-after-result", Agen
     .source("`SDKSessionStateChangedMessage`, and public logs.")
     .fix("Write the result first: hosts close stdin at `idle`.");
 
-static STDIN_CLOSED_EARLY: Rule = Rule::warning("session/stdin-closed-early", Host, Needs::OUT)
+pub(crate) static STDIN_CLOSED_EARLY: Rule = Rule::warning("session/stdin-closed-early", Host, Needs::OUT)
     .once()
     .states("Stdin stays open while the agent needs answers. It did not if a request was open at the end of input or came after it, or if a tool failed with `Stream closed`.")
     .except("Closing early is fine if nothing is asked. In a log it only warns, since a user who quits looks the same.")
@@ -191,6 +200,14 @@ impl SessionRules {
         }
         self.id_may_change |= matches!(view.body, Body::Reset) && self.id.is_some();
     }
+}
+
+pub(in crate::stream_json) fn command_line(at: At, refusal: Json<'_>) -> Breach {
+    let reason = refusal.get("reason").str().unwrap_or_default();
+    let argv: Vec<_> = refusal.get("argv").strings().map(|word| clip(&word, 60)).collect();
+    let reason = clip(reason.lines().next().unwrap_or_default(), 240);
+    let message = format!("the CLI refuses `claude {}`: {reason}", clip(&argv.join(" "), 600));
+    COMMAND_LINE.at(at, message).field("/reason")
 }
 
 fn settings_before_prompt(event: &Event<'_>) -> Option<Breach> {

@@ -1,5 +1,6 @@
 //! JSON read in place: one parse serves the envelope, the schema and the decoder.
 
+mod pattern;
 mod schema;
 mod surrogate;
 
@@ -8,6 +9,8 @@ use std::{borrow::Cow, hash::BuildHasher};
 use jsonschema::json::{Array, JsonText, JsonTextNode, Node, Object};
 use serde_json::Value;
 
+#[cfg(feature = "cli")]
+pub(crate) use pattern::{fill, matches};
 pub(crate) use schema::{Kind, Kinds, SCHEMAS};
 
 /// A string of a frame, borrowed unless it held an escape.

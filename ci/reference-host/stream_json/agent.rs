@@ -1,0 +1,84 @@
+//! One process of the CLI: how it is started, written to and read.
+
+use std::{
+    io::{BufRead, BufReader, Write},
+    process::{Child, ChildStdout, Command, Stdio},
+    sync::mpsc::Sender,
+    thread,
+};
+
+use serde_json::Value;
+use turnspec::stream_json::Frame;
+
+use super::super::{Result, fault, flag, ui::Input};
+
+const SCHEMA: &str =
+    r#"{"type":"object","properties":{"answer":{"type":"string"}},"required":["answer"]}"#;
+
+pub(super) struct Agent(Child);
+
+impl Agent {
+    pub(super) fn start(
+        executable: &str,
+        session: Option<&str>,
+        inputs: Sender<Input>,
+    ) -> Result<Self> {
+        let mut child = Command::new(executable)
+            .args(["--print", "--input-format=stream-json", "--output-format=stream-json"])
+            .args(["--include-partial-messages", "--replay-user-messages"])
+            .args(["--permission-prompt-tool", "stdio"])
+            .args((!fault("omits-verbose")).then_some("--verbose"))
+            .args(flag("--schema").then_some(["--json-schema", SCHEMA]).into_iter().flatten())
+            .args(session.into_iter().flat_map(|id| ["--resume", id]))
+            .env("CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS", "1")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(if fault("leaves-stderr-unread") { Stdio::piped() } else { Stdio::null() })
+            .spawn()?;
+        let stdout = child.stdout.take().ok_or("no stdout")?;
+        thread::spawn(move || {
+            inputs.send(match read(stdout, &inputs) {
+                Ok(()) => Input::AgentGone("the agent exited".to_owned()),
+                Err(error) => Input::Broken(error.to_string()),
+            })
+        });
+        Ok(Self(child))
+    }
+
+    /// If the agent has gone, the reader says so.
+    pub(super) fn write(&mut self, frame: &Value) {
+        let _ = self.0.stdin.as_mut().map(|stdin| stdin.write_all(format!("{frame}\n").as_bytes()));
+    }
+
+    pub(super) fn close_input(&mut self) {
+        self.0.stdin = None;
+    }
+
+    pub(super) fn wait(mut self) -> Result {
+        Ok(self.0.wait().map(drop)?)
+    }
+}
+
+fn read(stdout: ChildStdout, sender: &Sender<Input>) -> Result {
+    let (mut stdout, mut pending) = (BufReader::with_capacity(1 << 16, stdout), Vec::new());
+    while let bytes @ [_, ..] = stdout.fill_buf()? {
+        let length =
+            bytes.iter().position(|byte| *byte == b'\n').map_or(bytes.len(), |end| end + 1);
+        match fault("decodes-each-read") {
+            true => pending.extend(String::from_utf8_lossy(&bytes[..length]).bytes()),
+            false => pending.extend(&bytes[..length]),
+        }
+        stdout.consume(length);
+        if fault("limits-lines") && pending.len() > 1 << 20 {
+            return Err("a line is too long".into());
+        }
+        if pending.ends_with(b"\n") {
+            let line = String::from_utf8(std::mem::take(&mut pending))?;
+            let lines = line.split(if fault("splits-at-separators") { '\u{2028}' } else { '\n' });
+            let frames = lines.filter_map(|line| line.parse::<Frame>().ok());
+            sender
+                .send(Input::Agent(frames.map(|frame| frame.fields().clone().into()).collect()))?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,312 @@
+//! The `claude` CLI as a state machine.
+//!
+//! [`Agent::start`] takes a command line. From then on [`Agent::on`] takes each [`Input`] and returns
+//! the [`Output`]s that follow from it. When [`Agent::wish`] is set, the model is awaited, and at
+//! [`Agent::next_timer`] something is due.
+//!
+//! An input only changes state: a prompt joins the [`queue`], an answer settles a request, an
+//! interrupt marks the turn as stopping. Then everything that can move does so, a step at a time,
+//! until nothing can. That is why frames that a host writes at once act together, as they do in the
+//! real CLI.
+//!
+//! A [`turn`] runs a [`thread`]: the loop of a [`message`] from the model and its [`call`]s. Slow
+//! calls are [`tasks`], which can outlive the turn, and a [`subagent`] is a task with its own thread.
+
+mod call;
+mod catalogue;
+mod context;
+mod control;
+mod conversation;
+mod dictation;
+mod flags;
+mod hooks;
+mod interface;
+mod launch;
+mod mcp;
+mod message;
+mod outbox;
+mod permissions;
+mod queries;
+mod queue;
+mod requests;
+mod result;
+mod slash;
+mod speaker;
+mod stdin;
+mod stop;
+mod subagent;
+mod tasks;
+mod thread;
+mod tool_result;
+mod turn;
+mod usage;
+
+pub(crate) use conversation::{Conversation, Sessions};
+pub(crate) use interface::{Answered, Fact, Input, Output, PromptId, Setup, Wish};
+pub(crate) use outbox::encode;
+
+use self::{
+    context::Context,
+    launch::Launch,
+    outbox::{Outbox, State},
+    queue::Queue,
+    result::TurnResult,
+    stdin::Stdin,
+    stop::Stop,
+    subagent::Subagent,
+    turn::{Progress, Turn},
+};
+use super::Millis;
+use crate::Outcome;
+
+const SIGINT: u8 = 2;
+
+pub(crate) struct Agent {
+    cx: Context,
+    life: Life,
+    stdin: Stdin,
+    queue: Queue,
+    turn: Option<Turn>,
+    subagents: Vec<Subagent>,
+    /// Results that wait for a subagent in the background, since no prompt can follow them.
+    held: Vec<TurnResult>,
+    /// A script writes the turns, frame by frame.
+    is_dictated: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Life {
+    Serving,
+    /// It exits when the running turn has stopped: with this status, or else the usual one.
+    Leaving(Option<u8>),
+    Ended,
+}
+
+impl Agent {
+    /// A command line that is refused, or that only asks for the version, ends it at once.
+    pub(crate) fn start(setup: Setup, sessions: &dyn Sessions, now: Millis) -> (Self, Vec<Output>) {
+        let mut out = Outbox::new(&setup, now);
+        let launch = Launch::of(&setup, sessions, &mut out);
+        let mut agent = Self {
+            life: Life::Serving,
+            stdin: Stdin::Closed,
+            queue: Queue::default(),
+            turn: None,
+            subagents: Vec::new(),
+            held: Vec::new(),
+            is_dictated: setup.is_dictated,
+            cx: Context::new(setup, out),
+        };
+        match launch {
+            Ok(launch) => {
+                agent.cx.adopt(launch);
+                agent.open_stdin();
+            }
+            Err(early_exit) => agent.exit_early(early_exit),
+        }
+        let outputs = agent.on(now, Input::Time);
+        (agent, outputs)
+    }
+
+    pub(crate) fn on(&mut self, now: Millis, input: Input<'_>) -> Vec<Output> {
+        if self.life != Life::Ended {
+            self.cx.out.now = now.max(self.cx.out.now);
+            self.take(input);
+        }
+        while self.life != Life::Ended && self.step() {}
+        self.cx.out.take()
+    }
+
+    fn take(&mut self, input: Input<'_>) {
+        match input {
+            Input::Stdin(bytes) => self.read(bytes),
+            Input::EndOfInput => self.end_of_input(),
+            Input::Signal(SIGINT) if self.life == Life::Serving => self.leave(Some(0)),
+            Input::Signal(number) => self.die(128u8.saturating_add(number), Outcome::Interrupted),
+            Input::Crash(status) => self.die(status, Outcome::Failed),
+            Input::Model(step) => {
+                self.turn.iter_mut().for_each(|turn| turn.feed(&step, &mut self.cx))
+            }
+            Input::Time => {}
+            Input::Dictate(frame) => self.dictate(frame),
+            Input::TakeUp(prompt) => self.take_up(prompt),
+            Input::Release(prompt) => self.queue.release(Some(prompt)),
+            Input::EndOfDictation => self.end_dictation(),
+        }
+    }
+
+    /// Moves each part that can move by one step, and returns whether any did.
+    fn step(&mut self) -> bool {
+        let moved = [
+            self.stop_waiting_for_stdin(),
+            self.cx.servers.step(&mut self.cx.requests, &mut self.cx.out),
+            self.step_tasks(),
+            self.step_turn(),
+            self.step_subagents(),
+        ];
+        moved.contains(&true) || self.begin_turn() || self.rest()
+    }
+
+    fn step_tasks(&mut self) -> bool {
+        let moved = self.cx.tasks.step(&mut self.cx.out);
+        self.cx.tasks.take_news().into_iter().for_each(|news| self.queue.notify(news));
+        moved
+    }
+
+    fn step_subagents(&mut self) -> bool {
+        let moved = self.subagents.iter_mut().fold(false, |any, own| own.step(&mut self.cx) | any);
+        self.subagents.retain(|subagent| !subagent.is_done());
+        let started = self.cx.tasks.take_briefs();
+        let any_started = !started.is_empty();
+        self.subagents.extend(started.into_iter().map(Subagent::new));
+        moved || any_started
+    }
+
+    fn step_turn(&mut self) -> bool {
+        let Some(turn) = &mut self.turn else { return false };
+        let ending = match turn.step(&mut self.queue, &mut self.cx) {
+            Progress::Blocked => return false,
+            Progress::Moved => return true,
+            Progress::Over(ending) => Some(ending),
+            Progress::PutBack => None,
+        };
+        let must_hold = self.stdin.is_closed() && self.cx.tasks.has_background_agent();
+        let held = (must_hold || !self.held.is_empty()).then_some(&mut self.held);
+        if let (Some(turn), Some(ending)) = (self.turn.take(), ending) {
+            turn.end(ending, &self.queue, held, &mut self.cx);
+        }
+        true
+    }
+
+    fn begin_turn(&mut self) -> bool {
+        if self.turn.is_some() || self.life != Life::Serving {
+            return false;
+        }
+        self.turn = self.queue.next_batch().map(Turn::new);
+        self.turn.is_some()
+    }
+
+    /// With nothing to run, it goes idle, and exits if no more can come.
+    fn rest(&mut self) -> bool {
+        if self.turn.is_some() {
+            return false;
+        }
+        let is_leaving = self.life != Life::Serving;
+        if is_leaving && self.cx.tasks.stop_all(&mut self.cx.out) {
+            return true;
+        }
+        if is_leaving || (self.queue.is_empty() && !self.cx.tasks.has_background_agent()) {
+            self.held.drain(..).for_each(|result| result.write(&mut self.cx));
+            self.cx.out.enter(State::Idle);
+            let is_spent = self.stdin.is_closed() && !self.cx.tasks.any_runs() && !self.is_dictated;
+            match self.life {
+                Life::Leaving(Some(status)) => self.exit(status),
+                _ if is_leaving || is_spent => self.exit(self.cx.out.last_result_failed().into()),
+                _ => {}
+            }
+        }
+        false
+    }
+
+    fn leave(&mut self, status: Option<u8>) {
+        self.life = Life::Leaving(status);
+        match &mut self.turn {
+            Some(turn) if turn.is_dictated() => self.die(status.unwrap_or(0), Outcome::Interrupted),
+            Some(turn) => turn.stop(Stop::Interrupt),
+            None => {}
+        }
+    }
+
+    fn exit(&mut self, status: u8) {
+        self.cx.out.print_answer();
+        self.die(status, Outcome::Interrupted);
+    }
+
+    /// Ends without another frame. Whatever has no result yet has this `outcome`.
+    fn die(&mut self, status: u8, outcome: Outcome) {
+        let running = self.turn.take().map(|turn| turn.prompts()).into_iter().flatten();
+        let held = self.held.drain(..).flat_map(|result| result.answered.prompts);
+        let prompts: Vec<_> = held.chain(running).chain(self.queue.prompts()).collect();
+        if !prompts.is_empty() {
+            self.cx.out.tell(Fact::TurnEnded(Answered::without_answer(prompts, outcome)));
+        }
+        self.cx.out.push(Output::Exit(status));
+        self.life = Life::Ended;
+    }
+}
+
+/// What a driver may ask.
+impl Agent {
+    pub(crate) fn wish(&self) -> Option<Wish<'_>> {
+        self.turn.as_ref()?.wish(&self.cx)
+    }
+
+    /// When it next needs [`Input::Time`].
+    pub(crate) fn next_timer(&self) -> Option<Millis> {
+        let own = [self.turn.as_ref().and_then(Turn::next_timer), self.stdin.deadline()];
+        let parts = [self.cx.tasks.next_timer(), self.cx.servers.next_timer()];
+        let subagents = self.subagents.iter().map(Subagent::next_timer);
+        own.into_iter().chain(parts).chain(subagents).flatten().min().filter(|_| !self.has_ended())
+    }
+
+    /// The requests that the host has yet to answer, as frames.
+    pub(crate) fn open_requests(&self) -> impl Iterator<Item = &serde_json::Value> {
+        self.cx.requests.open().filter(|_| !self.has_ended())
+    }
+
+    pub(crate) fn has_ended(&self) -> bool {
+        self.life == Life::Ended
+    }
+
+    pub(crate) fn reads_input(&self) -> bool {
+        !self.stdin.is_closed() && self.life == Life::Serving
+    }
+
+    /// Whether its prompt is, or may go on, on a stdin that carries plain text.
+    pub(crate) fn awaits_plain_text(&self) -> bool {
+        matches!(self.stdin, Stdin::Text { .. }) && !self.has_ended()
+    }
+
+    /// The prompts of the running turn. A turn that background work started has none.
+    pub(crate) fn running(&self) -> Option<Vec<PromptId>> {
+        self.turn.as_ref().map(Turn::prompts)
+    }
+
+    pub(crate) fn is_running_by_itself(&self) -> bool {
+        self.turn.as_ref().is_some_and(|turn| !turn.is_dictated())
+    }
+
+    pub(crate) fn session_id(&self) -> &str {
+        &self.cx.out.session_id
+    }
+
+    /// The session that this process continues, forked or not.
+    pub(crate) fn resumed(&self) -> Option<&str> {
+        self.cx.options.resumed.as_deref()
+    }
+
+    pub(crate) fn writes_frames(&self) -> bool {
+        self.cx.out.writes_frames()
+    }
+
+    pub(crate) fn host_takes_prompts(&self) -> bool {
+        self.cx.permissions.host_answers()
+    }
+
+    pub(crate) fn host_declared_preempt(&self) -> bool {
+        self.cx.options.declared_preempt
+    }
+
+    pub(crate) fn host_has_hooks(&self) -> bool {
+        self.cx.hooks.has_callbacks()
+    }
+
+    pub(crate) fn host_schema(&self) -> Option<&serde_json::Value> {
+        self.cx.options.schema.as_ref()
+    }
+
+    /// The tools of the host's own MCP servers, by full name, as each server lists them.
+    pub(crate) fn host_tools(&self) -> impl Iterator<Item = (String, &serde_json::Value)> {
+        self.cx.servers.tools()
+    }
+}

@@ -1,0 +1,187 @@
+//! What waits for a turn: the host's prompts, and news of background work.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::{PromptId, outbox::Outbox, slash::Command, tasks::News};
+
+/// A result names at most this many prompts.
+const LARGEST_TURN: usize = 64;
+
+/// Most urgent first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Priority {
+    /// Stops the running turn.
+    Now,
+    /// Joins the running turn after its next tool round.
+    Next,
+    Later,
+}
+
+pub(super) struct Prompt {
+    pub id: PromptId,
+    pub uuid: Option<String>,
+    pub message: Value,
+    pub text: String,
+    pub priority: Priority,
+    pub origin: Option<Value>,
+    pub kind: Kind,
+    /// It waits for a script to take it up.
+    pub is_reserved: bool,
+}
+
+pub(super) enum Kind {
+    Query,
+    /// `shouldQuery: false`.
+    Context,
+    Local(Command),
+}
+
+impl Prompt {
+    pub(super) fn is_human(&self) -> bool {
+        self.origin.as_ref().is_some_and(|origin| origin["kind"] == "human")
+    }
+
+    fn is_local(&self) -> bool {
+        matches!(self.kind, Kind::Local(_))
+    }
+
+    pub(super) fn report(&self, state: &str, out: &mut Outbox) {
+        out.lifecycle(self.uuid.as_deref(), state);
+    }
+
+    pub(super) fn replay(&self) -> Value {
+        let mut replay = json!({ "type": "user", "message": self.message, "isReplay": true });
+        self.uuid.iter().for_each(|uuid| replay["uuid"] = json!(uuid));
+        replay
+    }
+}
+
+/// What a turn starts with.
+pub(super) enum Batch {
+    Prompts(Vec<Prompt>),
+    /// Of several pieces of news in a row, only the last is put to the model.
+    News {
+        news: News,
+        is_last: bool,
+    },
+}
+
+enum Entry {
+    Prompt(Prompt),
+    News(News),
+}
+
+impl Entry {
+    fn prompt(&self) -> Option<&Prompt> {
+        if let Self::Prompt(prompt) = self { Some(prompt) } else { None }
+    }
+
+    fn priority(&self) -> Priority {
+        self.prompt().map_or(Priority::Next, |prompt| prompt.priority)
+    }
+
+    fn is_reserved(&self) -> bool {
+        self.prompt().is_some_and(|prompt| prompt.is_reserved)
+    }
+}
+
+/// In the order of arrival.
+#[derive(Default)]
+pub(super) struct Queue {
+    entries: Vec<Entry>,
+    /// How many prompts have come, queued or not.
+    pub received: usize,
+    /// The uuids of all of them.
+    pub uuids: BTreeSet<String>,
+}
+
+impl Queue {
+    pub(super) fn push(&mut self, prompt: Prompt) {
+        self.entries.push(Entry::Prompt(prompt));
+    }
+
+    pub(super) fn notify(&mut self, news: News) {
+        self.entries.push(Entry::News(news));
+    }
+
+    pub(super) fn put_back(&mut self, prompts: Vec<Prompt>) {
+        self.entries.splice(..0, prompts.into_iter().map(Entry::Prompt));
+    }
+
+    /// Ends the reservation of one prompt, or of all.
+    pub(super) fn release(&mut self, chosen: Option<PromptId>) {
+        for entry in &mut self.entries {
+            if let Entry::Prompt(prompt) = entry {
+                prompt.is_reserved &= chosen.is_some_and(|id| id != prompt.id);
+            }
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    pub(super) fn waiting(&self) -> impl Iterator<Item = &Prompt> {
+        self.entries.iter().filter_map(Entry::prompt)
+    }
+
+    pub(super) fn prompts(&self) -> impl Iterator<Item = PromptId> {
+        self.waiting().map(|prompt| prompt.id)
+    }
+
+    pub(super) fn withdraw(&mut self, mut chosen: impl FnMut(&Prompt) -> bool) -> Vec<Prompt> {
+        let taken = self.entries.extract_if(.., |entry| entry.prompt().is_some_and(&mut chosen));
+        taken
+            .filter_map(|entry| if let Entry::Prompt(prompt) = entry { Some(prompt) } else { None })
+            .collect()
+    }
+
+    fn head(&self) -> Option<usize> {
+        let free = self.entries.iter().enumerate().filter(|(_, entry)| !entry.is_reserved());
+        free.min_by_key(|(_, entry)| entry.priority()).map(|(index, _)| index)
+    }
+
+    /// The prompt that would run next, unless news would.
+    pub(super) fn next_prompt(&self) -> Option<&Prompt> {
+        self.entries.get(self.head()?)?.prompt()
+    }
+
+    /// The prompts of one priority, up to a slash command, which always runs alone.
+    fn take_run(&mut self, priority: Priority, mut room: usize) -> Vec<Prompt> {
+        self.withdraw(|prompt| {
+            let is_in_line = prompt.priority == priority && !prompt.is_reserved;
+            let joins = is_in_line && !prompt.is_local() && room > 0;
+            room = if joins {
+                room - 1
+            } else if is_in_line {
+                0
+            } else {
+                room
+            };
+            joins
+        })
+    }
+
+    /// Prompts that have waited together are merged into one turn.
+    pub(super) fn next_batch(&mut self) -> Option<Batch> {
+        Some(match self.entries.remove(self.head()?) {
+            Entry::News(news) => {
+                let is_last = self.head().is_none() || self.next_prompt().is_some();
+                Batch::News { news, is_last }
+            }
+            Entry::Prompt(first) => {
+                let room = if matches!(first.kind, Kind::Query) { LARGEST_TURN - 1 } else { 0 };
+                let rest = self.take_run(first.priority, room);
+                Batch::Prompts([first].into_iter().chain(rest).collect())
+            }
+        })
+    }
+
+    /// What joins a turn of this many prompts between two rounds. News joins without a trace.
+    pub(super) fn fold(&mut self, members: usize) -> Vec<Prompt> {
+        self.entries.retain(|entry| entry.prompt().is_some());
+        self.take_run(Priority::Next, LARGEST_TURN.saturating_sub(members))
+    }
+}

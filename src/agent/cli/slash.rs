@@ -1,0 +1,80 @@
+//! Slash commands that the CLI carries out itself. Any other goes to the model as text.
+
+use serde_json::{Value, json};
+
+use super::{Conversation, catalogue, context::Context, speaker::Speaker, usage::Usage};
+
+#[derive(Clone)]
+pub(super) enum Command {
+    Clear,
+    Compact,
+    Context,
+    Model(String),
+    Usage,
+}
+
+impl Command {
+    pub(super) fn parse(text: &str) -> Option<Self> {
+        let text = text.trim().strip_prefix('/')?;
+        let (name, argument) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
+        Some(match name {
+            "clear" | "reset" | "new" => Self::Clear,
+            "compact" => Self::Compact,
+            "context" => Self::Context,
+            "model" => Self::Model(argument.trim().to_owned()),
+            "usage" | "cost" => Self::Usage,
+            _ => return None,
+        })
+    }
+
+    /// What it does before the turn's `init`.
+    pub(super) fn prepare(&self, uuid: Option<&str>, cx: &mut Context) {
+        match self {
+            Self::Clear => {
+                // The id that this frame announces is not the session's next.
+                let announced = cx.out.ids.uuid();
+                let mut reset = json!({ "type": "conversation_reset", "new_conversation_id": announced, "trigger": "clear" });
+                uuid.into_iter().for_each(|uuid| reset["user_message_uuid"] = uuid.into());
+                cx.out.frame(reset);
+                cx.tasks.list_background(&mut cx.out);
+                cx.out.session_id = cx.out.ids.uuid();
+                let (id, cwd) = (cx.out.session_id.clone(), cx.setup.cwd.clone());
+                cx.conversation = Conversation { id, cwd, ..Conversation::default() };
+                cx.cleared += std::mem::take(&mut cx.prompts).len();
+                cx.usage = Usage::default();
+                cx.save();
+            }
+            Self::Compact => {
+                cx.out.system("status", json!({ "status": "compacting" }));
+                cx.out.system("status", json!({ "status": null, "compact_result": "success" }));
+            }
+            Self::Model(name) if !name.is_empty() => cx.options.model = catalogue::model(name),
+            _ => {}
+        }
+    }
+
+    /// What it does after that. Returns the text of its result.
+    pub(super) fn answer(&self, cx: &mut Context) -> String {
+        let text = match self {
+            Self::Clear => return String::new(),
+            Self::Compact => {
+                cx.compact("manual", "The conversation so far, in short.");
+                echo("Compacted", cx);
+                return String::new();
+            }
+            Self::Context => {
+                format!("Context: {} of {} tokens", cx.usage.context(), catalogue::CONTEXT_WINDOW)
+            }
+            Self::Model(_) => format!("Model: {}", cx.options.model),
+            Self::Usage => cx.usage.summary(),
+        };
+        Speaker::Main.synthetic(&text, Value::Null, &mut cx.out);
+        text
+    }
+}
+
+/// A command's output, which is marked as a replay whether or not the host asked for replays.
+pub(super) fn echo(output: &str, cx: &mut Context) {
+    let content = format!("<local-command-stdout>{output}</local-command-stdout>");
+    cx.out.frame(json!({ "type": "user", "message": { "role": "user", "content": content }, "isReplay": true }));
+}

@@ -1,0 +1,297 @@
+//! The loop at the heart of a turn or a subagent: ask the model, stream its message, run its calls.
+
+use serde_json::{Value, json};
+
+use super::{
+    call::{Call, Effect},
+    context::Context,
+    message::{Message, Streamed},
+    speaker::Speaker,
+    stop::Stop,
+    tasks::is_subagent,
+    usage::Tokens,
+};
+use crate::agent::{
+    Millis,
+    model::{Content, Step},
+};
+
+const MOST_RETRIES: u32 = 10;
+const MOST_STRUCTURED_ATTEMPTS: usize = 5;
+
+#[derive(Default)]
+pub(super) struct Thread {
+    pub speaker: Speaker,
+    pub phase: Phase,
+    /// The first cause wins.
+    pub stop: Option<Stop>,
+    /// For its next message: the fields that name the turn's prompts.
+    pub names: Value,
+    pub record: Record,
+    retries: u32,
+    missed_schema: usize,
+    was_nudged: bool,
+}
+
+/// What it has done so far.
+#[derive(Default)]
+pub(super) struct Record {
+    /// How often it has turned to the model.
+    pub rounds: usize,
+    pub calls: usize,
+    pub tokens: Tokens,
+    pub texts: Vec<String>,
+    /// The last block of its last message, if that is text.
+    pub answer: Option<String>,
+    pub has_block: bool,
+    pub stop_reason: Option<&'static str>,
+    pub structured: Option<Value>,
+    pub lingers: Millis,
+}
+
+#[derive(Default)]
+pub(super) enum Phase {
+    /// Between rounds. Its owner may add to the conversation, and then calls [`Thread::ask`].
+    #[default]
+    Ready,
+    Asking,
+    Silent {
+        until: Millis,
+    },
+    Responding(Box<Message>, Vec<Call>),
+    Over(End),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum End {
+    Answered,
+    ApiError(u16),
+    AbortedStreaming,
+    AbortedTools,
+    HookStopped,
+    MaxTurns,
+    OverBudget,
+    SchemaNeverMet,
+}
+
+fn error_name(status: u16) -> &'static str {
+    match status {
+        401 | 403 => "authentication_failed",
+        402 => "billing_error",
+        404 => "model_not_found",
+        429 => "rate_limit",
+        529 => "overloaded",
+        500.. => "server_error",
+        _ => "unknown",
+    }
+}
+
+impl Thread {
+    pub(super) fn of(speaker: Speaker) -> Self {
+        Self { speaker, ..Self::default() }
+    }
+
+    pub(super) fn ask(&mut self, cx: &mut Context) {
+        (self.phase, self.retries) = (Phase::Asking, 0);
+        self.record.rounds += 1;
+        if cx.options.partials && self.speaker.task().is_none() && self.stop.is_none() {
+            cx.out.system("status", json!({ "status": "requesting" }));
+        }
+    }
+
+    /// Puts words of the CLI's own to the model, when its answer will not do.
+    pub(super) fn nudge(&mut self, text: &str, cx: &mut Context) {
+        self.speaker.user_text(text, json!({ "isSynthetic": true }), &mut cx.out);
+        self.phase = Phase::Ready;
+    }
+
+    pub(super) fn feed(&mut self, step: &Step, cx: &mut Context) {
+        if !matches!(self.phase, Phase::Asking) {
+            return;
+        }
+        let most = cx.setup.env.get("CLAUDE_CODE_MAX_RETRIES").and_then(|most| most.parse().ok());
+        let most = most.unwrap_or(MOST_RETRIES);
+        match *step {
+            Step::Wait(time) => self.phase = Phase::Silent { until: cx.out.after(time) },
+            Step::Retry { status, after } if self.retries < most => {
+                let delay = after.unwrap_or(600 << self.retries.min(6));
+                self.retries += 1;
+                let fields = json!({
+                    "attempt": self.retries, "max_retries": most, "retry_delay_ms": delay,
+                    "error_status": status, "error": error_name(status),
+                });
+                cx.out.system("api_retry", fields);
+                self.phase = Phase::Silent { until: cx.out.after(delay) };
+            }
+            Step::Retry { status, .. } | Step::Error(status) => self.fail(status, cx),
+            Step::Compact(ref summary) => {
+                cx.out.system("status", json!({ "status": "compacting" }));
+                cx.out.system("status", json!({ "status": null, "compact_result": "success" }));
+                cx.compact("auto", summary);
+            }
+            Step::RateLimit(ref status) => {
+                let resets = cx.out.now / 1000 + 3600;
+                let info =
+                    json!({ "status": status, "resetsAt": resets, "rateLimitType": "five_hour" });
+                cx.out.frame(json!({ "type": "rate_limit_event", "rate_limit_info": info }));
+            }
+            Step::Message(ref blocks) => {
+                cx.is_in_burst &= self.speaker.task().is_some() || !cx.options.partials;
+                let message =
+                    Message::start(blocks.clone(), self.speaker.clone(), self.names.take(), cx);
+                self.record.tokens += message.tokens;
+                self.record.lingers = blocks.iter().map(|block| block.lingers).max().unwrap_or(0);
+                (self.record.answer, self.record.stop_reason) = (None, None);
+                self.phase = Phase::Responding(message.into(), Vec::new());
+            }
+        }
+    }
+
+    fn fail(&mut self, status: u16, cx: &mut Context) {
+        let text = format!("API Error: {status} {}", error_name(status).replace('_', " "));
+        let mut fields = json!({ "error": error_name(status), "is_api_error_message": true, "api_error_status": status });
+        crate::wire::json::fill(&mut fields, self.names.take());
+        self.speaker.synthetic(&text, fields, &mut cx.out);
+        (self.record.answer, self.record.stop_reason) = (Some(text), Some("stop_sequence"));
+        self.phase = Phase::Over(End::ApiError(status));
+    }
+
+    /// Returns whether it moved.
+    pub(super) fn step(&mut self, cx: &mut Context) -> bool {
+        self.phase = match &self.phase {
+            Phase::Asking | Phase::Silent { .. } if self.stop.is_some() => {
+                Phase::Over(End::AbortedStreaming)
+            }
+            Phase::Silent { until } if cx.out.now >= *until => Phase::Asking,
+            Phase::Responding(..) => {
+                return self.stream(cx) || self.run_calls(cx) || self.end_round(cx);
+            }
+            _ => return false,
+        };
+        true
+    }
+
+    fn stream(&mut self, cx: &mut Context) -> bool {
+        let (Phase::Responding(message, calls), record) = (&mut self.phase, &mut self.record)
+        else {
+            return false;
+        };
+        let content = match self.stop {
+            Some(_) => match message.abort(cx) {
+                Some(half) => Content::Text(half),
+                None => return false,
+            },
+            None => match message.step(cx) {
+                Streamed::Block(content) => content,
+                Streamed::Something => return true,
+                Streamed::Nothing => return false,
+            },
+        };
+        (record.has_block, record.answer) = (true, None);
+        match content {
+            Content::Text(text) => record.texts.push(record.answer.insert(text).clone()),
+            Content::Thinking(_) => {}
+            Content::Tool(tool) => {
+                // A subagent starts before the rest of the message has come. Other tools are slower.
+                let starts_now =
+                    is_subagent(&tool) && calls.iter().all(Call::shares) && !cx.is_over_budget();
+                let mut call = Call::new(*tool, self.speaker.clone());
+                while starts_now && call.task().is_none() && call.step(None, cx) {}
+                calls.push(call);
+                record.calls += 1;
+            }
+        }
+        true
+    }
+
+    fn run_calls(&mut self, cx: &mut Context) -> bool {
+        let Phase::Responding(_, calls) = &mut self.phase else { return false };
+        if cx.is_over_budget() && self.stop.is_none() {
+            return false;
+        }
+        let mut earlier_share = None;
+        for call in calls.iter_mut().filter(|call| !call.is_done()) {
+            if earlier_share.is_some_and(|all| !(all && call.shares())) {
+                break;
+            } else if call.step(self.stop, cx) {
+                self.stop = self
+                    .stop
+                    .or(matches!(call.effect, Some(Effect::Interrupts)).then_some(Stop::Interrupt));
+                return true;
+            }
+            earlier_share = Some(call.shares());
+        }
+        false
+    }
+
+    fn end_round(&mut self, cx: &mut Context) -> bool {
+        let Phase::Responding(message, calls) = &mut self.phase else { return false };
+        let is_over_budget = cx.is_over_budget() && self.stop.is_none();
+        if !message.is_over() || !(is_over_budget || calls.iter().all(Call::is_done)) {
+            return false;
+        }
+        let (was_cut, has_calls, is_empty) =
+            (message.was_aborted(), !calls.is_empty(), message.is_empty());
+        let mut is_hook_stopped = false;
+        for mut call in calls.drain(..) {
+            call.abandon(cx);
+            match call.effect {
+                Some(Effect::Answers(value)) => self.record.structured = Some(value),
+                Some(Effect::MissesSchema) => self.missed_schema += 1,
+                Some(Effect::HookStops) => is_hook_stopped = true,
+                Some(Effect::Interrupts) | None => {}
+            }
+        }
+        self.record.stop_reason =
+            (!was_cut).then_some(if has_calls { "tool_use" } else { "end_turn" });
+        self.phase = Phase::Over(match () {
+            _ if was_cut => End::AbortedStreaming,
+            _ if self.stop.is_some() => End::AbortedTools,
+            _ if is_over_budget => End::OverBudget,
+            _ if is_hook_stopped => End::HookStopped,
+            _ if self.missed_schema >= MOST_STRUCTURED_ATTEMPTS => End::SchemaNeverMet,
+            _ if is_empty && !std::mem::replace(&mut self.was_nudged, true) => {
+                self.nudge("[The last response was empty. Please answer.]", cx);
+                return true;
+            }
+            _ if !has_calls || self.record.structured.is_some() => End::Answered,
+            _ => {
+                self.phase = Phase::Ready;
+                return true;
+            }
+        });
+        true
+    }
+
+    /// Ends it with no further frame, but for the withdrawal of its requests.
+    pub(super) fn abandon(&mut self, cx: &mut Context) {
+        if let Phase::Responding(_, calls) =
+            std::mem::replace(&mut self.phase, Phase::Over(End::AbortedTools))
+        {
+            calls.into_iter().for_each(|mut call| call.abandon(cx));
+        }
+    }
+
+    /// Whether the user has seen, or is seeing, any of its words.
+    pub(super) fn has_shown_text(&self) -> bool {
+        !self.record.texts.is_empty()
+            || matches!(&self.phase, Phase::Responding(message, _) if message.is_in_text())
+    }
+
+    /// The tasks that it waits for, if it waits for nothing else.
+    pub(super) fn awaited_tasks(&self) -> Option<Vec<String>> {
+        let Phase::Responding(message, calls) = &self.phase else { return None };
+        let open = calls.iter().filter(|call| !call.is_done());
+        message.is_over().then(|| open.map(|call| call.task().map(String::from)).collect())?
+    }
+
+    pub(super) fn next_timer(&self) -> Option<Millis> {
+        match &self.phase {
+            Phase::Silent { until } => Some(*until),
+            Phase::Responding(message, calls) => {
+                calls.iter().filter_map(Call::next_timer).chain(message.next_timer()).min()
+            }
+            _ => None,
+        }
+    }
+}

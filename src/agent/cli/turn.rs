@@ -1,0 +1,427 @@
+//! A turn: from taking prompts off the queue to their result.
+
+use serde_json::{Value, json};
+
+use super::{
+    Answered, Fact, PromptId, Wish,
+    context::Context,
+    hooks::HookRun,
+    queue::{Batch, Kind, Priority, Prompt, Queue},
+    result::{Ending, TurnResult},
+    stop::Stop,
+    thread::{End, Phase, Thread},
+};
+use crate::{
+    agent::{Millis, model::Step},
+    wire::json::fill,
+};
+
+pub(super) struct Turn {
+    /// Those that opened it, and then those that were folded in.
+    members: Vec<Prompt>,
+    openers: usize,
+    /// Why it runs, unless that is an unmarked prompt.
+    origin: Option<Value>,
+    stage: Stage,
+    pub thread: Thread,
+    started: Millis,
+    /// The first prompt that came during it, until that has had its chance to preempt it.
+    follow_up: Option<PromptId>,
+    /// The answer that the model has been told to repeat in the host's schema.
+    restating: Option<String>,
+    stop_hook_blocked: bool,
+}
+
+enum Stage {
+    /// It has its prompts, and has written nothing. Whatever was read with them can still stop it.
+    Dequeued {
+        news: Option<String>,
+    },
+    /// `UserPromptSubmit` hooks.
+    Screening(HookRun),
+    Running,
+    /// It has its answer, and `Stop` hooks are running. It completes whatever happens now.
+    Finishing {
+        hooks: HookRun,
+        until: Millis,
+    },
+    /// A script writes its frames.
+    Dictated {
+        has_init: bool,
+    },
+}
+
+pub(super) enum Progress {
+    Blocked,
+    Moved,
+    Over(Ending),
+    /// Its prompts are in the queue again, and it gets no result.
+    PutBack,
+}
+
+impl Turn {
+    pub(super) fn new(batch: Batch) -> Self {
+        let (members, origin, news) = match batch {
+            Batch::Prompts(prompts) => {
+                let origin = prompts.last().and_then(|prompt| prompt.origin.clone());
+                (prompts, origin, None)
+            }
+            Batch::News { news, is_last } => {
+                let origin = json!({ "kind": "task-notification", "producer": "session-task", "runId": news.run });
+                let prompt = format!("<task-notification>{}</task-notification>", news.summary);
+                (Vec::new(), Some(origin), is_last.then_some(prompt))
+            }
+        };
+        Self {
+            openers: members.len(),
+            members,
+            origin,
+            stage: Stage::Dequeued { news },
+            thread: Thread::default(),
+            started: 0,
+            follow_up: None,
+            restating: None,
+            stop_hook_blocked: false,
+        }
+    }
+
+    pub(super) fn dictated() -> Self {
+        Self { stage: Stage::Dictated { has_init: false }, ..Self::new(Batch::Prompts(Vec::new())) }
+    }
+
+    pub(super) fn is_dictated(&self) -> bool {
+        matches!(self.stage, Stage::Dictated { .. })
+    }
+
+    pub(super) fn prompts(&self) -> Vec<PromptId> {
+        self.members.iter().map(|prompt| prompt.id).collect()
+    }
+
+    fn uuids(&self) -> Vec<&str> {
+        self.members.iter().filter_map(|prompt| prompt.uuid.as_deref()).collect()
+    }
+
+    /// Its prompts' uuids, if it has not yet begun.
+    pub(super) fn unstarted(&self) -> Vec<&str> {
+        if matches!(self.stage, Stage::Dequeued { .. }) { self.uuids() } else { Vec::new() }
+    }
+
+    /// The fields by which a frame names its prompts: the last of a merge, the first of a fold.
+    pub(super) fn names(&self) -> Value {
+        let opener =
+            self.members.iter().take(self.openers).rev().find_map(|prompt| prompt.uuid.as_deref());
+        let uuids = self.uuids();
+        match opener.or(uuids.first().copied()) {
+            Some(chief) => json!({ "user_message_uuid": chief, "user_message_uuids": uuids }),
+            None => json!({}),
+        }
+    }
+
+    pub(super) fn stop(&mut self, stop: Stop) {
+        self.thread.stop.get_or_insert(stop);
+    }
+
+    /// Takes note of a prompt that is about to be queued behind it.
+    pub(super) fn meet(&mut self, prompt: &mut Prompt, cx: &mut Context) {
+        if prompt.priority != Priority::Now {
+            self.follow_up = self.follow_up.or((!cx.is_in_burst).then_some(prompt.id));
+            return;
+        }
+        let can_move =
+            |id: &String| cx.tasks.get(id).is_some_and(|task| task.is_announced && task.can_move());
+        let movable = self
+            .thread
+            .awaited_tasks()
+            .filter(|tasks| !tasks.is_empty() && tasks.iter().all(can_move));
+        // For a person, work that can move makes way, and the message joins the turn.
+        match movable.filter(|_| prompt.is_human() && self.thread.stop.is_none()) {
+            Some(tasks) => {
+                tasks.iter().for_each(|id| cx.tasks.move_to_background(id, &mut cx.out));
+                prompt.priority = Priority::Next;
+            }
+            None => self.stop(Stop::Urgent { is_human: prompt.is_human() }),
+        }
+    }
+
+    pub(super) fn wish<'a>(&'a self, cx: &'a Context) -> Option<Wish<'a>> {
+        let restate = self.restating.as_deref().zip(cx.options.schema.as_ref());
+        matches!(self.thread.phase, Phase::Asking).then_some(Wish {
+            prompts: &cx.prompts,
+            cleared: cx.cleared,
+            restate,
+        })
+    }
+
+    pub(super) fn feed(&mut self, step: &Step, cx: &mut Context) {
+        self.thread.feed(step, cx);
+    }
+
+    pub(super) fn next_timer(&self) -> Option<Millis> {
+        match &self.stage {
+            Stage::Screening(hooks) => hooks.next_timer(),
+            Stage::Finishing { hooks, until } => hooks.next_timer().or(Some(*until)),
+            _ => self.thread.next_timer(),
+        }
+    }
+
+    pub(super) fn step(&mut self, queue: &mut Queue, cx: &mut Context) -> Progress {
+        let stop = self.thread.stop;
+        match &mut self.stage {
+            Stage::Dequeued { .. } if stop.is_none() && !cx.servers.are_ready() => {
+                Progress::Blocked
+            }
+            Stage::Dequeued { news } => {
+                let news = news.take();
+                self.begin(news, cx)
+            }
+            Stage::Screening(hooks) => match (cx.poll_hooks(hooks), stop) {
+                (None, None) => Progress::Blocked,
+                // No model has seen its prompts, so they are still owed a turn.
+                (None, Some(Stop::Urgent { .. })) => {
+                    cx.cancel_hooks(hooks);
+                    self.write_init(json!({}), cx);
+                    queue.put_back(std::mem::take(&mut self.members));
+                    Progress::PutBack
+                }
+                (verdict, _) => {
+                    cx.cancel_hooks(hooks);
+                    let ends_turn = verdict.as_ref().is_some_and(|verdict| verdict.ends_turn);
+                    let block =
+                        verdict.and_then(|verdict| verdict.block).or(ends_turn.then(String::new));
+                    self.open(
+                        block.map(|reason| {
+                            format!("A UserPromptSubmit hook blocked this: {reason}")
+                        }),
+                        cx,
+                    )
+                }
+            },
+            Stage::Running => self.run(queue, cx),
+            Stage::Finishing { hooks, until } => {
+                if stop.is_some() {
+                    cx.cancel_hooks(hooks);
+                }
+                match cx.poll_hooks(hooks).map(|verdict| verdict.block) {
+                    Some(Some(reason)) if stop.is_none() => {
+                        self.thread.nudge(&format!("Stop hook feedback:\n{reason}"), cx);
+                        (self.stage, self.stop_hook_blocked) = (Stage::Running, true);
+                        Progress::Moved
+                    }
+                    Some(_) if cx.out.now >= *until => Progress::Over(Ending::Model(End::Answered)),
+                    _ => Progress::Blocked,
+                }
+            }
+            Stage::Dictated { .. } => Progress::Blocked,
+        }
+    }
+
+    fn begin(&mut self, news: Option<String>, cx: &mut Context) -> Progress {
+        self.started = cx.out.now;
+        cx.out.wake();
+        self.members.iter().for_each(|prompt| start(prompt, cx));
+        let Some(first) = self.members.first() else {
+            let is_empty = news.is_none();
+            cx.prompts.extend(news);
+            return self.open(is_empty.then(String::new), cx);
+        };
+        match &first.kind {
+            Kind::Query => {
+                let texts: Vec<_> = self.members.iter().map(|prompt| &*prompt.text).collect();
+                let fields = json!({ "prompt": texts.join("\n") });
+                self.stage = Stage::Screening(cx.start_hooks("UserPromptSubmit", "", fields));
+                Progress::Moved
+            }
+            Kind::Context => self.open(Some(String::new()), cx),
+            Kind::Local(command) => {
+                let command = command.clone();
+                command.prepare(first.uuid.as_deref(), cx);
+                self.write_init(json!({}), cx);
+                self.members.iter().for_each(|prompt| owe_replay(prompt, cx));
+                Progress::Over(Ending::Local(command.answer(cx)))
+            }
+        }
+    }
+
+    /// Writes its `init`, and turns to the model unless it has its `answer` already.
+    fn open(&mut self, answer: Option<String>, cx: &mut Context) -> Progress {
+        self.write_init(json!({}), cx);
+        self.members.iter().for_each(|prompt| admit(prompt, cx));
+        cx.save();
+        if let Some(text) = answer {
+            return Progress::Over(Ending::Local(text));
+        }
+        (self.stage, self.thread.names) = (Stage::Running, self.names());
+        self.thread.ask(cx);
+        Progress::Moved
+    }
+
+    fn write_init(&self, mut fields: Value, cx: &mut Context) {
+        fill(&mut fields, cx.init());
+        if !self.uuids().is_empty() {
+            fill(&mut fields, json!({ "user_message_uuids": self.uuids() }));
+        }
+        cx.out.system("init", fields);
+    }
+
+    fn run(&mut self, queue: &mut Queue, cx: &mut Context) -> Progress {
+        self.preempt(queue, cx);
+        match self.thread.phase {
+            Phase::Ready
+                if cx.options.max_turns.is_some_and(|most| self.thread.record.rounds >= most) =>
+            {
+                return Progress::Over(Ending::Model(End::MaxTurns));
+            }
+            Phase::Ready => {
+                if self.thread.stop.is_none() && self.thread.record.stop_reason == Some("tool_use")
+                {
+                    self.fold(queue.fold(self.members.len()), cx);
+                }
+                self.thread.ask(cx);
+            }
+            Phase::Over(End::Answered) => self.finish(cx),
+            Phase::Over(end) => return Progress::Over(Ending::Model(end)),
+            _ => return if self.thread.step(cx) { Progress::Moved } else { Progress::Blocked },
+        }
+        Progress::Moved
+    }
+
+    /// The notice's contract: a plain follow-up, which would run next, stops a turn that has shown no
+    /// text. The host must have declared that it can take this, and it happens once in a burst.
+    fn preempt(&mut self, queue: &Queue, cx: &mut Context) {
+        let Some(follow_up) = self.follow_up.take() else { return };
+        let is_plain = |prompt: &&Prompt| {
+            prompt.id == follow_up
+                && prompt.priority == Priority::Next
+                && matches!(prompt.kind, Kind::Query)
+        };
+        if let Some(uuid) =
+            queue.next_prompt().filter(is_plain).and_then(|prompt| prompt.uuid.as_ref())
+            && cx.setup.preempts
+            && cx.options.declared_preempt
+            && self.thread.stop.is_none()
+            && !self.thread.has_shown_text()
+        {
+            let notice = json!({
+                "reason": "rapid_followup", "preempted_by_uuid": uuid, "preempted_message_uuids": self.uuids(),
+            });
+            cx.out.system("turn_preempted", notice);
+            cx.out.tell(Fact::Preempted(self.prompts()));
+            cx.out.tell(Fact::PickedUp(follow_up));
+            cx.is_in_burst = true;
+            self.stop(Stop::Preempt);
+        }
+    }
+
+    fn fold(&mut self, prompts: Vec<Prompt>, cx: &mut Context) {
+        for prompt in prompts {
+            admit(&prompt, cx);
+            cx.out.write_owed_replays();
+            start(&prompt, cx);
+            self.members.push(prompt);
+            self.thread.names = self.names();
+            cx.save();
+        }
+    }
+
+    /// The model has answered. A host that gave a schema gets the answer again, in that.
+    fn finish(&mut self, cx: &mut Context) {
+        let record = &self.thread.record;
+        let answer = record.answer.clone().unwrap_or_default();
+        let lacks_structure =
+            cx.options.schema.is_some() && record.structured.is_none() && self.openers > 0;
+        if lacks_structure && self.restating.is_none() {
+            self.restating = Some(answer);
+            return self
+                .thread
+                .nudge("Call the StructuredOutput tool to complete this request.", cx);
+        }
+        let fields =
+            json!({ "stop_hook_active": self.stop_hook_blocked, "last_assistant_message": answer });
+        let until = cx.out.after(record.lingers);
+        self.stage = Stage::Finishing { hooks: cx.start_hooks("Stop", "", fields), until };
+    }
+
+    /// Writes the result, or adds it to `held`. Folded prompts end before it, and the rest after.
+    pub(super) fn end(
+        self,
+        ending: Ending,
+        queue: &Queue,
+        held: Option<&mut Vec<TurnResult>>,
+        cx: &mut Context,
+    ) {
+        let stop = self.thread.stop.filter(|_| matches!(ending, Ending::Model(_)));
+        let marker = match ending {
+            Ending::Model(End::AbortedStreaming) => Some("[Request interrupted by user]"),
+            Ending::Model(End::AbortedTools) => Some("[Request interrupted by user for tool use]"),
+            _ => None,
+        };
+        if let (Some(marker), Some(Stop::Interrupt)) = (marker, stop) {
+            self.thread.speaker.user_text(marker, Value::Null, &mut cx.out);
+        }
+        cx.is_in_burst &= stop == Some(Stop::Preempt);
+        let mut frame = ending.frame(stop, &self.thread.record, cx);
+        let duration = cx.out.now - self.started;
+        let fields = json!({
+            "duration_ms": duration, "duration_api_ms": duration, "permission_denials": std::mem::take(&mut cx.denials),
+            "queued_turn_count": queue.waiting().filter(|prompt| prompt.is_human()).count(),
+        });
+        [fields, self.names()].into_iter().for_each(|fields| fill(&mut frame, fields));
+        self.origin.iter().for_each(|origin| frame["origin"] = origin.clone());
+
+        let (prompts, record) = (self.prompts(), self.thread.record);
+        let answered = Answered {
+            prompts,
+            outcome: ending.outcome(stop),
+            texts: record.texts,
+            structured: record.structured,
+            has_result: true,
+        };
+        let state = if stop.is_some() || ending.cancels() { "cancelled" } else { "completed" };
+        let (openers, folded) = self.members.split_at(self.openers);
+        folded.iter().for_each(|prompt| prompt.report(state, &mut cx.out));
+        match held {
+            Some(held) => held.push(TurnResult { frame, answered }),
+            None => TurnResult { frame, answered }.write(cx),
+        }
+        openers.iter().for_each(|prompt| prompt.report(state, &mut cx.out));
+    }
+}
+
+/// What a script can do with a turn that it dictates.
+impl Turn {
+    pub(super) fn take_up(&mut self, prompt: Prompt, cx: &mut Context) {
+        if matches!(self.stage, Stage::Dictated { has_init: true }) {
+            return self.fold(vec![prompt], cx);
+        }
+        start(&prompt, cx);
+        self.members.push(prompt);
+        self.openers += 1;
+    }
+
+    pub(super) fn dictate_init(&mut self, fields: Value, cx: &mut Context) {
+        self.stage = Stage::Dictated { has_init: true };
+        self.write_init(fields, cx);
+        self.members.iter().for_each(|prompt| admit(prompt, cx));
+        cx.out.write_owed_replays();
+        cx.save();
+    }
+}
+
+fn start(prompt: &Prompt, cx: &mut Context) {
+    prompt.report("started", &mut cx.out);
+    cx.out.tell(Fact::PickedUp(prompt.id));
+}
+
+fn owe_replay(prompt: &Prompt, cx: &mut Context) {
+    if cx.options.replays {
+        cx.out.owe_replay(prompt.replay());
+    }
+}
+
+/// Makes a prompt part of the conversation.
+fn admit(prompt: &Prompt, cx: &mut Context) {
+    owe_replay(prompt, cx);
+    cx.usage.remember(&prompt.text);
+    cx.prompts.push(prompt.text.clone());
+    cx.conversation.uuids.extend(prompt.uuid.clone());
+}

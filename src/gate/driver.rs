@@ -1,0 +1,192 @@
+//! Follows one scenario's script against one start of the host.
+
+use std::{fs, io};
+
+use serde_json::Value;
+
+use super::{
+    managed_agents::Service,
+    options::Gate,
+    session::{Phase, Session, ended},
+    stand_in::StandIn,
+    state::State,
+    stop::{Fault, Flow, Stop, fail, skip},
+    stream_json::Cli,
+};
+use crate::{
+    Evidence::{Reported, Wire},
+    Protocol,
+    check::gate_rules::*,
+    script::{
+        scenario::Scenario,
+        step::{HostStep, Op, Sight, Step},
+    },
+    wire::{json::matches, text::clip},
+};
+
+/// What became of one run.
+pub(super) struct Played {
+    pub state: State,
+    pub ending: Flow,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+pub(super) fn play(gate: &Gate, scenario: &Scenario) -> io::Result<Played> {
+    let played = match gate.protocol {
+        Protocol::StreamJson => Session::<Cli>::start(gate, scenario).map(|own| own.play(scenario)),
+        Protocol::ManagedAgents => {
+            Session::<Service>::start(gate, scenario).map(|own| own.play(scenario))
+        }
+    };
+    let program = gate.command.first().map(|program| program.to_string_lossy()).unwrap_or_default();
+    let played =
+        played.map_err(|error| io::Error::other(format!("cannot start `{program}`: {error}")))?;
+    if let Some(folder) = &gate.artifacts {
+        let path = |extension| folder.join(format!("{}.{extension}", scenario.name));
+        fs::create_dir_all(path("").parent().unwrap_or(folder))?;
+        fs::write(path("jsonl"), played.state.transcript.capture())?;
+        fs::write(path("stderr"), &played.stderr)?;
+    }
+    Ok(played)
+}
+
+impl<S: StandIn> Session<'_, S> {
+    fn play(mut self, scenario: &Scenario) -> Played {
+        let ending = match scenario.steps.iter().try_for_each(|step| self.step(step, scenario)) {
+            Ok(()) | Err(Stop::Spent) => self.finish(scenario),
+            Err(stop) => Err(stop),
+        };
+        self.stop_host();
+        Played {
+            stdout: self.host.stdout.text(),
+            stderr: self.host.stderr.text(),
+            state: self.state,
+            ending,
+        }
+    }
+
+    fn step(&mut self, step: &Step, scenario: &Scenario) -> Flow {
+        self.wait(Wire, |session| session.agent.approach(step, &mut session.state))?;
+        match step {
+            Step::Op(op) => self.act(op, scenario),
+            Step::Sees(sight @ Sight::TurnEnd { of, outcome }) => {
+                self.await_sight(sight)?;
+                let surprise =
+                    of.iter().find_map(|label| self.state.user.surprise(label, *outcome));
+                self.state.missed = self.state.missed.take().or(surprise);
+                Ok(())
+            }
+            Step::Sees(_) | Step::Host(_) if self.state.missed.is_some() => Ok(()),
+            Step::Sees(sight) => self.await_sight(sight),
+            Step::Host(HostStep::Frame(pattern)) => {
+                self.await_frame(&self.agent.bind(&pattern.clone().into()))
+            }
+            Step::Host(HostStep::Never(pattern)) => {
+                self.state.unwanted.push(self.agent.bind(&pattern.clone().into()));
+                Ok(())
+            }
+            Step::Host(HostStep::Listens(wanted)) => self.await_listener(*wanted),
+            Step::Agent(_)
+            | Step::Model(_)
+            | Step::Host(HostStep::Argv(_) | HostStep::NeverArgv(_)) => {
+                self.agent.perform(step, &mut self.state)
+            }
+        }
+    }
+
+    fn act(&mut self, op: &Op, scenario: &Scenario) -> Flow {
+        let is_held_back = self.state.user.style.queues && self.state.user.is_waiting_for_answer();
+        self.state.user.act(op);
+        match op {
+            Op::Send { .. } if is_held_back && scenario.is_dictated => skip(
+                "follow_up",
+                "the host queues follow-ups, and the scenario's frames are for one that does not",
+            ),
+            Op::Send { .. } if is_held_back && !scenario.is_literal() => {
+                self.let_adapter_catch_up()
+            }
+            Op::Send { id, .. } | Op::DefineOutcome { id } => {
+                self.wait(Wire, |session| session.state.user.awaited_send(id))?;
+                // A real agent takes its time, so a host may send first and listen afterwards.
+                self.await_listener(true)
+            }
+            Op::Interrupt {} => self.await_frame(&S::interrupt()),
+            Op::Decide { .. } | Op::ToolResult { .. } => Ok(()),
+        }
+    }
+
+    fn await_sight(&mut self, sight: &Sight) -> Flow {
+        self.wait(Reported, |session| session.state.user.awaited_sight(sight))
+    }
+
+    fn await_listener(&mut self, wanted: bool) -> Flow {
+        self.wait(Wire, |session| {
+            Ok((wanted && !session.agent.is_heard()).then(|| "a stream or a poll".to_owned()))
+        })
+    }
+
+    fn await_frame(&mut self, pattern: &Value) -> Flow {
+        let awaited = clip(&pattern.to_string(), 160);
+        let answers_the_same = |frame: &&Value| {
+            S::answered(pattern).is_some_and(|own| S::answered(frame) == Some(own))
+        };
+        self.wait(Wire, |session| {
+            let heard = &mut session.state.heard;
+            if let Some(index) = heard.iter().position(|frame| matches(pattern, frame)) {
+                heard.remove(index);
+                return Ok(None);
+            } else if let Some(other) = heard.iter().find(answers_the_same) {
+                let other = clip(&other.to_string(), 160);
+                return fail(&WRONG_ANSWER, Wire, format!("awaited {awaited}, but got {other}"));
+            }
+            Ok(session.agent.is_owed(pattern, &mut session.state)?.then(|| awaited.clone()))
+        })
+    }
+
+    /// The host is judged until it exits, so that a late resend is still seen.
+    fn finish(&mut self, scenario: &Scenario) -> Flow {
+        self.phase = Phase::Finishing;
+        // The agent knows how each turn ended, so a script need not say.
+        while let Some(sight) = self.state.user.next_ending().filter(|_| !scenario.is_literal()) {
+            let step = Step::Sees(sight.clone());
+            self.wait(Wire, |session| session.agent.approach(&step, &mut session.state))?;
+            self.await_sight(&sight)?;
+        }
+        self.tell_adapter();
+        (self.phase, self.host.input) = (Phase::Closing, None);
+        self.wait(Wire, |session| Ok((!session.is_gone()).then(|| "the host's exit".to_owned())))?;
+        match self.state.user.has_adapter {
+            true => self.state.user.check_shown_text(),
+            false => self.judge_exit(),
+        }
+    }
+
+    /// Without an adapter, all that a host shows is its exit status, and perhaps its answer.
+    fn judge_exit(&mut self) -> Flow {
+        let (status, user) = (self.host.stop(), &self.state.user);
+        let succeeded = status.is_some_and(|status| status.success());
+        if let Some(standing) = self.agent.unread_answer().filter(|_| succeeded) {
+            user.breach(&UNREAD, Wire, format!("the exit status is 0, but {standing}"))?;
+        }
+        match (user.ended_well(), succeeded) {
+            (true, false) => fail(
+                &EXIT_STATUS,
+                Reported,
+                format!("the turn completed, but the host {}", ended(status)),
+            ),
+            (true, true) if self.gate.prints_answer => {
+                user.check_printed_text(&self.host.stdout.text())
+            }
+            (false, true) => {
+                let fault = Fault::new(
+                    &OUTCOME,
+                    Reported,
+                    "the turn failed, but the host exits with status 0",
+                );
+                Err(Stop::Fault(Fault { only_warns: true, ..fault }))
+            }
+            _ => Ok(()),
+        }
+    }
+}

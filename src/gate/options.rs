@@ -1,0 +1,72 @@
+//! What one run of the gate has been asked to do.
+
+use std::{
+    ffi::OsString,
+    io,
+    path::{Path, PathBuf},
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
+
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use tempfile::TempDir;
+
+use crate::{Policy, Protocol, check::LATEST_SUITE};
+
+pub(crate) struct Gate {
+    pub command: Vec<OsString>,
+    pub protocol: Protocol,
+    pub suite: u8,
+    pub has_adapter: bool,
+    pub preloads: bool,
+    pub allowed_flags: Vec<String>,
+    pub required: Vec<String>,
+    pub timeout: Duration,
+    pub jobs: usize,
+    pub policy: Policy,
+    pub artifacts: Option<PathBuf>,
+    /// Without an adapter: the preflight's answer appeared on standard output.
+    pub(super) prints_answer: bool,
+    folder: TempDir,
+    pub(super) signal: Arc<AtomicUsize>,
+}
+
+impl Gate {
+    pub(crate) fn new(command: Vec<OsString>, protocol: Protocol) -> io::Result<Self> {
+        let signal = Arc::new(AtomicUsize::new(0));
+        for number in [SIGINT, SIGTERM, SIGHUP] {
+            signal_hook::flag::register_usize(number, Arc::clone(&signal), number as usize)?;
+        }
+        Ok(Self {
+            command,
+            protocol,
+            suite: LATEST_SUITE,
+            has_adapter: false,
+            preloads: true,
+            allowed_flags: Vec::new(),
+            required: Vec::new(),
+            timeout: Duration::ZERO,
+            jobs: 0,
+            policy: Policy::default(),
+            artifacts: None,
+            prints_answer: false,
+            folder: tempfile::Builder::new().prefix("turnspec-").tempdir()?,
+            signal,
+        })
+    }
+
+    pub(super) fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    pub(super) fn requires(&self, need: &str) -> bool {
+        self.required.iter().any(|required| required == need)
+    }
+
+    pub(super) fn is_interrupted(&self) -> bool {
+        self.signal.load(Ordering::Relaxed) != 0
+    }
+}

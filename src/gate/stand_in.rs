@@ -1,0 +1,85 @@
+//! The agent of one protocol, as far as a script needs it.
+
+use std::{
+    io,
+    net::{SocketAddr, TcpStream},
+    path::Path,
+    time::Duration,
+};
+
+use serde_json::Value;
+
+use super::{options::Gate, state::State, stop::Flow};
+use crate::{
+    script::{scenario::Scenario, step::Step},
+    transport::{connection::Connection, environment::Environment},
+};
+
+/// What is awaited from the host, in a few words. `None` ends the wait.
+pub(super) type Awaited = Option<String>;
+
+/// Where one scenario's stand-in is set up.
+pub(super) struct Site<'a> {
+    pub gate: &'a Gate,
+    pub scenario: &'a Scenario,
+    pub folder: &'a Path,
+    pub address: SocketAddr,
+}
+
+pub(super) trait StandIn: Sized {
+    /// What a connection's thread makes of the bytes that it reads.
+    type Message: Send + 'static;
+
+    /// Reads one connection to its end. `tell` returns whether anyone is still listening.
+    fn read(stream: &TcpStream, timeout: Duration, tell: &dyn Fn(Self::Message) -> bool);
+
+    /// Sets things up so that the host finds it. Also returns the adapter's `start` line.
+    fn install(site: &Site<'_>, environment: &mut Environment) -> io::Result<(Self, Value)>;
+
+    fn handle(
+        &mut self,
+        connection: &Connection,
+        message: Self::Message,
+        state: &mut State,
+    ) -> Flow;
+
+    /// Moves on to where `step` can be taken, or as far as it can without the host.
+    fn approach(&mut self, step: &Step, state: &mut State) -> Flow<Awaited>;
+
+    /// Takes a step of the agent's or the model's.
+    fn perform(&mut self, step: &Step, state: &mut State) -> Flow;
+
+    /// Does what the agent would do unscripted. It is called before every wait.
+    fn settle(&mut self, is_script_over: bool, state: &mut State) -> Flow;
+
+    /// A pattern, with live values for its placeholders.
+    fn bind(&self, pattern: &Value) -> Value {
+        pattern.clone()
+    }
+
+    /// Whether the host would get what is written now.
+    fn is_heard(&self) -> bool;
+
+    /// Whether a frame that is still to come could match `pattern`. `Ok(false)` means that none is
+    /// owed any more.
+    fn is_owed(&self, pattern: &Value, state: &mut State) -> Flow<bool>;
+
+    /// The request or call that a frame of the host's answers, and how.
+    fn answered(frame: &Value) -> Option<(&Value, &Value)>;
+
+    /// Whether all that the host wrote before it exited has come in.
+    fn is_drained(&self) -> bool;
+
+    /// How the host interrupts.
+    fn interrupt() -> Value;
+
+    /// How far the host has read, and what it owes, in a clause each.
+    fn standing(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// How far the host has read, if it is known not to have reached the end of its answer.
+    fn unread_answer(&self) -> Option<String> {
+        None
+    }
+}

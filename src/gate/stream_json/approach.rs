@@ -1,0 +1,168 @@
+//! Brings the agent to where a step can be taken. It moves no further than that, and its clock stands
+//! still while the host owes an answer, so what the host meets does not depend on how fast it is.
+
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+use super::{
+    process::Process,
+    script::words,
+    world::{World, has_words},
+};
+use crate::{
+    Outcome,
+    gate::{stand_in::Awaited, state::State, stop::Flow, user::Turn},
+    script::step::{HostStep, Op, Sight, Step},
+    wire::text::clip,
+};
+
+/// A user presses stop on something seen, so the host gets this long to read what has been written.
+const TIME_TO_READ: Duration = Duration::from_secs(1);
+
+/// What a step needs of the agent.
+enum Goal<'a> {
+    /// It waits for the model, in a turn that the script is about.
+    Asking {
+        takes_schema: bool,
+    },
+    Ended(&'a [String]),
+    PickedUp(&'a str),
+    /// It has asked the host's permission for this call.
+    Asked(&'a str),
+}
+
+pub(super) fn approach(
+    step: &Step,
+    process: Option<&mut Process>,
+    world: &mut World,
+    state: &mut State,
+) -> Flow<Awaited> {
+    if let Step::Host(HostStep::Argv(wanted)) = step {
+        let wanted = words(wanted, process.as_deref());
+        let has_started =
+            state.missed.is_some() || world.starts.iter().any(|argv| has_words(argv, &wanted));
+        return Ok((!has_started)
+            .then(|| format!("a start of the CLI with {}", clip(&wanted.join(" "), 160))));
+    }
+    let Some(process) = process else { return Ok(None) };
+    let goal = match step {
+        Step::Sees(_) | Step::Host(_) if world.is_dictated => return Ok(None),
+        Step::Model(step) if step.get("wait").is_none() => {
+            Goal::Asking { takes_schema: step.get("structured").is_some() }
+        }
+        Step::Sees(Sight::TurnEnd { of, .. }) => Goal::Ended(of),
+        Step::Sees(Sight::PickedUp { id }) => Goal::PickedUp(id),
+        Step::Sees(Sight::Ask { id }) => Goal::Asked(id),
+        Step::Host(HostStep::Frame(pattern)) => {
+            let request =
+                pattern.get("response").and_then(|response| response["request_id"].as_str());
+            match request.and_then(|id| id.strip_prefix('$')) {
+                Some(call) => Goal::Asked(call),
+                None => return Ok(None),
+            }
+        }
+        Step::Op(Op::Decide { .. } | Op::ToolResult { .. }) | Step::Sees(_) | Step::Host(_) => {
+            return Ok(None);
+        }
+        Step::Op(_) | Step::Agent(_) | Step::Model(_) => {
+            return steady(step, process, world, state);
+        }
+    };
+    while !goal.is_reached(process, world, state) {
+        if process.push_on(world, state)? {
+            continue;
+        } else if process.has_unread() {
+            process.resume_reading(world, state)?;
+        } else if let Some(owed) = process.owed_unscripted() {
+            let open = process.agent.open_requests().filter(|frame| is_permission(frame));
+            open.filter_map(|frame| frame["request"]["tool_use_id"].as_str())
+                .for_each(|call| state.user.allow_by_default(call));
+            return Ok(Some(owed));
+        } else if let Some(send) = state.user.awaited_sends() {
+            return Ok(Some(send));
+        } else {
+            goal.give_up(process, world, state)?;
+            break;
+        }
+    }
+    Ok(None)
+}
+
+fn is_permission(frame: &Value) -> bool {
+    frame["request"]["subtype"] == "can_use_tool"
+}
+
+/// Lets hooks, handshakes and the host's own prompts finish, so that the step lands where it is meant to.
+fn steady(
+    step: &Step,
+    process: &mut Process,
+    world: &mut World,
+    state: &mut State,
+) -> Flow<Awaited> {
+    while (process.is_paused() || process.runs_hosts_own_prompt(world))
+        && process.push_on(world, state)?
+    {}
+    let routine = process.owed(|frame| !is_permission(frame) && !process.dictation.has_sent(frame));
+    if routine.is_some() && process.has_unread() {
+        // The answer would lie behind what is unread.
+        process.resume_reading(world, state)?;
+        return steady(step, process, world, state);
+    } else if routine.is_some() || !matches!(step, Step::Op(Op::Interrupt {})) {
+        return Ok(routine);
+    }
+    process.read_at_interrupt = process.agent.reads_input();
+    if process.out.is_all_read()
+        || world.reading_since.get_or_insert_with(Instant::now).elapsed() > TIME_TO_READ
+    {
+        world.reading_since = None;
+        return Ok(None);
+    }
+    Ok(Some("the host to read".to_owned()))
+}
+
+impl Goal<'_> {
+    fn is_reached(&self, process: &Process, world: &World, state: &State) -> bool {
+        match *self {
+            Self::Asking { takes_schema } => {
+                let wish =
+                    process.agent.wish().filter(|wish| takes_schema || wish.restate.is_none());
+                wish.is_some() && !process.is_paused() && !process.runs_hosts_own_prompt(world)
+            }
+            Self::Ended(labels) => !labels.iter().any(|label| state.user.is_open(label)),
+            Self::PickedUp(label) => !state.user.is_waiting(label),
+            Self::Asked(call) => process.asks.contains_key(call),
+        }
+    }
+
+    /// The agent is at rest, and nothing more is due from the host.
+    fn give_up(&self, process: &Process, world: &World, state: &mut State) -> Flow {
+        match *self {
+            Self::Asking { .. } if !world.has_fed_model => {
+                state.miss("", "with this host the model is never asked")
+            }
+            // With some styles a turn is over sooner, and the rest of its steps have no use.
+            Self::Asking { .. } | Self::PickedUp(_) => {}
+            Self::Ended(labels) => {
+                let is_dropped = |label: &&String| {
+                    state.user.is_open(label) && process.prompt_of(label).is_some()
+                };
+                let dropped: Vec<_> = labels.iter().filter(is_dropped).cloned().collect();
+                if !dropped.is_empty() {
+                    state.user.answered(
+                        &dropped,
+                        Turn { outcome: Some(Outcome::Interrupted), ..Turn::default() },
+                    );
+                }
+            }
+            Self::Asked(_) if !process.agent.host_takes_prompts() => {
+                state.miss("ask", "the host did not pass `--permission-prompt-tool stdio`");
+            }
+            Self::Asked(_) if !process.agent.reads_input() => process.cannot_be_asked(state)?,
+            Self::Asked(_) => {
+                state.miss("ask", "the host's mode, rules or hooks decide without a prompt")
+            }
+        }
+        Ok(())
+    }
+}

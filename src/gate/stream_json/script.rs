@@ -1,0 +1,173 @@
+//! Takes a step of the model's or the agent's, once it has been [approached](super::approach).
+
+use serde_json::Value;
+
+use super::{
+    process::Process,
+    world::{World, has_words, in_schema},
+};
+use crate::{
+    agent::{Millis, cli::Input, model},
+    gate::{
+        state::State,
+        stop::{Flow, Stop, skip},
+    },
+    script::{
+        agent_step::AgentStep,
+        model_step,
+        placeholder::{bind, filler},
+        sample,
+        step::{HostStep, Step},
+    },
+};
+
+pub(super) fn perform(
+    step: &Step,
+    process: Option<&mut Process>,
+    world: &mut World,
+    state: &mut State,
+) -> Flow {
+    match (step, process) {
+        (Step::Host(HostStep::Argv(wanted)), process) => {
+            let wanted = words(wanted, process.as_deref());
+            let claimed = world.starts.iter().position(|argv| has_words(argv, &wanted));
+            world.starts.drain(..claimed.map_or(0, |index| index + 1));
+        }
+        (Step::Host(HostStep::NeverArgv(unwanted)), process) => {
+            world.unwanted_starts.push(words(unwanted, process.as_deref()))
+        }
+        (Step::Agent(step), process) => {
+            arrange(step, world);
+            match process {
+                Some(process) => act(step, process, world, state)?,
+                None if step.needs_a_process() => return Err(too_early()),
+                None => {}
+            }
+            if step.forget {
+                world.sessions.clear();
+                world.continuity.forget();
+                state.user.lose_session();
+            }
+        }
+        (Step::Model(step), Some(process)) => answer(step, process, world, state)?,
+        (Step::Model(_), None) => return Err(too_early()),
+        _ => {}
+    }
+    Ok(())
+}
+
+fn too_early() -> Stop {
+    Stop::Broken("the scenario has the agent write before the user has sent anything".to_owned())
+}
+
+/// Arguments, with live values for their placeholders.
+pub(super) fn words(words: &[String], process: Option<&Process>) -> Vec<String> {
+    let live = |word: &String| process?.live(word.strip_prefix('$')?)?;
+    words.iter().map(|word| live(word).unwrap_or_else(|| word.clone())).collect()
+}
+
+fn answer(step: &Value, process: &mut Process, world: &mut World, state: &mut State) -> Flow {
+    let mut step = bind(step, &|name| process.live(name)).unwrap_or_default();
+    if step["tool"] == "$MCP" {
+        let harmless_first =
+            |(_, tool): &(String, &Value)| tool["annotations"]["readOnlyHint"] != true;
+        let Some((name, tool)) = process.agent.host_tools().min_by_key(harmless_first) else {
+            return skip("mcp", "the host has no MCP server of its own with a tool");
+        };
+        let input = sample::of(&tool["inputSchema"], "Oslo");
+        (step["tool"], step["input"]) =
+            (name.into(), input.as_object().cloned().unwrap_or_default().into());
+    }
+    if let Some(text) = step["structured"].as_str().and_then(|text| text.strip_prefix("$SCHEMA:")) {
+        step["structured"] = in_schema(process.agent.host_schema().unwrap_or(&Value::Null), text);
+    }
+    match model_step::parse(&step).map_err(Stop::Broken)? {
+        model::Step::Wait(time) => pass(time, process, world, state),
+        step => {
+            world.has_fed_model |= process.agent.wish().is_some();
+            process.feed(Input::Model(step), world, state)
+        }
+    }
+}
+
+/// Lets time pass, whoever is waiting for whom.
+fn pass(time: Millis, process: &mut Process, world: &mut World, state: &mut State) -> Flow {
+    let end = world.now.saturating_add(time);
+    while let Some(due) =
+        process.agent.next_timer().filter(|due| (world.now + 1..end).contains(due))
+    {
+        world.now = due;
+        process.feed(Input::Time, world, state)?;
+    }
+    world.now = end;
+    process.feed(Input::Time, world, state)
+}
+
+/// The part of a step that is about what is still to come.
+fn arrange(step: &AgentStep, world: &mut World) {
+    world.patches.extend(step.next.clone().map(|pattern| (pattern.into(), step.with.clone())));
+    if step.frame.is_none() && step.text.is_none() {
+        world.split = step.split.clone().or(world.split.take());
+        world.holds_output |= step.hold;
+    }
+}
+
+fn act(step: &AgentStep, process: &mut Process, world: &mut World, state: &mut State) -> Flow {
+    process.pauses |= step.pause;
+    match step.reads {
+        Some(true) => process.resume_reading(world, state)?,
+        Some(false) => _ = process.unread.get_or_insert_default(),
+        None => {}
+    }
+    if let Some(frame) = &step.frame {
+        dictate(frame, step, process, world, state)?;
+    }
+    if let Some(text) = step.text.as_ref().filter(|_| !process.agent.has_ended()) {
+        process.write_line(text, "a line that is no frame".to_owned(), step, state);
+    }
+    if let Some(text) = &step.stderr {
+        process.write_stderr(&filler(text).unwrap_or_else(|| text.clone()), state);
+    }
+    step.exit.map_or(Ok(()), |status| process.feed(Input::Crash(status), world, state))
+}
+
+fn dictate(
+    script: &Value,
+    step: &AgentStep,
+    process: &mut Process,
+    world: &mut World,
+    state: &mut State,
+) -> Flow {
+    let label = script["command_uuid"].as_str().and_then(|name| name.strip_prefix('$'));
+    if let Some(prompt) =
+        label.and_then(|label| process.prompt_of(label)).filter(|_| script["state"] == "started")
+    {
+        return process.feed(Input::TakeUp(prompt), world, state);
+    }
+    let (mut frame, agent) =
+        (bind(script, &|name| process.live(name)).unwrap_or_default(), &process.agent);
+    match (
+        frame["type"].as_str(),
+        frame["subtype"].as_str().or(frame["request"]["subtype"].as_str()),
+    ) {
+        // A message without a uuid has no lifecycle.
+        (Some("command_lifecycle"), _) if frame["command_uuid"].is_null() => return Ok(()),
+        (_, Some("turn_preempted")) if !agent.host_declared_preempt() => {
+            return skip("preempt", "the host did not declare `rapidFollowupPreempt`");
+        }
+        (_, Some("turn_preempted")) if frame["preempted_by_uuid"].is_null() => {
+            return skip("preempt", "the host's messages have no uuid, so no notice can name one");
+        }
+        (_, Some("can_use_tool")) if !agent.host_takes_prompts() => {
+            return skip("ask", "the host did not pass `--permission-prompt-tool stdio`");
+        }
+        (Some("control_request"), _) if !agent.reads_input() => {
+            return process.cannot_be_asked(state);
+        }
+        _ => {}
+    }
+    process.dictation.begin(step, &mut frame);
+    let flow = process.feed(Input::Dictate(frame), world, state);
+    process.dictation.end();
+    flow
+}

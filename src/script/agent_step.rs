@@ -1,0 +1,114 @@
+//! A step that reaches past the agent, to its bytes, its pipes or its process.
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use crate::Protocol;
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct AgentStep {
+    pub frame: Option<Value>,
+    pub text: Option<String>,
+    /// The next frame of the agent's own that has these fields also gets those of `with`.
+    pub next: Option<Map<String, Value>>,
+    pub with: Map<String, Value>,
+    /// While this is off, what the host writes lies unread in the pipe.
+    pub reads: Option<bool>,
+    /// It stops before its next turn, until the script needs that.
+    pub pause: bool,
+    /// Deletes every saved session.
+    pub forget: bool,
+    pub stderr: Option<String>,
+    pub exit: Option<u8>,
+    /// Ends every stream cleanly.
+    pub eof: bool,
+    /// Breaks every connection: at the split if there is one, so that the rest never comes.
+    pub cut: bool,
+    pub split: Option<Split>,
+    /// Milliseconds to wait at the split, or else before the frame.
+    pub stall: Option<u16>,
+    /// Goes out in one write with the next frame.
+    pub hold: bool,
+    /// What the next send gets in place of its reply.
+    pub response: Option<Failure>,
+    pub set: Settings,
+    pub expect: Vec<String>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(untagged)]
+pub(crate) enum Split {
+    AtByte(usize),
+    /// After the first byte of this text.
+    Inside(String),
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Failure {
+    /// Without one, the connection is cut.
+    pub status: Option<u16>,
+    /// The events are recorded all the same.
+    #[serde(default)]
+    pub stored: bool,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Settings {
+    pub page_size: Option<usize>,
+    pub crlf: Option<bool>,
+    pub async_tools: Option<bool>,
+    /// The next description of the running session still says that it is idle.
+    pub lag: Option<bool>,
+}
+
+impl AgentStep {
+    /// The bytes before the split, and those after it.
+    pub(crate) fn divide<'a>(&self, bytes: &'a [u8]) -> (&'a [u8], &'a [u8]) {
+        let at = match &self.split {
+            Some(Split::AtByte(offset)) => *offset,
+            Some(Split::Inside(text)) => {
+                memchr::memmem::find(bytes, text.as_bytes()).map_or(0, |at| at + 1)
+            }
+            None => 0,
+        };
+        bytes.split_at(at.min(bytes.len()))
+    }
+
+    pub(crate) fn pause(&self) -> Option<u16> {
+        const LONG_ENOUGH_TO_BE_READ: u16 = 25;
+        self.stall.or(self.split.as_ref().map(|_| LONG_ENOUGH_TO_BE_READ))
+    }
+
+    /// Whether it means nothing to a host that reads `text` or `json` output.
+    pub(super) fn is_about_frames(&self) -> bool {
+        self.frame.is_some() || self.text.is_some() || self.next.is_some() || self.hold
+    }
+
+    pub(crate) fn needs_a_process(&self) -> bool {
+        self.frame.is_some()
+            || self.text.is_some()
+            || self.stderr.is_some()
+            || self.exit.is_some()
+            || self.reads.is_some()
+            || self.pause
+    }
+
+    pub(super) fn suits(&self, protocol: Protocol) -> bool {
+        let Settings { page_size, crlf, async_tools, lag } = self.set;
+        let sets = page_size.is_some() || crlf.or(async_tools).or(lag).is_some();
+        match protocol {
+            Protocol::StreamJson => !(self.eof || self.response.is_some() || sets),
+            Protocol::ManagedAgents => {
+                self.stderr.is_none()
+                    && self.exit.is_none()
+                    && self.next.is_none()
+                    && self.reads.is_none()
+                    && !self.forget
+                    && !self.pause
+            }
+        }
+    }
+}

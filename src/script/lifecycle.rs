@@ -1,0 +1,72 @@
+//! Supplies the lifecycle frames that a scenario of literal frames leaves out. Without them no turn
+//! would take up its prompt, and the host would be blamed for showing an answer.
+
+use serde_json::{Value, json};
+
+use super::{agent_step::AgentStep, step::Step};
+
+fn lifecycle(uuid: &str, state: &str) -> Step {
+    let frame = json!({ "type": "command_lifecycle", "command_uuid": uuid, "state": state });
+    Step::Agent(AgentStep { frame: Some(frame), ..AgentStep::default() }.into())
+}
+
+fn is_sign_of_a_turn(frame: &Value) -> bool {
+    let is_output = frame["type"] == "assistant" && frame["parent_tool_use_id"].is_null();
+    is_output || frame["type"] == "result" || frame["subtype"] == "init"
+}
+
+/// A waiting prompt starts with the next turn that is not the agent's own, or with the running one
+/// if that one's result names it.
+pub(super) fn supply(steps: Vec<Step>) -> Vec<Step> {
+    let frames: Vec<_> =
+        steps.iter().map(|step| step.frame().cloned().unwrap_or_default()).collect();
+    let is_reported = |uuid: &str, states: &[&str]| {
+        frames.iter().any(|frame| {
+            frame["command_uuid"] == uuid && states.iter().any(|own| frame["state"] == *own)
+        })
+    };
+    let (mut waiting, mut running) = (Vec::<String>::new(), Vec::<String>::new());
+    let (mut supplied, mut is_in_turn) = (Vec::new(), false);
+    for (index, (step, frame)) in steps.into_iter().zip(&frames).enumerate() {
+        waiting.extend(
+            step.send().map(|id| format!("${id}")).filter(|uuid| !is_reported(uuid, &["started"])),
+        );
+        match (frame["command_uuid"].as_str(), frame["state"].as_str()) {
+            (Some(uuid), Some("started")) => running.push(uuid.to_owned()),
+            (Some(uuid), Some(state)) if state != "queued" => waiting.retain(|own| own != uuid),
+            _ => {}
+        }
+        if is_sign_of_a_turn(frame) {
+            let result = frames[index..]
+                .iter()
+                .find(|frame| frame["type"] == "result")
+                .unwrap_or(&Value::Null);
+            let is_unprompted =
+                result["origin"]["kind"].as_str().is_some_and(|kind| kind != "human");
+            let joins = |uuid: &mut String| match result["user_message_uuids"].as_array() {
+                Some(named) => named.iter().any(|own| own == uuid),
+                None => !is_in_turn && !is_unprompted,
+            };
+            for uuid in waiting.extract_if(.., joins) {
+                supplied.push(lifecycle(&uuid, "started"));
+                running.push(uuid);
+            }
+            is_in_turn = frame["type"] != "result";
+        }
+        supplied.push(step);
+        if frame["type"] == "result" {
+            let was_stopped = frame["terminal_reason"]
+                .as_str()
+                .is_some_and(|reason| reason.starts_with("aborted"));
+            let state = if was_stopped { "cancelled" } else { "completed" };
+            let ends = ["completed", "cancelled", "discarded", "refused"];
+            supplied.extend(
+                running
+                    .drain(..)
+                    .filter(|uuid| !is_reported(uuid, &ends))
+                    .map(|uuid| lifecycle(&uuid, state)),
+            );
+        }
+    }
+    supplied
+}

@@ -1,0 +1,10 @@
+//! Scripts: what the model and the user do. Nothing here reads a file.
+
+pub(crate) mod agent_step;
+mod lifecycle;
+pub(crate) mod model_step;
+pub(crate) mod placeholder;
+pub(crate) mod replies;
+pub(crate) mod sample;
+pub(crate) mod scenario;
+pub(crate) mod step;

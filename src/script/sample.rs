@@ -1,0 +1,121 @@
+//! A value that fits a JSON Schema, for when the model must follow a schema that no script knew.
+
+use serde_json::{Map, Value, json};
+
+/// How many values a sample may hold. A schema can refer to itself.
+const LARGEST: usize = 2_000;
+/// Below this depth, only what is required is filled in.
+const DEEPEST_OPTIONAL: usize = 3;
+const DEEPEST: usize = 32;
+
+/// Its free strings are `text`. A `pattern` is not followed.
+pub(crate) fn of(schema: &Value, text: &str) -> Value {
+    Sampler { root: schema, text, room: LARGEST }.value(schema, 0)
+}
+
+struct Sampler<'a> {
+    root: &'a Value,
+    text: &'a str,
+    room: usize,
+}
+
+impl Sampler<'_> {
+    fn value(&mut self, schema: &Value, depth: usize) -> Value {
+        if self.room == 0 || depth > DEEPEST {
+            return Value::Null;
+        }
+        self.room -= 1;
+        let given = [schema.get("const"), schema["enum"].get(0), schema["examples"].get(0)];
+        if let Some(given) = given.into_iter().flatten().next() {
+            return given.clone();
+        }
+        let referred =
+            schema["$ref"].as_str().and_then(|uri| self.root.pointer(uri.strip_prefix('#')?));
+        let branch = ["anyOf", "oneOf", "allOf"].iter().find_map(|key| schema[key].get(0));
+        if let Some(other) = referred.or(branch.filter(|_| schema["type"].is_null())) {
+            return self.value(other, depth + 1);
+        }
+        let bound = |key: &str| schema[key].as_u64().map(|bound| bound.min(1 << 16) as usize);
+        match schema["type"].as_str().or(schema["type"][0].as_str()) {
+            Some("object") | None if schema["properties"].is_object() => self.object(schema, depth),
+            Some("object") => json!({}),
+            Some("array") => {
+                let length = bound("minItems").unwrap_or(0).max((depth < DEEPEST_OPTIONAL).into());
+                let length = length.min(bound("maxItems").unwrap_or(length)).min(self.room);
+                let item = |index| schema["prefixItems"].get(index).unwrap_or(&schema["items"]);
+                (0..length).map(|index| self.value(item(index), depth + 1)).collect()
+            }
+            Some("integer" | "number") => number(schema),
+            Some("boolean") => true.into(),
+            Some("null") => Value::Null,
+            _ => {
+                let text = schema["format"].as_str().and_then(formatted).unwrap_or(self.text);
+                let padded = format!(
+                    "{text:.<least$}",
+                    least = bound("minLength").unwrap_or(0).min(u16::MAX.into())
+                );
+                padded
+                    .chars()
+                    .take(bound("maxLength").unwrap_or(usize::MAX))
+                    .collect::<String>()
+                    .into()
+            }
+        }
+    }
+
+    fn object(&mut self, schema: &Value, depth: usize) -> Value {
+        let is_required = |key: &str| {
+            schema["required"].as_array().is_some_and(|keys| keys.iter().any(|own| own == key))
+        };
+        let fields = schema["properties"].as_object().into_iter().flatten();
+        let wanted = fields
+            .filter(|(key, _)| is_required(key) || (depth == 0 && schema["required"].is_null()));
+        wanted
+            .map(|(key, field)| (key.clone(), self.value(field, depth + 1)))
+            .collect::<Map<_, _>>()
+            .into()
+    }
+}
+
+fn number(schema: &Value) -> Value {
+    let bound = |key: &str, outward: f64| schema[key].as_f64().map(|bound| bound + outward);
+    let least = bound("minimum", 0.0).or(bound("exclusiveMinimum", 1.0)).unwrap_or(f64::MIN);
+    let most = bound("maximum", 0.0).or(bound("exclusiveMaximum", -1.0)).unwrap_or(f64::MAX);
+    let number = schema["multipleOf"].as_f64().unwrap_or(1.0).max(least).min(most);
+    if number.fract() == 0.0 { (number as i64).into() } else { number.into() }
+}
+
+fn formatted(format: &str) -> Option<&'static str> {
+    Some(match format {
+        "date" => "2030-01-01",
+        "date-time" => "2030-01-01T12:00:00Z",
+        "email" => "someone@example.com",
+        "uri" | "url" => "https://example.com/",
+        "uuid" => "00000000-0000-4000-8000-000000000000",
+        _ => return None,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sample_fits_its_schema() {
+        let node = json!({ "type": "object", "properties": { "next": { "$ref": "#/$defs/node" } }, "required": [] });
+        let schema = json!({
+            "type": "object",
+            "properties": {
+                "said": { "type": "string" },
+                "code": { "type": "string", "minLength": 9, "maxLength": 9 },
+                "tags": { "type": "array", "minItems": 2, "items": { "enum": ["a", "b"] } },
+                "count": { "anyOf": [{ "type": "integer", "exclusiveMinimum": 4 }, { "type": "null" }] },
+                "tree": { "$ref": "#/$defs/node" },
+            },
+            "$defs": { "node": node },
+        });
+        let sample = of(&schema, "Rain.");
+        assert!(jsonschema::is_valid(&schema, &sample) && sample["said"] == "Rain.", "{sample}");
+        assert_eq!(of(&json!({ "$ref": "#" }), ""), Value::Null);
+    }
+}

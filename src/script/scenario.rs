@@ -1,0 +1,180 @@
+//! A scenario: a capture whose records are a script. `docs/scenarios.md` describes the notation.
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::{
+    lifecycle, model_step,
+    step::{HostStep, Op, Sight, Step},
+};
+use crate::Protocol;
+
+/// What a scenario can need, and `--require` can name.
+pub(crate) const NEEDS: [&str; 13] = [
+    "adapter",
+    "follow_up",
+    "interrupt",
+    "ask",
+    "custom_tool",
+    "picked_up",
+    "outcome",
+    "async_tools",
+    "preempt",
+    "resume",
+    "hooks",
+    "mcp",
+    "structured",
+];
+
+pub(crate) struct Scenario {
+    pub name: String,
+    pub note: String,
+    pub protocol: Protocol,
+    pub terms: Terms,
+    /// Rules that the stand-in breaks on purpose.
+    pub breaks: Vec<String>,
+    pub steps: Vec<Step>,
+    /// It spells out the frames of its turns, instead of leaving them to the agent.
+    pub is_dictated: bool,
+}
+
+#[derive(Deserialize)]
+struct Header {
+    protocol: Protocol,
+    #[serde(default)]
+    note: String,
+    scenario: Terms,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Terms {
+    pub needs: Vec<String>,
+    /// It asks for more than the protocol does, so its findings only warn.
+    pub robustness: bool,
+    /// The first suite that has it. Without one, it is in all.
+    pub suite: u8,
+    /// The vendor's rollout flag for `turn_preempted` is on.
+    pub preempt: bool,
+    /// Added to the host's command line, as if they came from the settings.
+    pub flags: Vec<String>,
+}
+
+impl Scenario {
+    /// An error begins with its line number.
+    pub(crate) fn parse(name: &str, text: &str) -> Result<Self, String> {
+        let mut lines = text.split('\n').zip(1..).filter(|(line, _)| !line.trim().is_empty());
+        let (header, first) = lines.next().unwrap_or(("", 1));
+        let Header { protocol, note, scenario: terms } =
+            serde_json::from_str(header).map_err(|error| format!("{first}: {error}"))?;
+        if let Some(need) = terms.needs.iter().find(|need| !NEEDS.contains(&need.as_str())) {
+            return Err(format!(
+                "{first}: unknown need `{need}`, expected one of {}",
+                NEEDS.join(", ")
+            ));
+        }
+        let (name, breaks, steps) = (name.to_owned(), Vec::new(), Vec::new());
+        let mut scenario = Self { name, note, protocol, terms, breaks, steps, is_dictated: false };
+        for (line, number) in lines {
+            scenario.add(line).map_err(|error| format!("{number}: {error}"))?;
+        }
+        match scenario.sends().count() {
+            0 => {
+                return Err(format!(
+                    "{first}: the user never sends, so the host would not be tested"
+                ));
+            }
+            1 => {}
+            _ => scenario.terms.needs.push("adapter".to_owned()),
+        }
+        if protocol == Protocol::StreamJson && !scenario.has_model() {
+            scenario.is_dictated = scenario.steps.iter().any(|step| step.frame().is_some());
+            scenario.steps = lifecycle::supply(scenario.steps);
+        }
+        Ok(scenario)
+    }
+
+    pub(crate) fn needs(&self, need: &str) -> bool {
+        self.terms.needs.iter().any(|own| own == need)
+    }
+
+    /// Whether the script, and not the agent, knows how each turn ends.
+    pub(crate) fn is_literal(&self) -> bool {
+        self.is_dictated || self.protocol == Protocol::ManagedAgents
+    }
+
+    pub(crate) fn is_about_frames(&self) -> bool {
+        self.steps.iter().any(|step| matches!(step, Step::Agent(step) if step.is_about_frames()))
+    }
+
+    /// The words of the first send, if the scenario gives them.
+    pub(crate) fn first_prompt(&self) -> Option<&str> {
+        let first = self.steps.iter().find(|step| step.send().is_some());
+        if let Some(Step::Op(Op::Send { text, .. })) = first { text.as_deref() } else { None }
+    }
+
+    fn sends(&self) -> impl Iterator<Item = &String> {
+        self.steps.iter().filter_map(Step::send)
+    }
+
+    fn has_model(&self) -> bool {
+        self.steps.iter().any(|step| matches!(step, Step::Model(_)))
+    }
+
+    fn add(&mut self, line: &str) -> Result<(), Box<dyn std::error::Error>> {
+        let mut record: Map<String, Value> = serde_json::from_str(line)?;
+        let from = record.shift_remove("from").unwrap_or_default();
+        record.retain(|key, _| key != "note" && key != "t");
+        let step = match from.as_str() {
+            Some("user") if record.contains_key("op") => {
+                Step::Op(serde_json::from_value(record.into())?)
+            }
+            Some("user") => Step::Sees(serde_json::from_value(record.into())?),
+            Some("host") => Step::Host(serde_json::from_value(record.into())?),
+            Some("agent") => Step::Agent(serde_json::from_value(record.into())?),
+            Some("model") => {
+                let breaks = record.shift_remove("expect").map(serde_json::from_value::<Vec<_>>);
+                self.breaks.extend(breaks.transpose()?.unwrap_or_default());
+                Step::Model(record.into())
+            }
+            _ => return Err("`from` is not `user`, `model`, `host` or `agent`".into()),
+        };
+        let no_such_step = format!("{} has no such step", self.protocol);
+        match &step {
+            Step::Agent(step) if !step.suits(self.protocol) => return Err(no_such_step.into()),
+            Step::Model(_) | Step::Host(HostStep::Argv(_) | HostStep::NeverArgv(_))
+                if self.protocol != Protocol::StreamJson =>
+            {
+                return Err(no_such_step.into());
+            }
+            Step::Agent(step)
+                if step.frame.as_ref().is_some_and(|frame| !frame["type"].is_string()) =>
+            {
+                return Err("a `frame` needs a string `type`; use `text` for anything else".into());
+            }
+            Step::Agent(step) => self.breaks.extend(step.expect.iter().cloned()),
+            Step::Model(step) => drop(model_step::parse(step)?),
+            Step::Op(Op::Send { text: Some(text), .. }) if text.trim().is_empty() => {
+                return Err("the `text` of a send is blank".into());
+            }
+            Step::Op(Op::Interrupt {}) => self.terms.needs.push("interrupt".to_owned()),
+            Step::Op(Op::DefineOutcome { .. }) => self.terms.needs.push("outcome".to_owned()),
+            Step::Sees(Sight::TurnEnd { of, .. }) => {
+                if let Some(unknown) = of.iter().find(|id| !self.sends().any(|sent| sent == *id)) {
+                    return Err(format!("the user has not sent `{unknown}`").into());
+                }
+            }
+            _ => {}
+        }
+        self.steps.push(step);
+        let bounds_a_turn = |frame: &Value| {
+            frame["type"] == "result"
+                || frame["type"] == "command_lifecycle"
+                || frame["subtype"] == "init"
+        };
+        match self.has_model() && self.steps.iter().filter_map(Step::frame).any(bounds_a_turn) {
+            true => Err("with `model` steps the agent writes `init`, lifecycle frames and results; change one with `next`".into()),
+            false => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! A stand-in's folder: what is written there, and the promise to replace nothing else.
+
+use std::{
+    collections::BTreeMap,
+    env, fs,
+    io::{self, Write},
+    os::unix::fs::PermissionsExt,
+    path::Path,
+};
+
+use serde::{Deserialize, Serialize};
+
+use crate::transport::environment::PRELOADS;
+
+const SETTINGS_FILE: &str = "turnspec-stand-in.json";
+
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Settings {
+    /// The text of the replies file.
+    pub replies: String,
+    pub preempt: bool,
+    pub allowed_flags: Vec<String>,
+    /// A checksum of each file that was written, by which it is known again.
+    pub wrote: BTreeMap<String, u32>,
+}
+
+impl Settings {
+    pub(super) fn read(folder: &Path) -> io::Result<Self> {
+        Ok(serde_json::from_slice(&fs::read(folder.join(SETTINGS_FILE))?)?)
+    }
+}
+
+fn checksum(bytes: &[u8]) -> u32 {
+    let mut crc = flate2::Crc::new();
+    crc.update(bytes);
+    crc.sum()
+}
+
+/// Writes all of it, or nothing if a file of somebody else's is in the way.
+pub(crate) fn install(folder: &Path, mut settings: Settings) -> Result<(), String> {
+    let program = env::current_exe()
+        .and_then(fs::read)
+        .map_err(|error| format!("cannot copy turnspec: {error}"))?;
+    let preloads = PRELOADS.map(|(name, text)| (name, text.as_bytes()));
+    let files: Vec<_> = preloads.into_iter().chain([("claude", &*program)]).collect();
+    let in_the_way = |name| {
+        format!(
+            "{} is not one that turnspec wrote; move it, or choose another folder",
+            folder.join(name).display()
+        )
+    };
+    let exists = |name| folder.join(name).symlink_metadata().is_ok();
+    let earlier = match Settings::read(folder) {
+        Err(_) if exists(SETTINGS_FILE) => {
+            Settings::read(folder).map_err(|_| in_the_way(SETTINGS_FILE))?
+        }
+        earlier => earlier.unwrap_or_default(),
+    };
+    let mut due = Vec::new();
+    for (name, bytes) in files {
+        let sum = *settings.wrote.entry(name.to_owned()).or_insert(checksum(bytes));
+        let is_file = folder.join(name).symlink_metadata().map(|file| file.is_file());
+        match is_file.map(|is_file| {
+            fs::read(folder.join(name)).ok().filter(|_| is_file).map(|own| checksum(&own))
+        }) {
+            Ok(Some(found)) if found == sum => {}
+            Ok(found) if found.is_none() || found.as_ref() != earlier.wrote.get(name) => {
+                return Err(in_the_way(name));
+            }
+            _ => due.push((name, bytes)),
+        }
+    }
+    let settings = serde_json::to_vec_pretty(&settings).map_err(|error| error.to_string())?;
+    // The settings come first, since a `claude` without them could not start.
+    let mut all = [(SETTINGS_FILE, &*settings)].into_iter().chain(due);
+    all.try_for_each(|(name, bytes)| {
+        replace(&folder.join(name), bytes, if name == "claude" { 0o755 } else { 0o644 })
+    })
+    .and_then(|()| {
+        ["captures", "config"]
+            .into_iter()
+            .try_for_each(|name| fs::create_dir_all(folder.join(name)))
+    })
+    .map_err(|error| format!("cannot write in {}: {error}", folder.display()))
+}
+
+/// All at once, since other processes may be reading the file, or running it.
+pub(super) fn replace(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(Path::new("."));
+    fs::create_dir_all(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(bytes)?;
+    file.as_file().set_permissions(fs::Permissions::from_mode(mode))?;
+    Ok(file.into_temp_path().persist(path)?)
+}

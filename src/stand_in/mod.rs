@@ -1,0 +1,26 @@
+//! `turnspec stand-in`: the agent on its own, as a `claude` that any program can run.
+//!
+//! [`folder`] writes a copy of this program, with its settings beside it. Started under that name, the
+//! [`process`] joins a [`session`] to real pipes, a clock and the folder's [`store`].
+
+mod folder;
+mod process;
+mod session;
+mod store;
+#[cfg(test)]
+mod tests;
+
+use std::{env, process::ExitCode};
+
+pub(crate) use folder::{Settings, install};
+
+use crate::transport::relay;
+
+/// `None` unless this program was started as the `claude` of a gate or of a stand-in's folder.
+pub(crate) fn run_if_claude() -> Option<ExitCode> {
+    let program = env::current_exe().ok()?;
+    // Linux adds this to the name of a program that has been replaced since it was started.
+    let name = program.file_name()?.to_str()?.trim_end_matches(" (deleted)");
+    let folder = program.parent().filter(|_| name == "claude")?;
+    Some(relay::run_in(folder).unwrap_or_else(|| process::run(folder)))
+}

@@ -1,0 +1,64 @@
+//! What a stand-in's processes leave in its folder: saved sessions, and captures.
+
+use std::{
+    fs::{self, File, OpenOptions},
+    io::{self, Write},
+    os::unix::fs::OpenOptionsExt,
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
+
+use super::folder;
+use crate::agent::cli::{Conversation, Sessions};
+
+pub(super) struct Store {
+    folder: PathBuf,
+    capture: Option<File>,
+}
+
+fn read(path: PathBuf) -> Option<Conversation> {
+    path.extension().filter(|extension| *extension == "json")?;
+    serde_json::from_slice(&fs::read(path).ok()?).ok()
+}
+
+impl Sessions for Store {
+    fn all(&self) -> Vec<Conversation> {
+        let files = fs::read_dir(self.folder.join("sessions")).into_iter().flatten().flatten();
+        files.filter_map(|file| read(file.path())).collect()
+    }
+
+    fn get(&self, id: &str) -> Option<Conversation> {
+        read(self.session(id))
+    }
+}
+
+impl Store {
+    pub(super) fn new(folder: &Path) -> Self {
+        Self { folder: folder.to_owned(), capture: None }
+    }
+
+    fn session(&self, id: &str) -> PathBuf {
+        self.folder.join(format!("sessions/{id}.json"))
+    }
+
+    pub(super) fn save(&self, conversation: &Conversation) -> io::Result<()> {
+        folder::replace(&self.session(&conversation.id), &serde_json::to_vec(conversation)?, 0o600)
+    }
+
+    /// One unbuffered write of whole lines, so that a process which is killed leaves a sound capture.
+    pub(super) fn capture(&mut self, lines: &str) -> io::Result<()> {
+        let file = match &mut self.capture {
+            Some(file) => file,
+            none => {
+                let captures = self.folder.join("captures");
+                fs::create_dir_all(&captures)?;
+                let time = humantime::format_rfc3339_micros(SystemTime::now())
+                    .to_string()
+                    .replace(':', "");
+                let path = captures.join(format!("{time}-{}.jsonl", std::process::id()));
+                none.insert(OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)?)
+            }
+        };
+        file.write_all(lines.as_bytes())
+    }
+}

@@ -1,0 +1,66 @@
+//! Looks into the pipe between a stand-in and its host, to see how much the host has left unread.
+//! Only Linux can do this, and only for a pipe: Node's sockets are read as fast as they fill.
+
+use std::{
+    fs::{self, File},
+    io::{self, IsTerminal},
+    os::{
+        fd::AsFd,
+        unix::fs::{FileTypeExt, MetadataExt},
+    },
+    thread,
+    time::Duration,
+};
+
+use rustix::fs::{FileType, Mode, OFlags};
+use serde::{Deserialize, Serialize};
+
+/// Another process's standard output.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct Stdout {
+    process: u32,
+    /// In another namespace, the process id would lead to somebody else's.
+    inode: u64,
+    /// It is `/dev/null`, or the like.
+    pub is_discarded: bool,
+}
+
+/// A read end that is never read. It keeps what is in the pipe after both parties have gone.
+pub(crate) struct Window(File);
+
+impl Stdout {
+    pub(super) fn own() -> Self {
+        let Ok(stat) = rustix::fs::fstat(io::stdout()) else { return Self::default() };
+        let is_device = FileType::from_raw_mode(stat.st_mode) == FileType::CharacterDevice;
+        Self {
+            process: std::process::id(),
+            inode: stat.st_ino,
+            is_discarded: is_device && !io::stdout().is_terminal(),
+        }
+    }
+
+    pub(crate) fn open(self) -> Option<Window> {
+        let path = format!("/proc/{}/fd/1", self.process);
+        fs::metadata(&path)
+            .ok()
+            .filter(|file| file.file_type().is_fifo() && file.ino() == self.inode)?;
+        let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        rustix::fs::open(path, flags, Mode::empty()).ok().map(|pipe| Window(pipe.into()))
+    }
+}
+
+impl Window {
+    pub(crate) fn unread(&self) -> u64 {
+        rustix::io::ioctl_fionread(&self.0).unwrap_or(0)
+    }
+}
+
+/// Waits until a pipe is empty, where that shows, or for two seconds.
+pub(super) fn await_reader(pipe: impl AsFd) {
+    for _ in 0..2000 {
+        if !rustix::io::ioctl_fionread(&pipe).is_ok_and(|unread| unread > 0) {
+            break;
+        }
+        thread::sleep(Duration::from_millis(1));
+    }
+}

@@ -1,0 +1,164 @@
+//! Under the gate, the process that a host starts as `claude` only relays bytes. The agent runs
+//! inside the gate, so that a scenario has a single order.
+
+use std::{
+    fs,
+    io::{self, Read, Write},
+    net::{SocketAddr, TcpStream},
+    path::Path,
+    process::ExitCode,
+    sync::{Arc, Mutex},
+    thread,
+    time::Duration,
+};
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    pipe::{Stdout, await_reader},
+    stdio::{self, Arrival, Start},
+};
+
+/// The file beside the relay that says where its gate is. Hosts replace the environment.
+pub(crate) const ADDRESS_FILE: &str = "turnspec-gate.json";
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Address {
+    pub socket: SocketAddr,
+    /// Tells the relay from anything else that finds the port.
+    pub token: u64,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Hello {
+    pub token: u64,
+    pub start: Start,
+    pub stdout: Stdout,
+}
+
+/// From the relay to the gate.
+pub(crate) enum Report {
+    Hello(Hello),
+    Arrival(Arrival),
+    /// With the write that it now begins, it will have written this many bytes to stdout.
+    Writing(u64),
+    /// A write failed, with this many bytes written before it.
+    Lost(u64),
+    /// Whether it is in the middle of a write to standard error.
+    InStderr(bool),
+    Gone,
+}
+
+/// From the gate to the relay.
+pub(crate) enum Order<'a> {
+    Stdout(&'a [u8]),
+    Stderr(&'a [u8]),
+    /// Makes what follows a read of its own, and waits this many milliseconds.
+    Pause(u16),
+    Exit(u8),
+}
+
+/// Either way, a message is one byte for its kind, a length, and that many bytes.
+fn pack(kind: u8, payload: &[u8]) -> Vec<u8> {
+    [&[kind][..], &(payload.len() as u32).to_be_bytes(), payload].concat()
+}
+
+fn unpack(mut stream: &TcpStream, longest: u32) -> io::Result<(u8, Vec<u8>)> {
+    let mut head = [0; 5];
+    stream.read_exact(&mut head)?;
+    let [kind, length @ ..] = head;
+    let length = Some(u32::from_be_bytes(length)).filter(|length| *length <= longest);
+    let mut payload = vec![0; length.ok_or(io::ErrorKind::InvalidData)? as usize];
+    stream.read_exact(&mut payload)?;
+    Ok((kind, payload))
+}
+
+impl Order<'_> {
+    pub(crate) fn pack(self) -> Vec<u8> {
+        match self {
+            Self::Stdout(bytes) => pack(b'1', bytes),
+            Self::Stderr(bytes) => pack(b'2', bytes),
+            Self::Pause(time) => pack(b'p', &time.to_be_bytes()),
+            Self::Exit(status) => pack(b'x', &[status]),
+        }
+    }
+}
+
+impl Report {
+    fn pack(self) -> Vec<u8> {
+        match self {
+            Self::Hello(hello) => pack(b'h', &serde_json::to_vec(&hello).unwrap_or_default()),
+            Self::Arrival(Arrival::Stdin(bytes)) => pack(b'0', &bytes),
+            Self::Arrival(Arrival::Signal(number)) => pack(b's', &[number]),
+            Self::Writing(bytes) => pack(b'w', &bytes.to_be_bytes()),
+            Self::Lost(bytes) => pack(b'l', &bytes.to_be_bytes()),
+            Self::InStderr(is_in) => pack(b'e', &[is_in.into()]),
+            Self::Gone => Vec::new(),
+        }
+    }
+
+    /// The next report. Anything unreadable ends the connection.
+    pub(crate) fn read(stream: &TcpStream) -> Self {
+        const LONGEST: u32 = 8 << 20;
+        let read = || {
+            let (kind, payload) = unpack(stream, LONGEST).ok()?;
+            let count = payload.first_chunk().map(|bytes| u64::from_be_bytes(*bytes));
+            Some(match kind {
+                b'h' => Self::Hello(serde_json::from_slice(&payload).ok()?),
+                b'0' => Self::Arrival(Arrival::Stdin(payload)),
+                b's' => Self::Arrival(Arrival::Signal(*payload.first()?)),
+                b'w' => Self::Writing(count?),
+                b'l' => Self::Lost(count?),
+                b'e' => Self::InStderr(payload == [1]),
+                _ => return None,
+            })
+        };
+        read().unwrap_or(Self::Gone)
+    }
+}
+
+/// `None` unless a gate has left its address in `folder`.
+pub(crate) fn run_in(folder: &Path) -> Option<ExitCode> {
+    let address = serde_json::from_slice(&fs::read(folder.join(ADDRESS_FILE)).ok()?).ok()?;
+    Some(relay(&address).unwrap_or(ExitCode::FAILURE))
+}
+
+fn relay(address: &Address) -> io::Result<ExitCode> {
+    let gate = TcpStream::connect(address.socket)?;
+    gate.set_nodelay(true)?;
+    let writer = Arc::new(Mutex::new(gate.try_clone()?));
+    let report =
+        move |report: Report| _ = writer.lock().map(|mut gate| gate.write_all(&report.pack()));
+    let (for_signals, for_stdin, start) = (report.clone(), report.clone(), Start::own());
+    let is_terminal = start.stdin_is_terminal;
+    report(Report::Hello(Hello { token: address.token, start, stdout: Stdout::own() }));
+    stdio::watch_signals(Duration::ZERO, move |signal| for_signals(Report::Arrival(signal)))?;
+    if !is_terminal {
+        stdio::watch_stdin(move |bytes| for_stdin(Report::Arrival(bytes)))?;
+    }
+    // A host that has closed a pipe loses what is written to it, and the script goes on.
+    let mut written = 0;
+    loop {
+        match unpack(&gate, u32::MAX)? {
+            (b'1', bytes) => {
+                report(Report::Writing(written + bytes.len() as u64));
+                match io::stdout().write_all(&bytes).and_then(|()| io::stdout().flush()) {
+                    Ok(()) => written += bytes.len() as u64,
+                    Err(_) => report(Report::Lost(written)),
+                }
+            }
+            (b'2', bytes) => {
+                report(Report::InStderr(true));
+                let _ = io::stderr().write_all(&bytes);
+                report(Report::InStderr(false));
+            }
+            (b'p', time) => pause(time.first_chunk().map_or(0, |time| u16::from_be_bytes(*time))),
+            (_, status) => return Ok(status.first().copied().unwrap_or(0).into()),
+        }
+    }
+}
+
+fn pause(milliseconds: u16) {
+    await_reader(io::stdout());
+    thread::sleep(Duration::from_millis(milliseconds.into()));
+}

@@ -1,0 +1,23 @@
+//! JSON values that say only what matters.
+
+use serde_json::Value;
+
+/// Whether `value` has all that `pattern` has.
+pub(crate) fn matches(pattern: &Value, value: &Value) -> bool {
+    match pattern {
+        Value::Object(fields) => fields.iter().all(|(key, field)| matches(field, &value[key])),
+        _ => pattern == value,
+    }
+}
+
+/// Adds whatever `frame` leaves out, at any depth.
+pub(crate) fn fill(frame: &mut Value, defaults: Value) {
+    if let (Value::Object(fields), Value::Object(defaults)) = (frame, defaults) {
+        for (key, default) in defaults {
+            match fields.get_mut(&key) {
+                Some(own) => fill(own, default),
+                None => drop(fields.insert(key, default)),
+            }
+        }
+    }
+}
