@@ -11,9 +11,9 @@ use tempfile::TempDir;
 
 use super::{
     options::Gate,
-    stand_in::{Awaited, Site, StandIn},
+    stand_in::{Site, StandIn},
     state::State,
-    stop::{Flow, Stop, fail},
+    stop::{Awaited, Flow, Stop, fail},
     transcript::Transcript,
     user::User,
 };

@@ -9,14 +9,15 @@ use std::{
 
 use serde_json::Value;
 
-use super::{options::Gate, state::State, stop::Flow};
+use super::{
+    options::Gate,
+    state::State,
+    stop::{Awaited, Flow},
+};
 use crate::{
     script::{scenario::Scenario, step::Step},
     transport::{connection::Connection, environment::Environment},
 };
-
-/// What is awaited from the host, in a few words. `None` ends the wait.
-pub(super) type Awaited = Option<String>;
 
 /// Where one scenario's stand-in is set up.
 pub(super) struct Site<'a> {

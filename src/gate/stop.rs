@@ -16,6 +16,9 @@ pub(super) enum Stop {
 
 pub(super) type Flow<T = ()> = Result<T, Stop>;
 
+/// What is awaited from the host, in a few words. `None` ends the wait.
+pub(super) type Awaited = Option<String>;
+
 /// The host does not do what the scenario is about.
 pub(super) struct Skip {
     /// What `--require` can name to make this a failure. It is empty if nothing can.

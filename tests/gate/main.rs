@@ -35,7 +35,7 @@ fn main() -> ExitCode {
             ("--adapter --schema", 81),
             ("--adapter --bot", 50),
             ("--adapter --bot --json", 40),
-            ("", 45),
+            ("", 44),
             ("--managed-agents --adapter", 26),
             ("--managed-agents --adapter --poll", 26),
             ("--managed-agents", 20),

@@ -15,9 +15,9 @@ use std::{
 use serde_json::{Value, json};
 
 use super::{
-    stand_in::{Awaited, Site, StandIn},
+    stand_in::{Site, StandIn},
     state::State,
-    stop::{Fault, Flow},
+    stop::{Awaited, Fault, Flow},
 };
 use crate::{
     Evidence, Side,

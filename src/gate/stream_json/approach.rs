@@ -12,7 +12,11 @@ use super::{
 };
 use crate::{
     Outcome,
-    gate::{stand_in::Awaited, state::State, stop::Flow, user::Turn},
+    gate::{
+        state::State,
+        stop::{Awaited, Flow},
+        user::Turn,
+    },
     script::step::{HostStep, Op, Sight, Step},
     wire::text::clip,
 };

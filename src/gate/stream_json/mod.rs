@@ -16,9 +16,9 @@ use serde_json::{Value, json};
 
 use self::{process::Process, world::World};
 use super::{
-    stand_in::{Awaited, Site, StandIn},
+    stand_in::{Site, StandIn},
     state::State,
-    stop::{Flow, fail, skip},
+    stop::{Awaited, Flow, fail, skip},
     user::Style,
 };
 use crate::{

@@ -5,12 +5,9 @@ use crate::{
     Evidence::{Reported, Wire},
     Outcome::{self, Completed, Failed, Interrupted, Open, Superseded},
     check::gate_rules::{ENDS_EARLY, OUTCOME, QUITS_EARLY},
-    gate::{
-        stand_in::Awaited,
-        stop::{Flow, Skip, fail},
-    },
+    gate::stop::{Awaited, Flow, Skip, fail},
     script::step::Sight,
-    wire::text::quote,
+    wire::text::{clip, quote},
 };
 
 fn was(outcome: Outcome) -> String {
@@ -121,6 +118,9 @@ impl User {
             }
             (Some(shown), _) if self.is_fair(send, wanted, shown) => return Ok(None),
             (None, Some(Some(_))) if wanted == Failed => return Ok(None),
+            (Some(Failed), _) if let Some(error) = &self.last_error => {
+                format!("closed with \"{}\"", clip(error, 160))
+            }
             (Some(shown), _) => format!("shows it as {shown}"),
             (None, Some(None)) if wanted == Failed => "closes without a word".to_owned(),
             (None, _) => {

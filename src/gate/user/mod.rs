@@ -12,10 +12,7 @@ use std::collections::{BTreeSet, HashMap};
 use serde_json::{Value, json};
 
 pub(super) use self::{adapter::Style, text::RESTATED};
-use super::{
-    stand_in::Awaited,
-    stop::{Flow, Stop, fail},
-};
+use super::stop::{Awaited, Flow, Stop, fail};
 use crate::{Evidence, Outcome, Protocol, Rule, script::step::Op, transport::random};
 
 /// A message of the user's.
@@ -95,6 +92,8 @@ pub(super) struct User {
     pub outbox: Vec<Value>,
     /// The adapter has reported the connection closed, with an error or without.
     pub closed: Option<Option<String>>,
+    /// The latest error with which a host that goes on has closed.
+    last_error: Option<String>,
     /// The protocol says when a message is picked up.
     knows_pick_ups: bool,
     /// A host that stops a turn by killing has closed, and cannot resume.

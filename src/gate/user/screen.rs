@@ -9,10 +9,7 @@ use crate::{
     Evidence::Reported,
     Outcome,
     check::gate_rules::{ADAPTER_PROTOCOL, PICKED_UP_EARLY, TOOL_RUNS},
-    gate::{
-        stand_in::Awaited,
-        stop::{Flow, fail, skip},
-    },
+    gate::stop::{Awaited, Flow, fail, skip},
     script::step::Sight,
     wire::text::quote,
 };
@@ -111,6 +108,7 @@ impl User {
                 false => has_failed.then_some(Outcome::Failed),
             };
         }
+        self.last_error = error;
     }
 
     /// A sight that the host has no means to show is not awaited.
