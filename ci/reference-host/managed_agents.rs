@@ -31,8 +31,13 @@ struct Host<'a> {
     session: Session,
     seen: HashSet<Value>,
     calls: Vec<(Value, Step)>,
-    /// The id of the echo with which our turn begins. What comes before that is history.
-    awaited_echo: Option<Value>,
+    /// Built-in calls that may run. If an idle names one, the environment is ours, and we run it.
+    allowed: Vec<Value>,
+    /// The echoes of our messages that have yet to come. A turn is ours once it has taken one.
+    awaited_echoes: Vec<Value>,
+    /// The labels of our sends, which only a fault needs.
+    labels: Vec<Value>,
+    has_workflow: bool,
     is_in_turn: bool,
     was_interrupted: bool,
     /// How many bytes of each message have been shown as deltas.
@@ -50,11 +55,18 @@ pub(super) fn run(ui: &Ui) -> Result {
         session: session.clone(),
         seen: HashSet::new(),
         calls: Vec::new(),
-        awaited_echo: None,
+        allowed: Vec::new(),
+        awaited_echoes: Vec::new(),
+        labels: Vec::new(),
+        has_workflow: false,
         is_in_turn: false,
         was_interrupted: false,
         previewed: HashMap::new(),
     };
+    if fault("listens-late") || fault("trusts-the-status") {
+        host.op(&ui.first_op()?)?;
+        host.is_in_turn = true;
+    }
     thread::spawn(move || {
         follow(&session, &sender, &ready)
             .map_err(|error| sender.send(Input::AgentGone(error.to_string())))
@@ -69,7 +81,7 @@ pub(super) fn run(ui: &Ui) -> Result {
                 // Only after a whole list is it known which of its calls are still open.
                 host.dispatch();
             }
-            Input::AgentGone(why) if host.is_in_turn || host.awaited_echo.is_some() => {
+            Input::AgentGone(why) if host.is_in_turn || !host.awaited_echoes.is_empty() => {
                 return Err(why.into());
             }
             Input::AgentGone(_) | Input::Broken(_) => {}
@@ -79,10 +91,22 @@ pub(super) fn run(ui: &Ui) -> Result {
 
 /// Opens the stream, lists every page, and reads on; then again, after every drop.
 fn follow(session: &Session, sender: &Sender<Input>, ready: &Sender<()>) -> Result {
+    while fault("trusts-the-status") {
+        if session.call("GET", "", "")?["status"] == "idle" {
+            let mut events =
+                session.call("GET", "/events", "")?["data"].as_array().cloned().unwrap_or_default();
+            events.push(json!({ "type": "session.status_idle" }));
+            ready.send(())?;
+            return Ok(sender.send(Input::Agent(events))?);
+        }
+    }
     loop {
         let stream = if flag("--poll") { None } else { Some(session.stream()?) };
-        let (mut history, mut path) =
-            (Vec::new(), Some("/events".to_owned()).filter(|_| !fault("does-not-catch-up")));
+        let (mut history, mut path) = (
+            Vec::new(),
+            Some("/events".to_owned())
+                .filter(|_| !fault("does-not-catch-up") && !fault("listens-late")),
+        );
         while let Some(page) = path.map(|path| session.call("GET", &path, "")).transpose()? {
             history.extend(page["data"].as_array().cloned().unwrap_or_default());
             path = page["next_page"]
@@ -105,7 +129,7 @@ fn follow(session: &Session, sender: &Sender<Input>, ready: &Sender<()>) -> Resu
 }
 
 impl Host<'_> {
-    fn send(&self, event: OutgoingUserEvent) -> Result<Value> {
+    fn send(&self, event: impl serde::Serialize) -> Result<Value> {
         Ok(self.session.call("POST", "/events", &json!({ "events": [event] }).to_string())?["data"]
             [0]["id"]
             .take())
@@ -115,14 +139,15 @@ impl Host<'_> {
         let text = |key: &str| op[key].as_str().unwrap_or_default();
         match text("op") {
             "send" => {
-                self.awaited_echo = Some(self.send(OutgoingUserEvent::message(text("text")))?)
+                self.awaited_echoes.push(self.send(OutgoingUserEvent::message(text("text")))?);
+                self.labels.push(op["id"].clone());
             }
             "define_outcome" => {
                 let outcome = UserDefineOutcomeEvent::new(
                     text("description"),
                     OutcomeRubric::Text { content: text("rubric").to_owned() },
                 );
-                self.awaited_echo = Some(self.send(OutgoingUserEvent::DefineOutcome(outcome))?);
+                self.awaited_echoes.push(self.send(OutgoingUserEvent::DefineOutcome(outcome))?);
             }
             "interrupt" => self.was_interrupted = self.send(OutgoingUserEvent::interrupt()).is_ok(),
             "decide" | "tool_result" => self.answer(op)?,
@@ -170,11 +195,18 @@ impl Host<'_> {
                 }
             }
         };
-        self.send(event).map(drop)
+        let mut event = json!(event);
+        if call["type"] == "agent.tool_use" && op["op"] == "tool_result" {
+            event = json!({ "type": "user.tool_result", "tool_use_id": op["id"], "content": event["content"] });
+        }
+        self.send(event)
+            .map(drop)
+            .or_else(|error| if fault("swallows-refusals") { Ok(()) } else { Err(error) })
     }
 
     fn dispatch(&mut self) {
-        for (call, step) in &mut self.calls {
+        let has_room = |call: &Value| !fault("answers-five-calls") || call["id"] != "sevt_6";
+        for (call, step) in self.calls.iter_mut().filter(|(call, _)| has_room(call)) {
             let (event, next) = match step {
                 Step::NeedsVerdict => ("ask", Step::Asking),
                 Step::NeedsResult => ("tool_call", Step::Running),
@@ -187,10 +219,10 @@ impl Host<'_> {
 
     fn event(&mut self, event: &Value) -> Result {
         let is_copy = event["id"].is_string() && !self.seen.insert(event["id"].clone());
-        if is_copy && !(fault("does-not-dedupe") && event["id"] == "sevt_call") {
+        if is_copy && !(fault("does-not-dedupe") && event["type"] == "agent.message") {
             return Ok(());
         }
-        self.is_in_turn |= self.awaited_echo.take_if(|id| *id == event["id"]).is_some();
+        self.is_in_turn |= self.awaited_echoes.extract_if(.., |id| *id == event["id"]).count() > 0;
         let kind = event["type"].as_str().unwrap_or_default();
         match (kind, event["stop_reason"]["type"].as_str()) {
             _ if !self.is_in_turn && !fault("takes-history-for-news") => {}
@@ -215,7 +247,20 @@ impl Host<'_> {
                     .show(json!({ "ev": "text", "text": text.get(shown..).unwrap_or_default() }));
             }
             ("session.status_idle", Some("requires_action"))
-                if !fault("stops-at-requires-action") => {}
+                if !fault("stops-at-requires-action") =>
+            {
+                let is_named = |call: &mut Value| {
+                    event["stop_reason"]["event_ids"]
+                        .as_array()
+                        .is_some_and(|ids| ids.contains(&call["id"]))
+                };
+                self.calls.extend(
+                    self.allowed.extract_if(.., is_named).map(|call| (call, Step::NeedsResult)),
+                );
+            }
+            ("workflow_run.created", _) => self.has_workflow = !fault("stops-during-a-workflow"),
+            ("workflow_run.status_ended", _) => self.has_workflow = false,
+            ("session.status_idle", Some("end_turn")) if self.has_workflow => {}
             ("session.status_idle", Some("retries_exhausted" | "budget_reached" | "refusal"))
                 if !fault("takes-any-idle-for-success") =>
             {
@@ -247,12 +292,20 @@ impl Host<'_> {
             Some("ask") if !(is_custom && fault("runs-before-the-verdict")) => {
                 self.calls.push((event.clone(), Step::NeedsVerdict))
             }
-            Some("deny") => {}
+            Some("deny") if !fault("runs-denied-calls") => {}
+            Some("deny") => self.calls.push((event.clone(), Step::NeedsResult)),
+            Some("allow") if kind == "agent.tool_use" => self.allowed.push(event.clone()),
             _ if is_custom => self.calls.push((event.clone(), Step::NeedsResult)),
             _ => self.calls.retain_mut(|(call, step)| {
                 let now_runs = answered.contains(&&call["id"])
                     && event["result"] == "allow"
                     && call["type"] == "agent.custom_tool_use";
+                if answered.contains(&&call["id"])
+                    && event["result"] == "allow"
+                    && call["type"] == "agent.tool_use"
+                {
+                    self.allowed.push(call.clone());
+                }
                 if now_runs {
                     *step = Step::NeedsResult;
                 }
@@ -264,7 +317,13 @@ impl Host<'_> {
     fn end(&mut self, outcome: &str) {
         (self.is_in_turn, self.was_interrupted) = (false, false);
         self.calls.clear();
-        self.ui.show(json!({ "ev": "turn_end", "outcome": outcome }));
+        let mut ending = json!({ "ev": "turn_end", "outcome": outcome });
+        if fault("ends-every-message-at-an-idle") {
+            ending["of"] = std::mem::take(&mut self.labels).into();
+        } else if fault("counts-idles") {
+            ending["of"] = self.labels.drain(..1).collect();
+        }
+        self.ui.show(ending);
         self.ui.idle();
     }
 }

@@ -34,7 +34,16 @@ fn hello() -> Value {
     hello["features"] = match () {
         _ if flag("--bot") => json!(["follow_up", "interrupt", "resume"]),
         _ if flag("--managed-agents") => {
-            json!(["follow_up", "interrupt", "ask", "custom_tool", "outcome", "async_tools"])
+            json!([
+                "follow_up",
+                "interrupt",
+                "ask",
+                "custom_tool",
+                "outcome",
+                "async_tools",
+                "self_hosted",
+                "workflow"
+            ])
         }
         _ => json!(["follow_up", "interrupt", "ask", "picked_up", "resume"]),
     };

@@ -6,6 +6,8 @@
 pub(crate) mod cli;
 mod ids;
 pub(crate) mod model;
+pub(crate) mod sample;
+pub(crate) mod service;
 
 /// A duration, or a time since 1970, in milliseconds.
 pub(crate) type Millis = u64;

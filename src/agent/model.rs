@@ -4,6 +4,16 @@ use serde_json::Value;
 
 use super::Millis;
 
+/// The main thread waits for the model.
+pub(crate) struct Wish<'a> {
+    /// The prompts that have been put to the model, oldest first.
+    pub prompts: &'a [String],
+    /// How many came before those, and were cleared away.
+    pub cleared: usize,
+    /// The model has answered in text, and is now told to repeat that in this schema.
+    pub restate: Option<(&'a str, &'a Value)>,
+}
+
 #[derive(Clone, Debug)]
 pub(crate) enum Step {
     Message(Vec<Block>),
@@ -20,6 +30,20 @@ pub(crate) enum Step {
     Compact(String),
     /// The account's standing against its rate limit changes.
     RateLimit(String),
+    /// The CLI has none of these, and passes over it.
+    Stop(Stop),
+}
+
+/// What ends a Managed Agents turn without an answer.
+#[derive(Clone, Copy, Debug, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Stop {
+    Refusal,
+    /// The request uses up the session's budget.
+    Budget,
+    Terminated,
+    /// Someone else deletes the session.
+    Deleted,
 }
 
 #[derive(Clone, Debug)]
@@ -29,6 +53,8 @@ pub(crate) struct Block {
     pub stall: Millis,
     /// How long the turn takes to end after this answer. By then it is too late to stop it.
     pub lingers: Millis,
+    /// What the grader of an outcome makes of this answer.
+    pub grade: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -46,6 +72,8 @@ pub(crate) struct ToolUse {
     pub name: String,
     pub input: Value,
     pub asks: Asks,
+    /// The Managed Agents service refuses it without asking.
+    pub denied: bool,
     /// When something other than the host, such as a shell hook, refuses it while the host is asked.
     pub expires: Option<Millis>,
     pub takes: Millis,
@@ -78,7 +106,7 @@ impl Step {
 
 impl From<Content> for Step {
     fn from(content: Content) -> Self {
-        Self::Message(vec![Block { content, stall: 0, lingers: 0 }])
+        Self::Message(vec![Block { content, stall: 0, lingers: 0, grade: None }])
     }
 }
 

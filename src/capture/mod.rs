@@ -6,6 +6,8 @@
 
 mod counts;
 mod extent;
+#[cfg(feature = "cli")]
+pub(crate) mod http;
 mod piece;
 mod reader;
 mod record;

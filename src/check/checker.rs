@@ -197,7 +197,7 @@ impl Log {
         self.judge = Some(match protocol {
             Protocol::StreamJson => Judge::StreamJson(stream_json::Judge::new(complete).into()),
             Protocol::ManagedAgents => {
-                Judge::ManagedAgents(managed_agents::Judge::new(complete).into())
+                Judge::ManagedAgents(managed_agents::Judge::new(complete, &self.ledger).into())
             }
         });
         if let Some(EarlyLine { line, text, cause, lost_frame }) = self.early.take() {

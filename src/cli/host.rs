@@ -115,7 +115,8 @@ pub(super) fn run(args: &Args, flags: &ArgMatches) -> Outcome {
         return Ok(Verdict::Pass);
     }
 
-    let arguments = args.command.iter().map(std::path::Path::new);
+    let arguments =
+        args.command.iter().map(std::path::Path::new).chain(args.launching.agent.as_deref());
     let reports =
         args.reports.prepare(files.iter().map(|(_, path)| path.as_path()).chain(arguments))?;
     if let Some(folder) = &args.artifacts {
@@ -134,6 +135,7 @@ pub(super) fn run(args: &Args, flags: &ArgMatches) -> Outcome {
     (gate.has_adapter, gate.preloads, gate.policy) =
         (args.adapter, !args.launching.no_preload, policy);
     (gate.suite, gate.allowed_flags) = (suite, args.launching.allow_flag.clone());
+    gate.agent = args.launching.agent(args.protocol)?;
     (gate.timeout, gate.jobs) = (args.timeout, args.jobs.map_or(0, NonZeroUsize::get));
     (gate.required, gate.artifacts) = (args.require.clone(), args.artifacts.clone());
     let progress = ProgressBar::new(scenarios.len() as u64);
@@ -164,6 +166,10 @@ impl Args {
         flag(self.adapter, &["--adapter"]);
         flag(self.launching.no_preload, &["--no-preload"]);
         self.launching.allow_flag.iter().for_each(|name| flag(true, &["--allow-flag", name]));
+        self.launching
+            .agent
+            .iter()
+            .for_each(|path| flag(true, &["--agent", &path.to_string_lossy()]));
         flag(suite != LATEST_SUITE, &["--suite", &suite.to_string()]);
         flag(!self.require.is_empty(), &["--require", &self.require.join(",")]);
         flag(

@@ -1,7 +1,16 @@
 //! The flags that `host` and `stand-in` share: how a host reaches the CLI, and what it may pass.
 
+use std::path::PathBuf;
+
+use serde_json::Value;
+
+use crate::{Protocol, agent::service::check_agent, cases::read_text};
+
 #[derive(clap::Args)]
 pub(super) struct Launching {
+    /// For managed-agents: the agent that the host expects to exist, as the JSON that creates it
+    #[arg(long, value_name = "FILE")]
+    pub agent: Option<PathBuf>,
     /// Admit a flag of the CLI's that is newer than turnspec knows, and pass over it
     #[arg(long, value_name = "NAME", allow_hyphen_values = true, value_parser = dashed)]
     pub allow_flag: Vec<String>,
@@ -15,5 +24,24 @@ fn dashed(name: &str) -> Result<String, &'static str> {
         _ if name.trim_start_matches('-').is_empty() => Err("expected the name of a flag"),
         _ if name.starts_with('-') => Ok(name.to_owned()),
         _ => Ok(format!("--{name}")),
+    }
+}
+
+impl Launching {
+    pub(super) fn agent(&self, protocol: Protocol) -> Result<Option<Value>, String> {
+        let Some(path) = &self.agent else { return Ok(None) };
+        if protocol != Protocol::ManagedAgents {
+            return Err("--agent needs `--protocol managed-agents`".to_owned());
+        }
+        let text = read_text(path).map_err(|error| error.to_string())?;
+        let mut agent: Value = serde_json::from_str(&text)
+            .map_err(|error| format!("{}:{}: {error}", path.display(), error.line()))?;
+        crate::wire::json::fill(
+            &mut agent,
+            serde_json::json!({ "name": "stand-in", "model": "claude-sonnet-5" }),
+        );
+        check_agent(&agent)
+            .map_err(|reason| format!("{} describes no agent: {reason}", path.display()))?;
+        Ok(Some(agent))
     }
 }

@@ -50,10 +50,10 @@ enum Command {
     /// Run a host against a stand-in agent, and judge how it behaves
     #[cfg(unix)]
     Host(Box<host::Args>),
-    /// Write a `claude` that acts like the real one, with a scripted model and no network
+    /// Stand in for the CLI or the Managed Agents service, with a scripted model and no network
     #[cfg(unix)]
     StandIn(stand_in::Args),
-    /// Run an agent, pass its pipes through untouched, and write a capture
+    /// Pass real traffic through untouched, and write a capture
     #[cfg(unix)]
     Record(record::Args),
     /// List the rules
@@ -92,7 +92,10 @@ pub fn main() -> ExitCode {
             Err(failure) => Err(failure),
         },
         #[cfg(unix)]
-        Command::StandIn(args) => stand_in::run(&args),
+        Command::StandIn(args) => match stand_in::run(&args) {
+            Ok(commands_own) => return commands_own,
+            Err(failure) => Err(failure),
+        },
         Command::Export(args) => export::run(&args),
         Command::Completions(args) => export::completions(&args),
         Command::Rules(args) => rules::list(&args),

@@ -3,69 +3,93 @@
 use std::{
     ffi::OsString,
     fs::{self, File, OpenOptions},
-    os::unix::{fs::OpenOptionsExt, process::ExitStatusExt},
-    path::PathBuf,
+    os::unix::fs::OpenOptionsExt,
+    path::{Path, PathBuf},
     process::ExitCode,
-    time::SystemTime,
 };
 
+use clap::builder::ArgPredicate;
+use ureq::http::Uri;
+
 use super::Failure;
+use crate::{
+    Protocol,
+    record::{pipes, proxy},
+    transport::{capture_file, wrapped},
+};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example, as a script that the host starts in place of the CLI:
   exec turnspec record --out captures/ -- /usr/local/bin/claude \"$@\"
 
-The exit status is the agent's. A capture holds the whole conversation.")]
+Example for Managed Agents, where the command is the host:
+  turnspec record --protocol managed-agents --upstream https://api.anthropic.com -- python app.py
+
+The exit status is the command's. A capture holds the whole conversation.")]
 pub(super) struct Args {
     /// The capture to write; a folder gets one for each process
-    #[arg(long, value_name = "PATH")]
-    out: PathBuf,
+    #[arg(
+        long,
+        value_name = "PATH",
+        required_unless_present = "upstream",
+        default_value_if("upstream", ArgPredicate::IsPresent, "captures/")
+    )]
+    out: Option<PathBuf>,
+    /// What is spoken: stream-json or managed-agents
+    #[arg(long, default_value_t = Protocol::StreamJson)]
+    protocol: Protocol,
+    /// For managed-agents: the service. The capture then goes to `captures/` by default
+    #[arg(long, value_name = "URL", value_parser = url, required_if_eq("protocol", "managed-agents"))]
+    upstream: Option<String>,
     /// Replace the file if it exists
     #[arg(long)]
     force: bool,
-    /// The agent
+    /// The agent; for managed-agents, the host
     #[arg(last = true, required = true, value_name = "COMMAND")]
     command: Vec<OsString>,
 }
 
+fn url(text: &str) -> Result<String, &'static str> {
+    let is_plain =
+        |uri: Uri| matches!(uri.scheme_str(), Some("http" | "https")) && uri.query().is_none();
+    text.parse()
+        .is_ok_and(is_plain)
+        .then(|| text.to_owned())
+        .ok_or("expected a URL such as https://api.anthropic.com")
+}
+
 pub(super) fn run(args: &Args) -> Result<ExitCode, Failure> {
-    let (path, file) = args.create().map_err(|error| match error.kind() {
+    if args.upstream.is_some() && args.protocol != Protocol::ManagedAgents {
+        return Err("--upstream needs `--protocol managed-agents`".into());
+    }
+    let out = args.out.clone().unwrap_or_default();
+    let (path, file) = create(&out, args.force).map_err(|error| match error.kind() {
         std::io::ErrorKind::AlreadyExists => {
-            format!("{} exists; name a folder, or pass --force", args.out.display())
+            format!("{} exists; name a folder, or pass --force", out.display())
         }
-        _ => format!("cannot write {}: {error}", args.out.display()),
+        _ => format!("cannot write {}: {error}", out.display()),
     })?;
-    let status = crate::record::record(&args.command, file)?;
+    let status = match &args.upstream {
+        Some(upstream) => proxy::record(upstream, &args.command, file),
+        None => pipes::record(&args.command, file),
+    };
     // Hosts also run probes such as `--version`, whose captures would make the folder unreadable.
     const LONGEST_PROBE: u64 = 1 << 16;
-    if path != args.out
+    if path != out
         && path.metadata().is_ok_and(|file| file.len() < LONGEST_PROBE)
         && fs::read(&path).is_ok_and(|text| crate::check(text).frames == 0)
     {
         let _ = fs::remove_file(&path);
     }
-    if let Some(signal) = status.signal() {
-        signal_hook::low_level::emulate_default_handler(signal)?;
-    }
-    Ok(status.code().map_or(ExitCode::FAILURE, |code| (code as u8).into()))
+    Ok(wrapped::end_like(status?)?)
 }
 
-impl Args {
-    fn create(&self) -> std::io::Result<(PathBuf, File)> {
-        let mut path = self.out.clone();
-        if path.is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/") {
-            fs::create_dir_all(&path)?;
-            let time =
-                humantime::format_rfc3339_millis(SystemTime::now()).to_string().replace(':', "");
-            path.push(format!("{time}-{}.jsonl", std::process::id()));
-        }
-        let file = OpenOptions::new()
-            .write(true)
-            .create(true)
-            .truncate(true)
-            .create_new(!self.force)
-            .mode(0o600)
-            .open(&path)?;
-        Ok((path, file))
+fn create(out: &Path, force: bool) -> std::io::Result<(PathBuf, File)> {
+    if out.is_dir() || out.as_os_str().as_encoded_bytes().ends_with(b"/") {
+        return capture_file::create_in(out);
     }
+    let mut options = OpenOptions::new();
+    let file =
+        options.write(true).create(true).truncate(true).create_new(!force).mode(0o600).open(out)?;
+    Ok((out.to_owned(), file))
 }

@@ -79,7 +79,7 @@ pub(crate) enum Ending {
     Excused(&'static str),
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Coverage {
     /// The log is frames only, so directions are inferred.
     pub bare: bool,

@@ -26,6 +26,7 @@ const ENTRY_TEXT: usize = 2000;
 
 #[derive(Default)]
 pub(crate) struct Ledger {
+    /// That of the session which is being judged.
     pub coverage: Coverage,
     /// Which session of the log is being judged: each numbers its own turns and commands.
     pub session: usize,
@@ -36,6 +37,9 @@ pub(crate) struct Ledger {
     pub turns: Vec<Turn>,
     pub entries: Vec<Entry>,
     pub keeps_timeline: bool,
+    /// The coverages that finished sessions had, each once.
+    finished: Vec<Coverage>,
+    sessions: usize,
     policy: Policy,
     recent: Recent,
     known_kinds: Vec<Option<&'static str>>,
@@ -51,6 +55,22 @@ impl Ledger {
     /// Begins another capture in the same file, on which no earlier finding has any bearing.
     pub(crate) fn begin_run(&mut self) {
         self.reported.clear();
+    }
+
+    /// A number that no session of the log has had.
+    pub(crate) fn next_session(&mut self) -> usize {
+        self.sessions += 1;
+        self.sessions
+    }
+
+    pub(crate) fn end_session(&mut self) {
+        if !self.finished.contains(&self.coverage) {
+            self.finished.push(self.coverage);
+        }
+    }
+
+    fn coverages(&self) -> &[Coverage] {
+        if self.finished.is_empty() { std::slice::from_ref(&self.coverage) } else { &self.finished }
     }
 
     /// Gives the next frame its position, and keeps its text for a while to quote it.
@@ -165,12 +185,10 @@ impl Ledger {
         breaches.into_iter().for_each(|breach| self.report(breach));
     }
 
+    /// Why a rule could not run in full, on one session or more.
     pub(crate) fn not_checked(&self, rule: &'static Rule) -> Option<NotChecked> {
-        let weakened = (rule.needs.start && !self.coverage.start).then_some(match rule.level {
-            Level::Error => "the log may start late, so a breach only warns",
-            Level::Warning => "the log may start late",
-        });
-        Some(NotChecked { rule: rule.id, reason: self.coverage.lacks(rule.needs).or(weakened)? })
+        let reason = self.coverages().iter().find_map(|coverage| shortfall(coverage, rule))?;
+        Some(NotChecked { rule: rule.id, reason })
     }
 
     /// Whether the rule could run, and the log gave it something to judge.
@@ -178,7 +196,15 @@ impl Ledger {
         let seen = |trigger: &&str| {
             self.known_kinds.iter().flatten().any(|kind| kind.starts_with(trigger))
         };
-        self.not_checked(rule).is_none()
+        self.coverages().iter().any(|coverage| shortfall(coverage, rule).is_none())
             && (rule.triggers.is_empty() || rule.triggers.iter().any(seen))
     }
+}
+
+fn shortfall(coverage: &Coverage, rule: &Rule) -> Option<&'static str> {
+    let weakened = (rule.needs.start && !coverage.start).then_some(match rule.level {
+        Level::Error => "the log may start late, so a breach only warns",
+        Level::Warning => "the log may start late",
+    });
+    coverage.lacks(rule.needs).or(weakened)
 }

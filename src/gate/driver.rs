@@ -5,7 +5,7 @@ use std::{fs, io};
 use serde_json::Value;
 
 use super::{
-    managed_agents::Service,
+    managed_agents::Api,
     options::Gate,
     session::{Phase, Session, ended},
     stand_in::StandIn,
@@ -36,7 +36,7 @@ pub(super) fn play(gate: &Gate, scenario: &Scenario) -> io::Result<Played> {
     let played = match gate.protocol {
         Protocol::StreamJson => Session::<Cli>::start(gate, scenario).map(|own| own.play(scenario)),
         Protocol::ManagedAgents => {
-            Session::<Service>::start(gate, scenario).map(|own| own.play(scenario))
+            Session::<Api>::start(gate, scenario).map(|own| own.play(scenario))
         }
     };
     let program = gate.command.first().map(|program| program.to_string_lossy()).unwrap_or_default();
@@ -55,6 +55,7 @@ impl<S: StandIn> Session<'_, S> {
     fn play(mut self, scenario: &Scenario) -> Played {
         let ending = match scenario.steps.iter().try_for_each(|step| self.step(step, scenario)) {
             Ok(()) | Err(Stop::Spent) => self.finish(scenario),
+            Err(Stop::Excused) => Ok(()),
             Err(stop) => Err(stop),
         };
         self.stop_host();
@@ -103,13 +104,11 @@ impl<S: StandIn> Session<'_, S> {
                 "follow_up",
                 "the host queues follow-ups, and the scenario's frames are for one that does not",
             ),
-            Op::Send { .. } if is_held_back && !scenario.is_literal() => {
-                self.let_adapter_catch_up()
-            }
+            Op::Send { .. } if is_held_back => self.let_adapter_catch_up(),
             Op::Send { id, .. } | Op::DefineOutcome { id } => {
                 self.wait(Wire, |session| session.state.user.awaited_send(id))?;
                 // A real agent takes its time, so a host may send first and listen afterwards.
-                self.await_listener(true)
+                self.await_listener(!self.agent.holds_reply())
             }
             Op::Interrupt {} => self.await_frame(&S::interrupt()),
             Op::Decide { .. } | Op::ToolResult { .. } => Ok(()),
@@ -148,7 +147,7 @@ impl<S: StandIn> Session<'_, S> {
     fn finish(&mut self, scenario: &Scenario) -> Flow {
         self.phase = Phase::Finishing;
         // The agent knows how each turn ended, so a script need not say.
-        while let Some(sight) = self.state.user.next_ending().filter(|_| !scenario.is_literal()) {
+        while let Some(sight) = self.state.user.next_ending().filter(|_| !scenario.is_dictated) {
             let step = Step::Sees(sight.clone());
             self.wait(Wire, |session| session.agent.approach(&step, &mut session.state))?;
             self.await_sight(&sight)?;

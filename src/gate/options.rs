@@ -23,6 +23,8 @@ pub(crate) struct Gate {
     pub has_adapter: bool,
     pub preloads: bool,
     pub allowed_flags: Vec<String>,
+    /// The Managed Agents agent that was made beforehand, if the user describes it.
+    pub agent: Option<serde_json::Value>,
     pub required: Vec<String>,
     pub timeout: Duration,
     pub jobs: usize,
@@ -47,6 +49,7 @@ impl Gate {
             has_adapter: false,
             preloads: true,
             allowed_flags: Vec::new(),
+            agent: None,
             required: Vec::new(),
             timeout: Duration::ZERO,
             jobs: 0,

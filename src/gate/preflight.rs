@@ -34,7 +34,12 @@ impl Gate {
         self.prints_answer = !self.has_adapter && user.prints_answer(&played.stdout);
         let lacks =
             NEEDS.into_iter().filter_map(|need| Some((need, self.lack(need, &played)?))).collect();
-        if user.has_prompted() || played.state.refusal.is_some() || self.is_interrupted() {
+        let is_own_gap = matches!(played.ending, Err(Stop::Broken(_)));
+        if user.has_prompted()
+            || is_own_gap
+            || played.state.refusal.is_some()
+            || self.is_interrupted()
+        {
             return Ok(lacks);
         }
         let advice = self.advice(&played);
@@ -65,6 +70,14 @@ impl Gate {
             ("async_tools", ..) => (
                 self.requires(need) || user.has(need),
                 "it is opt-in, with `--require async_tools`",
+            ),
+            ("self_hosted" | "workflow", ..) => (
+                is_declared || self.requires(need) || user.has(need),
+                if need == "workflow" {
+                    "the host's agent has no workflows"
+                } else {
+                    "the host's environment is not self-hosted"
+                },
             ),
             ("ask", false, Protocol::StreamJson) => {
                 (is_declared, "the host did not pass `--permission-prompt-tool stdio`")

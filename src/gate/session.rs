@@ -70,7 +70,7 @@ impl<'a, S: StandIn> Session<'a, S> {
         // Being bounded, the channel slows down a host that floods.
         let (sender, events) = mpsc::sync_channel(16);
         let (wire, timeout) = (sender.clone(), gate.timeout);
-        let listener = Listener::start(move |stream, connection| {
+        let listener = Listener::start(0, move |stream, connection| {
             S::read(stream, timeout, &|message| {
                 wire.send(Event::Wire(connection.clone(), message)).is_ok()
             })
@@ -119,6 +119,8 @@ impl<'a, S: StandIn> Session<'a, S> {
             let Some(what) = awaited(self)? else { break };
             if self.gate.is_interrupted() {
                 return Err(Stop::Interrupted);
+            } else if self.state.user.has_given_up() {
+                return Err(Stop::Excused);
             } else if let Some(departure) = departure {
                 return fail(
                     &QUITS_EARLY,

@@ -61,6 +61,11 @@ pub(super) trait StandIn: Sized {
     /// Whether the host would get what is written now.
     fn is_heard(&self) -> bool;
 
+    /// Whether the host is still waiting for the reply to its send, and so cannot begin to listen.
+    fn holds_reply(&self) -> bool {
+        false
+    }
+
     /// Whether a frame that is still to come could match `pattern`. `Ok(false)` means that none is
     /// owed any more.
     fn is_owed(&self, pattern: &Value, state: &mut State) -> Flow<bool>;

@@ -8,6 +8,8 @@ pub(super) enum Stop {
     Skip(Skip),
     /// The host has rightly closed for good, so the rest of the script is not for it.
     Spent,
+    /// The host has given up where it may, and has said so.
+    Excused,
     /// The gate's own fault, or the scenario's.
     Broken(String),
     /// The gate was sent a signal.

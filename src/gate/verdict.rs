@@ -65,7 +65,7 @@ impl Gate {
             }
             Stop::Skip(Skip { reason, .. }) => (Some(Status::Skip), Some(reason)),
             Stop::Broken(reason) => (Some(Status::Error), Some(reason)),
-            Stop::Fault(_) | Stop::Spent | Stop::Interrupted => {
+            Stop::Fault(_) | Stop::Spent | Stop::Excused | Stop::Interrupted => {
                 (Some(Status::Error), Some("the gate was interrupted".to_owned()))
             }
         };
@@ -113,6 +113,15 @@ impl Gate {
             .omitted
             .retain(|rule, _| report.findings.iter().any(|finding| finding.rule == *rule));
         report.findings.iter_mut().for_each(|finding| finding.evidence = Some(Evidence::Wire));
+
+        // A host may have its reasons to leave pages unread, but not if it then misses what they hold.
+        let has_missed =
+            |fault: &Fault| [HANG.id, TEXT_LOST.id, QUITS_EARLY.id].contains(&fault.rule.id);
+        if self.suite > 1 && faults.iter().any(has_missed) {
+            let unread =
+                report.findings.iter_mut().filter(|finding| finding.rule == "http/follow-cursor");
+            unread.for_each(|finding| finding.level = Level::Error);
+        }
 
         // A fault on the wire explains why the script could not go on.
         let explained = [

@@ -1,365 +1,126 @@
-//! Runs each record of a log through the decoder, the rules and the session model.
+//! Gives each session of a log a judge of its own, and each record to the judge of its session.
 
-use foldhash::{HashMap, HashSet};
-use serde_json::Value;
-
-use super::{
-    listing_order::ListingOrder,
-    rules::{Received, Rules, Sent, http},
-    session::{Effect, EndSign, Page, Session, Source},
-};
+use super::session_judge::SessionJudge;
 use crate::{
-    Outcome, Side,
-    capture::{self, Record, Refusal},
-    findings::{At, Ending, Ledger},
+    capture::{Body, Record, Refusal},
+    findings::{Coverage, Ledger},
     wire::{
-        json::{Digest, Json, Parsed},
-        managed_agents::{
-            Body, View,
-            route::{Route, Target},
-        },
-        text::clip,
+        json::Json,
+        managed_agents::route::{Route, Target},
     },
 };
 
-/// A request that waits for its response, or whose stream is open.
-struct Exchange {
-    at: At,
-    target: Target,
-    sent: Vec<Posted>,
-}
+/// Beyond this, the session that has been silent for longest is judged as far as it got.
+const MOST_SESSIONS: usize = 256;
 
-struct Posted {
-    at: At,
-    effect: Effect,
-    digest: Digest,
-    event: Value,
-}
-
-#[derive(Default)]
 pub(crate) struct Judge {
-    session: Session,
-    rules: Rules,
-    exchanges: HashMap<Digest, Exchange>,
-    /// Events whose request was refused or has no reply. Sending one again is a retry.
-    unacknowledged: HashSet<Digest>,
-    session_id: Option<String>,
-    /// The capture has moved on to another session, so frames of unknown streams are not this one's.
-    has_switched: bool,
-    order: ListingOrder,
-    /// The stream of the record that is being judged.
-    connection: Digest,
+    /// The one that the ledger is on.
+    current: Open,
+    /// With the coverage of each, the one that has been silent for longest first.
+    others: Vec<(Open, Coverage)>,
+    /// The log has its end.
     complete: bool,
 }
 
+#[derive(Default)]
+struct Open {
+    id: Option<String>,
+    /// It has made a request, so the log's next session is another.
+    is_taken: bool,
+    number: usize,
+    judge: Box<SessionJudge>,
+}
+
 impl Judge {
-    pub(crate) fn new(complete: bool) -> Self {
-        Self { complete, ..Self::default() }
+    pub(crate) fn new(complete: bool, ledger: &Ledger) -> Self {
+        Self {
+            current: Open { number: ledger.session, ..Open::default() },
+            others: Vec::new(),
+            complete,
+        }
     }
 
     pub(crate) fn record(&mut self, record: Record<'_>, ledger: &mut Ledger) {
-        let Record { line, from, via, body } = record;
-        let connection = via.unwrap_or_default().digest();
-        self.connection = connection;
-        self.rules.http.next_record(connection, matches!(body, capture::Body::Eof), ledger);
-        match body {
-            capture::Body::Frame(frame) => self.frame(line, from, frame, ledger),
-            capture::Body::Request(request) => self.request(line, request, ledger),
-            capture::Body::Response(response) => self.response(line, response, ledger),
-            capture::Body::Bad(bad) if http::is_lost_event(bad, ledger.coverage.bare) => {
-                let (at, from) = (ledger.mark(line, bad.text, None), from.unwrap_or(Side::Agent));
-                ledger.narrate(at, from, bad.text, || "not an event".to_owned());
-                self.rules.http.unparsable(at, from, connection, bad, ledger);
-                self.lose_event(from);
+        match (&record.body, record.via) {
+            (Body::Request(request), _) => self.follow_request(request.json, ledger),
+            (Body::Response(response), _) => self.follow_response(response.json, ledger),
+            (Body::Signal(_), _) => self.complete = false,
+            (Body::Exit(status), _) => self.complete &= matches!(status, 0 | 1),
+            (_, Some(via)) if !self.others.is_empty() => {
+                _ = self.turn_to(|own| own.judge.awaits(via.digest()), ledger)
             }
-            capture::Body::Eof if via.is_some() || from == Some(Side::Agent) => {
-                let at = ledger.mark(line, b"end of stream", None);
-                ledger.narrate(at, from.unwrap_or(Side::Agent), b"", || "end of stream".to_owned());
-                self.close_stream(at, connection);
-                // Without `via`, the next connection cannot be told from this one.
-                if via.is_none() {
-                    self.session.previews.lose_frame(connection);
-                }
-            }
-            capture::Body::Signal(_) => self.complete = false,
-            capture::Body::Exit(status) => self.complete &= matches!(status, 0 | 1),
             _ => {}
         }
-        self.collect_turns(ledger);
+        self.current.judge.record(record, ledger);
     }
 
-    fn collect_turns(&mut self, ledger: &mut Ledger) {
-        let finished = self.session.finished.drain(..);
-        if ledger.keeps_timeline {
-            ledger.turns.extend(finished);
-        }
-    }
-
-    fn lose_event(&mut self, from: Side) {
-        if from == Side::Agent {
-            self.session.feed.miss_events();
-            self.session.previews.lose_frame(self.connection);
-        }
-    }
-
-    fn close_stream(&mut self, at: At, connection: Digest) {
-        let is_threads =
-            self.exchanges.remove(&connection).is_some_and(|open| open.target.thread.is_some());
-        if !is_threads && self.session.feed.close_stream(connection, self.session.turn.is_some()) {
-            self.rules.http.dropped(at);
-        }
-    }
-
-    fn frame(&mut self, line: usize, from: Option<Side>, frame: Parsed<'_>, ledger: &mut Ledger) {
-        let at = ledger.mark(line, frame.text, frame.member);
-        let Some(event) = self.decode(at, from, frame.json, frame.text, ledger) else { return };
-        if event.from == Side::Host {
-            self.send(at, &event, Json::default(), ledger);
+    fn follow_request(&mut self, request: Json<'_>, ledger: &mut Ledger) {
+        let [method, path] =
+            request.fields(["method", "path"]).map(|part| part.str().unwrap_or_default());
+        let Some(Target { route, session, .. }) = Target::parse(&method, &path) else { return };
+        if session.is_none() && route != Route::Create {
             return;
         }
-        if ledger.coverage.bare {
-            self.order.observe(&event);
-            if self.rules.status.begins_another_session(&event, &self.session, ledger) {
-                self.session.end = None;
-                ledger.coverage.start = false;
-            }
+        // A log may leave out the reply that names a new session.
+        let is_known = session.is_some()
+            && (self.turn_to(|own| own.id == session, ledger) || self.current.id.is_none());
+        if !is_known && self.current.is_taken {
+            self.begin_session(route == Route::Create, ledger);
         }
-        let connection = self.connection;
-        let target = self.exchanges.get(&connection).map(|exchange| &exchange.target);
-        if target.is_some() || !self.has_switched {
-            receive(
-                at,
-                &event,
-                Source::Stream { connection, target },
-                &mut self.session,
-                &mut self.rules,
-                ledger,
-            );
-        }
+        (self.current.id, self.current.is_taken) = (session, true);
     }
 
-    /// Decodes and counts an event, unless it belongs to the transport or has no type.
-    fn decode<'a>(
-        &mut self,
-        at: At,
-        from: Option<Side>,
-        json: Json<'a>,
-        text: &[u8],
-        ledger: &mut Ledger,
-    ) -> Option<View<'a>> {
-        let Some(event) = View::decode(json, from) else {
-            let from = from.unwrap_or(Side::Agent);
-            ledger.narrate(at, from, text, || "not an event".to_owned());
-            ledger.coverage.saw(from);
-            ledger.report(http::untyped(at, from));
-            self.lose_event(from);
-            return None;
-        };
-        ledger.coverage.saw(event.from);
-        match event.kind {
-            Some(kind) => ledger.count_known(kind),
-            None if event.from == Side::Agent && matches!(&*event.type_name, "ping" | "error") => {
-                return None;
-            }
-            None => ledger.count_unknown(&event.type_name),
-        }
-        ledger.narrate(at, event.from, text, || event.summary());
-        Some(event)
-    }
-
-    /// An event inside a request or a response gets a position of its own, on that record's line.
-    fn unpack<'a>(
-        &mut self,
-        line: usize,
-        from: Side,
-        json: Json<'a>,
-        ledger: &mut Ledger,
-    ) -> Option<(At, View<'a>)> {
-        let text = json.to_value().to_string();
-        let at = ledger.mark(line, text.as_bytes(), None);
-        Some((at, self.decode(at, Some(from), json, text.as_bytes(), ledger)?))
-    }
-
-    fn send(&mut self, at: At, event: &View<'_>, batch: Json<'_>, ledger: &mut Ledger) -> Effect {
-        self.session.note_knowledge(event);
-        ledger.coverage.gap = self.session.feed.has_gap();
-        let is_retry =
-            !self.unacknowledged.is_empty() && self.unacknowledged.contains(&event.json.digest());
-        let sent = Sent { at, event, batch, session: &self.session, log: ledger.coverage };
-        let is_faulty = self.rules.sent(&sent, is_retry, ledger);
-        self.session.send(at, event, is_faulty)
-    }
-
-    fn request(&mut self, line: usize, request: Parsed<'_>, ledger: &mut Ledger) {
-        let [id, method, path, body] = request.json.fields(["id", "method", "path", "body"]);
-        let (method, path) = (method.str().unwrap_or_default(), path.str().unwrap_or_default());
-        let at = ledger.mark(line, request.text, request.member);
-        let coverage = &mut ledger.coverage;
-        (coverage.http, coverage.host, coverage.agent) = (true, true, true);
-        let below = path.splitn(5, '/').nth(4).unwrap_or(&path);
-        ledger.narrate(at, Side::Host, request.text, || format!("{method} {}", clip(below, 40)));
-        let Some(target) = Target::parse(&method, &path) else { return };
-        self.follow_session(&target, ledger);
-        self.rules.http.request(at, request.json, &target, &self.session, ledger);
-
-        let batch = match target.route {
-            Route::Send => body.get("events"),
-            Route::Create => body.get("initial_events"),
-            _ => Json::default(),
-        };
-        let mut sent = Vec::new();
-        for json in batch.items() {
-            if let Some((at, event)) = self.unpack(line, Side::Host, json, ledger) {
-                let effect = self.send(at, &event, batch, ledger);
-                sent.push(Posted { at, effect, digest: json.digest(), event: json.to_value() });
-            }
-        }
-        self.unacknowledged.extend(sent.iter().map(|posted| posted.digest));
-        match target.route {
-            Route::Stream { .. } if target.thread.is_none() => {
-                self.session.feed.open_stream(id.digest(), self.session.turn.is_some())
-            }
-            Route::Archive | Route::Delete => self.session.is_leaving = true,
-            Route::Update => self.session.lift_budget(),
-            _ => {}
-        }
-        self.exchanges.insert(id.digest(), Exchange { at, target, sent });
-    }
-
-    /// A capture is meant to hold one session. If another appears, judging begins afresh.
-    fn follow_session(&mut self, target: &Target, ledger: &mut Ledger) {
-        let is_new = target.route == Route::Create;
-        if self.session_id.is_some()
-            && (is_new || (target.session.is_some() && target.session != self.session_id))
+    fn follow_response(&mut self, response: Json<'_>, ledger: &mut Ledger) {
+        let [request, body] = response.fields(["id", "body"]);
+        if self.turn_to(|own| own.judge.awaits(request.digest()), ledger)
+            && body.get("type").is("session")
         {
-            let next = Self { has_switched: true, ..Self::new(self.complete) };
-            std::mem::replace(self, next).end(false, ledger);
-            ledger.coverage.start = is_new;
-            ledger.session += 1;
-        }
-        self.session_id = self.session_id.take().or_else(|| target.session.clone());
-    }
-
-    fn response(&mut self, line: usize, response: Parsed<'_>, ledger: &mut Ledger) {
-        let [id, status, body] = response.json.fields(["id", "status", "body"]);
-        let (at, status) =
-            (ledger.mark(line, response.text, response.member), status.int().unwrap_or(200));
-        ledger.narrate(at, Side::Agent, response.text, || format!("HTTP {status}"));
-        let Some(exchange) = self.exchanges.remove(&id.digest()) else { return };
-        self.rules.http.answered(exchange.at);
-        if !(200..300).contains(&status) {
-            return self.refused(id.digest(), &exchange, body, ledger);
-        }
-        for posted in &exchange.sent {
-            self.unacknowledged.remove(&posted.digest);
-            self.rules.event.accepted(posted.event["type"].as_str().unwrap_or_default());
-        }
-        match exchange.target.route {
-            Route::Send => self.echoes(line, &exchange, body.get("data"), ledger),
-            Route::List => self.page(at, &exchange.target, body, ledger),
-            Route::Stream { .. } => self.exchanges.extend([(id.digest(), exchange)]),
-            Route::Archive | Route::Delete => self.session.finish(at, EndSign::Accepted),
-            Route::Create | Route::Retrieve | Route::Update => self.session.describe(at, body),
-            Route::Threads => {
-                body.get("data").items().for_each(|thread| self.session.describe_thread(at, thread))
-            }
-            Route::Other => {}
+            self.current.id = self.current.id.take().or(body.get("id").id().map(Into::into));
         }
     }
 
-    fn refused(&mut self, id: Digest, exchange: &Exchange, body: Json<'_>, ledger: &mut Ledger) {
-        exchange.sent.iter().rev().for_each(|posted| self.session.undo(posted.at, posted.effect));
-        match exchange.target.route {
-            Route::Archive | Route::Delete => self.session.is_leaving = false,
-            Route::Stream { .. } => drop(self.session.feed.close_stream(id, false)),
-            _ => {}
+    /// Returns whether there is such a session.
+    fn turn_to(&mut self, is_it: impl Fn(&Open) -> bool, ledger: &mut Ledger) -> bool {
+        if is_it(&self.current) {
+            return true;
         }
-        if body
-            .get("error")
-            .get("message")
-            .str()
-            .is_some_and(|text| text.contains("waiting on responses"))
-        {
-            self.session.async_tools = Some(false);
-            self.rules
-                .action
-                .refused_as_blocked(exchange.sent.iter().map(|posted| posted.at), ledger);
-        }
+        let found = self.others.iter().rposition(|(own, _)| is_it(own));
+        found.map(|index| self.others.remove(index)).map(|next| self.switch(next, ledger)).is_some()
     }
 
-    fn echoes(&mut self, line: usize, exchange: &Exchange, data: Json<'_>, ledger: &mut Ledger) {
-        // An interrupt may leave no echo, so interrupts cannot be paired by position.
-        let sent = exchange.sent.iter().filter(|posted| posted.event["type"] != "user.interrupt");
-        let is_paired = sent.clone().count()
-            == data.items().filter(|echo| !echo.get("type").is("user.interrupt")).count();
-        let mut sent = sent.filter(|_| is_paired);
-        for json in data.items() {
-            let Some((at, echo)) = self.unpack(line, Side::Agent, json, ledger) else { continue };
-            receive(at, &echo, Source::Reply, &mut self.session, &mut self.rules, ledger);
-            if !matches!(echo.body, Body::Interrupt)
-                && let Some(posted) = sent.next()
-            {
-                ledger.report_all(super::rules::event::echo_matches(
-                    at,
-                    &echo,
-                    posted.at,
-                    &posted.event,
-                ));
-            }
-        }
+    fn switch(&mut self, (next, coverage): (Open, Coverage), ledger: &mut Ledger) {
+        ledger.session = next.number;
+        self.others.push((
+            std::mem::replace(&mut self.current, next),
+            std::mem::replace(&mut ledger.coverage, coverage),
+        ));
     }
 
-    fn page(&mut self, at: At, target: &Target, body: Json<'_>, ledger: &mut Ledger) {
-        let [data, next_page] = body.fields(["data", "next_page"]);
-        let mut events: Vec<_> = data.items().collect();
-        if target.is_descending() {
-            events.reverse();
+    fn begin_session(&mut self, has_start: bool, ledger: &mut Ledger) {
+        let coverage = Coverage { start: has_start, gap: false, ..ledger.coverage };
+        if self.others.len() >= MOST_SESSIONS {
+            let (oldest, coverage) = self.others.remove(0);
+            let own = std::mem::replace(&mut ledger.coverage, coverage);
+            let _ = oldest.finish(false, ledger);
+            ledger.coverage = own;
         }
-        let ids = events.iter().map(|event| event.get("id").id().map(Digest::of)).collect();
-        let page = Page { target, ids, is_last: next_page.id().is_none() };
-        let history = self.session.feed.begin_page(&page);
-        for (position, json) in events.into_iter().enumerate() {
-            if let Some((at, event)) = self.unpack(at.line, Side::Agent, json, ledger) {
-                let source = Source::List { target, history: position < history };
-                receive(at, &event, source, &mut self.session, &mut self.rules, ledger);
-            }
-        }
-        self.session.feed.end_page(&page);
-        self.rules.http.page(at, &page, next_page, &self.session, &ledger.coverage);
-    }
-
-    fn end(mut self, complete: bool, ledger: &mut Ledger) {
-        ledger.coverage.ending = if complete { Ending::Seen } else { Ending::Unseen };
-        ledger.coverage.gap = self.session.feed.has_gap() || self.rules.http.left_pages_unread();
-        self.rules.end(&self.session, ledger);
-        self.session.close_turn(Outcome::Open, None);
-        self.collect_turns(ledger);
+        let mut next = Open { number: ledger.next_session(), ..Open::default() };
+        next.judge.is_one_of_several = true;
+        self.switch((next, coverage), ledger);
     }
 
     pub(crate) fn finish(self, ledger: &mut Ledger) -> Result<(), Refusal> {
-        if self.order.is_newest_first(self.rules.status.outlives_its_end) {
-            return Err(Refusal::NewestFirst);
-        }
-        let complete = self.complete;
-        self.end(complete, ledger);
-        Ok(())
+        let own = ledger.coverage;
+        self.others.into_iter().chain([(self.current, own)]).try_for_each(|(open, coverage)| {
+            ledger.coverage = coverage;
+            open.finish(self.complete, ledger)
+        })
     }
 }
 
-fn receive(
-    at: At,
-    event: &View<'_>,
-    source: Source<'_>,
-    session: &mut Session,
-    rules: &mut Rules,
-    ledger: &mut Ledger,
-) {
-    let is_next = session.feed.is_next(event, source);
-    if is_next {
-        session.resume(event, source, ledger.coverage.start);
+impl Open {
+    fn finish(self, complete: bool, ledger: &mut Ledger) -> Result<(), Refusal> {
+        ledger.session = self.number;
+        self.judge.finish(complete, ledger).map(|()| ledger.end_session())
     }
-    ledger.coverage.gap = session.feed.has_gap();
-    rules.received(&Received { at, event, source, is_next, session, log: ledger.coverage }, ledger);
-    session.receive(at, event, source, is_next);
-    ledger.coverage.start &= !session.has_forgotten();
 }

@@ -4,6 +4,7 @@ mod judge;
 mod listing_order;
 pub(crate) mod rules;
 mod session;
+mod session_judge;
 
 pub use crate::wire::managed_agents::{
     ConfirmationResult, OutcomeRubric, OutgoingUserEvent, SessionEvent, UserContentBlock,

@@ -3,7 +3,10 @@
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::Protocol;
+use crate::{
+    Protocol,
+    agent::service::{Failure, Lag},
+};
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -44,24 +47,17 @@ pub(crate) enum Split {
     Inside(String),
 }
 
-#[derive(Clone, Copy, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Failure {
-    /// Without one, the connection is cut.
-    pub status: Option<u16>,
-    /// The events are recorded all the same.
-    #[serde(default)]
-    pub stored: bool,
-}
-
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Settings {
     pub page_size: Option<usize>,
     pub crlf: Option<bool>,
     pub async_tools: Option<bool>,
-    /// The next description of the running session still says that it is idle.
+    /// The same as `"lags":"start"`.
     pub lag: Option<bool>,
+    pub lags: Option<Lag>,
+    /// The reply to the next send comes after the model steps that follow it.
+    pub late_reply: Option<bool>,
 }
 
 impl AgentStep {
@@ -97,8 +93,10 @@ impl AgentStep {
     }
 
     pub(super) fn suits(&self, protocol: Protocol) -> bool {
-        let Settings { page_size, crlf, async_tools, lag } = self.set;
-        let sets = page_size.is_some() || crlf.or(async_tools).or(lag).is_some();
+        let Settings { page_size, crlf, async_tools, lag, lags, late_reply } = self.set;
+        let sets = page_size.is_some()
+            || lags.is_some()
+            || crlf.or(async_tools).or(lag).or(late_reply).is_some();
         match protocol {
             Protocol::StreamJson => !(self.eof || self.response.is_some() || sets),
             Protocol::ManagedAgents => {

@@ -5,6 +5,5 @@ mod lifecycle;
 pub(crate) mod model_step;
 pub(crate) mod placeholder;
 pub(crate) mod replies;
-pub(crate) mod sample;
 pub(crate) mod scenario;
 pub(crate) mod step;

@@ -9,8 +9,8 @@ use crate::agent::{
 };
 
 /// Each kind of step or block, and the keys that may go with it.
-const KINDS: [(&str, &[&str]); 10] = [
-    ("text", &["stall", "lingers"]),
+const KINDS: [(&str, &[&str]); 11] = [
+    ("text", &["stall", "lingers", "grade"]),
     ("thinking", &["stall"]),
     ("structured", &["stall"]),
     (
@@ -20,6 +20,7 @@ const KINDS: [(&str, &[&str]); 10] = [
             "id",
             "input",
             "asks",
+            "denied",
             "expires",
             "takes",
             "stops_in",
@@ -35,6 +36,7 @@ const KINDS: [(&str, &[&str]); 10] = [
     ("error", &[]),
     ("compact", &[]),
     ("rate_limit", &[]),
+    ("stop", &[]),
 ];
 
 /// Long enough for the turn that started it to end first.
@@ -55,6 +57,7 @@ pub(crate) fn parse(step: &Value) -> Result<Step, String> {
         "error" => Step::Error(status("error")?),
         "compact" => Step::Compact(need(step, "compact")?),
         "rate_limit" => Step::RateLimit(need(step, "rate_limit")?),
+        "stop" => Step::Stop(need(step, "stop")?),
         _ => Step::Message(vec![block(step)?]),
     })
 }
@@ -98,6 +101,7 @@ fn block(step: &Value) -> Result<Block, String> {
         content,
         stall: get(step, "stall")?.unwrap_or(0),
         lingers: get(step, "lingers")?.unwrap_or(0),
+        grade: get(step, "grade")?,
     })
 }
 
@@ -114,6 +118,7 @@ fn tool(step: &Value) -> Result<ToolUse, String> {
             always if always == "always" => Asks::Always,
             _ => return Err("`asks` is true, false or \"always\"".to_owned()),
         },
+        denied: get(step, "denied")?.unwrap_or(false),
         expires: get(step, "expires")?,
         takes: get(step, "takes")?.unwrap_or(if background { BACKGROUND_TAKES } else { 0 }),
         stops_in: get(step, "stops_in")?.unwrap_or(0),

@@ -3,13 +3,13 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{model_step, sample};
+use super::model_step;
 use crate::agent::{
-    cli::Wish,
-    model::{Content, Step},
+    model::{Content, Step, Wish},
+    sample,
 };
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Replies {
     entries: Vec<(Option<String>, Vec<Step>)>,
     /// The number of the prompt that is being answered, and how many steps it has had.

@@ -10,7 +10,7 @@ use super::{
 use crate::Protocol;
 
 /// What a scenario can need, and `--require` can name.
-pub(crate) const NEEDS: [&str; 13] = [
+pub(crate) const NEEDS: [&str; 15] = [
     "adapter",
     "follow_up",
     "interrupt",
@@ -24,6 +24,8 @@ pub(crate) const NEEDS: [&str; 13] = [
     "hooks",
     "mcp",
     "structured",
+    "self_hosted",
+    "workflow",
 ];
 
 pub(crate) struct Scenario {
@@ -34,7 +36,7 @@ pub(crate) struct Scenario {
     /// Rules that the stand-in breaks on purpose.
     pub breaks: Vec<String>,
     pub steps: Vec<Step>,
-    /// It spells out the frames of its turns, instead of leaving them to the agent.
+    /// It spells out the frames of its turns, so the script and not the agent knows how each ends.
     pub is_dictated: bool,
 }
 
@@ -87,8 +89,9 @@ impl Scenario {
             1 => {}
             _ => scenario.terms.needs.push("adapter".to_owned()),
         }
+        scenario.is_dictated =
+            !scenario.has_model() && scenario.steps.iter().any(|step| step.frame().is_some());
         if protocol == Protocol::StreamJson && !scenario.has_model() {
-            scenario.is_dictated = scenario.steps.iter().any(|step| step.frame().is_some());
             scenario.steps = lifecycle::supply(scenario.steps);
         }
         Ok(scenario)
@@ -96,11 +99,6 @@ impl Scenario {
 
     pub(crate) fn needs(&self, need: &str) -> bool {
         self.terms.needs.iter().any(|own| own == need)
-    }
-
-    /// Whether the script, and not the agent, knows how each turn ends.
-    pub(crate) fn is_literal(&self) -> bool {
-        self.is_dictated || self.protocol == Protocol::ManagedAgents
     }
 
     pub(crate) fn is_about_frames(&self) -> bool {
@@ -142,7 +140,7 @@ impl Scenario {
         let no_such_step = format!("{} has no such step", self.protocol);
         match &step {
             Step::Agent(step) if !step.suits(self.protocol) => return Err(no_such_step.into()),
-            Step::Model(_) | Step::Host(HostStep::Argv(_) | HostStep::NeverArgv(_))
+            Step::Host(HostStep::Argv(_) | HostStep::NeverArgv(_))
                 if self.protocol != Protocol::StreamJson =>
             {
                 return Err(no_such_step.into());
@@ -172,9 +170,16 @@ impl Scenario {
                 || frame["type"] == "command_lifecycle"
                 || frame["subtype"] == "init"
         };
-        match self.has_model() && self.steps.iter().filter_map(Step::frame).any(bounds_a_turn) {
-            true => Err("with `model` steps the agent writes `init`, lifecycle frames and results; change one with `next`".into()),
-            false => Ok(()),
+        let is_a_status = |frame: &Value| {
+            frame["type"].as_str().is_some_and(|kind| kind.starts_with("session.status_"))
+        };
+        let mut after_history =
+            self.steps.iter().skip_while(|step| step.send().is_none()).filter_map(Step::frame);
+        match self.protocol {
+            _ if !self.has_model() => Ok(()),
+            Protocol::StreamJson if self.steps.iter().filter_map(Step::frame).any(bounds_a_turn) => Err("with `model` steps the agent writes `init`, lifecycle frames and results; change one with `next`".into()),
+            Protocol::ManagedAgents if after_history.any(is_a_status) => Err("with `model` steps the service writes the statuses that follow the first send".into()),
+            _ => Ok(()),
         }
     }
 }

@@ -2,7 +2,9 @@
 //!
 //! [`folder`] writes a copy of this program, with its settings beside it. Started under that name, the
 //! [`process`] joins a [`session`] to real pipes, a clock and the folder's [`store`].
+//! For Managed Agents it is a server instead: [`api`].
 
+pub(crate) mod api;
 mod folder;
 mod process;
 mod session;

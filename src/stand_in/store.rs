@@ -1,15 +1,14 @@
 //! What a stand-in's processes leave in its folder: saved sessions, and captures.
 
 use std::{
-    fs::{self, File, OpenOptions},
+    fs::{self, File},
     io::{self, Write},
-    os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
-    time::SystemTime,
 };
 
 use super::folder;
 use crate::agent::cli::{Conversation, Sessions};
+use crate::transport::capture_file;
 
 pub(super) struct Store {
     folder: PathBuf,
@@ -49,15 +48,7 @@ impl Store {
     pub(super) fn capture(&mut self, lines: &str) -> io::Result<()> {
         let file = match &mut self.capture {
             Some(file) => file,
-            none => {
-                let captures = self.folder.join("captures");
-                fs::create_dir_all(&captures)?;
-                let time = humantime::format_rfc3339_micros(SystemTime::now())
-                    .to_string()
-                    .replace(':', "");
-                let path = captures.join(format!("{time}-{}.jsonl", std::process::id()));
-                none.insert(OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)?)
-            }
+            none => none.insert(capture_file::create_in(&self.folder.join("captures"))?.1),
         };
         file.write_all(lines.as_bytes())
     }

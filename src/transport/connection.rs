@@ -27,7 +27,7 @@ pub(crate) struct Connection {
 
 /// None of these can fail: that a peer has gone shows on the reading end.
 impl Connection {
-    #[cfg(fuzzing)]
+    #[cfg(any(test, fuzzing))]
     pub(crate) fn detached(id: usize) -> Self {
         Self { id, out: mpsc::channel().0 }
     }
@@ -53,10 +53,12 @@ pub(crate) struct Listener {
 }
 
 impl Listener {
+    /// With port 0, the system chooses one.
     pub(crate) fn start(
+        port: u16,
         read: impl Fn(&TcpStream, Connection) + Clone + Send + 'static,
     ) -> io::Result<Self> {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
         let (address, open) =
             (listener.local_addr()?, Arc::new(Mutex::new(Some(Vec::<Weak<_>>::new()))));
         let registry = Arc::clone(&open);

@@ -32,13 +32,17 @@ impl Environment {
         command
             .env("CLAUDE_CONFIG_DIR", config)
             .env("ANTHROPIC_API_KEY", "turnspec-dummy-key")
-            .env("ANTHROPIC_BASE_URL", format!("http://{api}"))
             .env("TURNSPEC_PROMPT", "What is the weather in Oslo?");
         let mut environment = Self { command };
-        for variable in ["NO_PROXY", "no_proxy"] {
-            environment.prepend(variable, api.ip().to_string(), ",");
-        }
+        environment.offer_api(api);
         Ok(environment)
+    }
+
+    pub(crate) fn offer_api(&mut self, api: SocketAddr) {
+        self.command.env("ANTHROPIC_BASE_URL", format!("http://{api}"));
+        for variable in ["NO_PROXY", "no_proxy"] {
+            self.prepend(variable, api.ip().to_string(), ",");
+        }
     }
 
     /// Leads the host to the `claude` in this folder, which also holds the [`PRELOADS`].

@@ -6,8 +6,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-use serde_json::Value;
-
 const LONGEST_HEAD: u64 = 64 << 10;
 const LONGEST_BODY: u64 = 32 << 20;
 
@@ -17,6 +15,27 @@ pub(crate) struct Request {
     /// With lower-case names.
     pub headers: Vec<(String, String)>,
     pub body: Vec<u8>,
+}
+
+/// What the thread of a connection has to tell.
+pub(crate) enum Arrival {
+    Request(Request),
+    Bad(BadRequest),
+    Closed,
+}
+
+/// Reads a connection to its end. A request has this long, from its first byte.
+pub(crate) fn watch(stream: &TcpStream, patience: Duration, tell: &dyn Fn(Arrival) -> bool) {
+    // Clients open connections in advance, and may never use them.
+    if stream.peek(&mut [0]).is_ok_and(|length| length > 0) {
+        tell(
+            read_request(Timed(stream, Instant::now() + patience))
+                .map_or_else(Arrival::Bad, Arrival::Request),
+        );
+        let _ =
+            stream.set_read_timeout(None).and_then(|()| io::copy(&mut &*stream, &mut io::sink()));
+        tell(Arrival::Closed);
+    }
 }
 
 impl Request {
@@ -59,7 +78,7 @@ impl From<io::Error> for BadRequest {
 }
 
 /// A socket that stops at a deadline, however slowly the bytes drip in.
-pub(crate) struct Timed<'a>(pub &'a TcpStream, pub Instant);
+struct Timed<'a>(&'a TcpStream, Instant);
 
 impl Read for Timed<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
@@ -146,20 +165,17 @@ fn read_chunks(source: &mut impl BufRead) -> Result<Vec<u8>, BadRequest> {
     }
 }
 
-pub(crate) fn response(status: u16, body: &Value) -> String {
-    let (body, retry) = (
-        body.to_string(),
-        if status == 429 || status >= 500 {
-            "retry-after: 1\r\nretry-after-ms: 10\r\n"
-        } else {
-            ""
-        },
+pub(crate) fn response(status: u16, media_type: &str, body: &[u8]) -> Vec<u8> {
+    let retry = if status == 429 || status >= 500 {
+        "retry-after: 1\r\nretry-after-ms: 10\r\n"
+    } else {
+        ""
+    };
+    let (reason, length) = (if status == 200 { "OK" } else { "Error" }, body.len());
+    let head = format!(
+        "HTTP/1.1 {status} {reason}\r\ncontent-type: {media_type}\r\ncontent-length: {length}\r\n{retry}connection: close\r\n\r\n"
     );
-    let reason = if status == 200 { "OK" } else { "Error" };
-    format!(
-        "HTTP/1.1 {status} {reason}\r\ncontent-type: application/json\r\ncontent-length: {}\r\n{retry}connection: close\r\n\r\n{body}",
-        body.len()
-    )
+    [head.as_bytes(), body].concat()
 }
 
 /// A stream is chunked, so that a client can tell a clean end from a cut.

@@ -1,13 +1,17 @@
 //! Processes, pipes and sockets. Bytes are moved here, and no protocol decision is made.
 
+pub(crate) mod capture_file;
 pub(crate) mod connection;
 pub(crate) mod environment;
+pub(crate) mod form;
 pub(crate) mod host;
 pub(crate) mod http;
 pub(crate) mod orphans;
 pub(crate) mod pipe;
 pub(crate) mod relay;
+pub(crate) mod server;
 pub(crate) mod stdio;
+pub(crate) mod wrapped;
 
 /// Unpredictable bits, for seeds and tokens.
 pub(crate) fn random() -> u64 {

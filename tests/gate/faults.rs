@@ -114,9 +114,9 @@ const MANAGED_AGENTS: &[Fault] = &[
     ("takes-history-for-news", "turn/stale-idle", "host/turn-ends-early"),
     ("does-not-reconnect", "stream/drop-and-catch-up", "host/quits-early"),
     ("does-not-catch-up", "stream/drop-and-catch-up", "host/hang"),
-    ("reads-one-page", "stream/paged-history", "host/hang"),
+    ("reads-one-page", "stream/paged-history", "http/follow-cursor"),
     ("does-not-retry", "action/send-retry", "host/quits-early"),
-    ("does-not-dedupe", "stream/overlap", "host/tool-runs"),
+    ("does-not-dedupe", "stream/overlap", "host/text-repeated"),
     ("runs-before-the-verdict", "action/ask-then-result", "host/tool-runs"),
     ("answers-every-call-alike", "action/mixed", "action/answer-kind"),
     ("routes-to-the-session", "thread/subagent-routing", "thread/route-matches"),
@@ -125,6 +125,16 @@ const MANAGED_AGENTS: &[Fault] = &[
     ("rejects-unknown-events", "stream/unknown-events", "host/quits-early"),
     ("takes-any-idle-for-success", "ending/budget-reached", "host/outcome"),
     ("shows-text-twice", "stream/previews", "host/text-repeated"),
+    ("listens-late", "stream/late-listener", "host/text-lost"),
+    ("trusts-the-status", "turn/status-lags", "host/turn-ends-early"),
+    ("trusts-the-status", "turn/list-lags", "host/text-lost"),
+    ("answers-five-calls", "action/window", "host/hang"),
+    ("swallows-refusals", "action/refused-once", "host/hang"),
+    ("runs-denied-calls", "action/self-hosted", "host/tool-runs"),
+    ("ends-every-message-at-an-idle", "turn/queued-follow-up", "host/turn-ends-early"),
+    ("ends-every-message-at-an-idle", "turn/interrupt-and-redirect", "host/outcome"),
+    ("counts-idles", "turn/joined-follow-up", "host/hang"),
+    ("stops-during-a-workflow", "turn/workflow", "host/turn-ends-early"),
     ("omits-the-beta", "turn/plain", "http/beta-header"),
     ("never-finishes-a-request", "turn/plain", "host/bad-request"),
 ];
@@ -151,7 +161,8 @@ pub(crate) fn trials() -> impl Iterator<Item = Trial> {
 
 fn fails(mode: &str, (fault, scenario, rules): Fault) {
     // Only a host that is meant to hang gets a short timeout.
-    let hangs = ["host/hang", "control/response-matches", "host/bad-request"].contains(&rules);
+    let hangs = ["host/hang", "control/response-matches", "host/bad-request", "http/follow-cursor"]
+        .contains(&rules);
     let flags = [
         "--format=json",
         "--require=preempt",

@@ -36,10 +36,10 @@ fn main() -> ExitCode {
             ("--adapter --bot", 50),
             ("--adapter --bot --json", 40),
             ("", 44),
-            ("--managed-agents --adapter", 26),
-            ("--managed-agents --adapter --poll", 26),
-            ("--managed-agents", 20),
-            ("--managed-agents --poll", 20),
+            ("--managed-agents --adapter", 37),
+            ("--managed-agents --adapter --poll", 37),
+            ("--managed-agents", 29),
+            ("--managed-agents --poll", 29),
         ];
         trials.extend(modes.map(|(mode, least)| {
             trial(format!("the reference host passes: {mode}"), move || passes(mode, least))

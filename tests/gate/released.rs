@@ -16,8 +16,8 @@ pub(crate) fn trials() -> impl Iterator<Item = Trial> {
             stored_scenarios("stream-json", "--adapter", 38, ("trusts-the-subtype", 4))
         }),
         trial("version 1 scenarios of Managed Agents give the same verdicts", || {
-            let fault = ("answers-every-call-alike", 1);
-            stored_scenarios("managed-agents", "--adapter --managed-agents", 2, fault)
+            let fault = ("takes-any-idle-for-success", 3);
+            stored_scenarios("managed-agents", "--adapter --managed-agents", 26, fault)
         }),
         trial("version 1 baselines accept the same failures", baselines),
     ]

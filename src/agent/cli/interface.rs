@@ -71,7 +71,7 @@ pub(crate) enum Input<'a> {
     Stdin(&'a [u8]),
     EndOfInput,
     Signal(u8),
-    /// The answer to its [`Wish`].
+    /// The answer to its [`Wish`](crate::agent::model::Wish).
     Model(Step),
     /// Only time has passed.
     Time,
@@ -159,14 +159,4 @@ impl Answered {
     pub(super) fn without_answer(prompts: Vec<PromptId>, outcome: Outcome) -> Self {
         Self { prompts, outcome, texts: Vec::new(), structured: None, has_result: false }
     }
-}
-
-/// The main thread waits for the model.
-pub(crate) struct Wish<'a> {
-    /// The prompts that this process has put to the model, oldest first.
-    pub prompts: &'a [String],
-    /// How many came before those, and were cleared away.
-    pub cleared: usize,
-    /// The model has answered in text, and is now told to repeat that in this schema.
-    pub restate: Option<(&'a str, &'a Value)>,
 }

@@ -41,8 +41,9 @@ mod tool_result;
 mod turn;
 mod usage;
 
+use super::model::Wish;
 pub(crate) use conversation::{Conversation, Sessions};
-pub(crate) use interface::{Answered, Fact, Input, Output, PromptId, Setup, Wish};
+pub(crate) use interface::{Answered, Fact, Input, Output, PromptId, Setup};
 pub(crate) use outbox::encode;
 
 use self::{

@@ -124,6 +124,7 @@ impl Thread {
                 self.phase = Phase::Silent { until: cx.out.after(delay) };
             }
             Step::Retry { status, .. } | Step::Error(status) => self.fail(status, cx),
+            Step::Stop(_) => {}
             Step::Compact(ref summary) => {
                 cx.out.system("status", json!({ "status": "compacting" }));
                 cx.out.system("status", json!({ "status": null, "compact_result": "success" }));

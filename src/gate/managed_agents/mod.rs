@@ -1,198 +1,152 @@
-//! The stand-in for the Managed Agents service: one session, as an event log behind HTTP.
+//! The gate's Managed Agents stand-in: the service behind HTTP, with a scenario for its model.
+//!
+//! The [`script`] is about the session that got the user's latest message. Any other gets plain
+//! answers. [`fitting`] finds tools of the host's agent for the scenario's calls, and [`truth`] tells
+//! the user what happened.
 
-mod events;
-mod listing;
-mod refusals;
-mod routes;
+mod fitting;
+mod script;
+mod truth;
 
-use std::{
-    collections::{BTreeMap, HashSet},
-    io,
-    net::TcpStream,
-    time::{Duration, Instant},
-};
+use std::{collections::HashMap, io, net::TcpStream, time::Duration};
 
 use serde_json::{Value, json};
 
 use super::{
     stand_in::{Site, StandIn},
     state::State,
-    stop::{Awaited, Fault, Flow},
+    stop::{Awaited, Flow},
 };
 use crate::{
-    Evidence, Side,
-    check::gate_rules::BAD_REQUEST,
-    script::{
-        agent_step::{AgentStep, Failure, Settings},
-        step::Step,
-    },
+    agent::service::{Input, READY_SESSION, Service, Session, Setup},
+    script::step::Step,
     transport::{
         connection::Connection,
         environment::Environment,
-        http::{self, BadRequest, Request, Timed},
+        http::{self, Arrival},
+        now, random,
+        server::Server,
     },
-    wire::managed_agents::route::Target,
 };
 
-const SESSION: &str = "sesn_turnspec";
-/// The custom tool that scenarios call, unless the host provisions an agent with one of its own.
-const TOOL: &str = "lookup";
-
-pub(super) enum Message {
-    Request(Request),
-    Bad(BadRequest),
-    Closed,
+pub(super) struct Api {
+    server: Server,
+    scripted: String,
+    is_dictated: bool,
+    /// What the scenario needs, and what the user has vouched for.
+    needs: Vec<String>,
+    required: Vec<String>,
+    /// The labels of the user's sends, by the id of their echo.
+    labels: HashMap<String, Vec<String>>,
+    /// In a dictated scenario: the sessions with a message that the script does not know.
+    unscripted: Vec<String>,
 }
 
-struct Stream {
-    connection: Connection,
-    target: Target,
-    /// Output that is to go out in one write with what follows.
-    held: Vec<u8>,
-}
-
-#[derive(Default)]
-pub(super) struct Service {
-    log: Vec<Value>,
-    refusals: refusals::Refusals,
-    /// By the id of their request.
-    streams: BTreeMap<usize, Stream>,
-    /// The host has polled since its last prompt, or since its streams were dropped.
-    is_polling: bool,
-    status: Status,
-    /// The ids that the latest idle waits on.
-    blocked_on: Vec<Value>,
-    denied: HashSet<String>,
-    /// The labels of the messages that the running turn has taken.
-    turn: Vec<String>,
-    /// Messages that the script does not know, and that have not been answered.
-    unscripted: usize,
-    settings: Settings,
-    /// What the next sends get in place of their replies.
-    failures: Vec<Failure>,
-    /// The events of a send that was recorded although it failed, so that a retry is no resend.
-    stored: Vec<Value>,
-    tool: Option<String>,
-    ids: usize,
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Status {
-    #[default]
-    Idle,
-    Running,
-    Rescheduling,
-    Terminated,
-    Archived,
-    Deleted,
-}
-
-impl StandIn for Service {
-    type Message = Message;
-
-    fn read(stream: &TcpStream, timeout: Duration, tell: &dyn Fn(Message) -> bool) {
-        // Clients open connections in advance, and may never use them.
-        if stream.peek(&mut [0]).is_ok_and(|length| length > 0) {
-            // The deadline comes before that of the step which waits for this request.
-            let request = http::read_request(Timed(stream, Instant::now() + timeout / 2));
-            tell(request.map_or_else(Message::Bad, Message::Request));
-            let _ = stream
-                .set_read_timeout(None)
-                .and_then(|()| io::copy(&mut &*stream, &mut io::sink()));
-            tell(Message::Closed);
+impl Api {
+    pub(super) fn new(
+        scenario: &crate::script::scenario::Scenario,
+        setup: Setup,
+        required: &[String],
+    ) -> Self {
+        let setup = Setup {
+            is_self_hosted: scenario.needs("self_hosted"),
+            has_workflows: scenario.needs("workflow"),
+            is_dictated: scenario.is_dictated,
+            ..setup
+        };
+        Self {
+            server: Server::new(Service::new(setup, now())),
+            scripted: READY_SESSION.to_owned(),
+            is_dictated: scenario.is_dictated,
+            needs: scenario.terms.needs.clone(),
+            required: required.to_vec(),
+            labels: HashMap::new(),
+            unscripted: Vec::new(),
         }
+    }
+
+    fn session(&self) -> Option<&Session> {
+        self.server.service.session(&self.scripted)
+    }
+
+    fn feed(&mut self, input: Input<'_>, state: &mut State) -> Flow {
+        self.server.feed(now(), input);
+        self.take_notes(state)
+    }
+}
+
+impl StandIn for Api {
+    type Message = Arrival;
+
+    fn read(stream: &TcpStream, timeout: Duration, tell: &dyn Fn(Arrival) -> bool) {
+        // The deadline comes before that of the step which waits for this request.
+        http::watch(stream, timeout / 2, tell);
     }
 
     fn install(site: &Site<'_>, environment: &mut Environment) -> io::Result<(Self, Value)> {
-        environment.command.env("TURNSPEC_SESSION", SESSION);
+        environment.command.env("TURNSPEC_SESSION", READY_SESSION);
         let start = json!({
             "op": "start", "protocol": site.gate.protocol,
-            "base_url": format!("http://{}", site.address), "session_id": SESSION,
+            "base_url": format!("http://{}", site.address), "session_id": READY_SESSION,
         });
-        Ok((Self::default(), start))
+        let setup = Setup {
+            seed: random(),
+            agent: site.gate.agent.clone(),
+            takes_any_session: site.gate.suite == 1,
+            ..Setup::default()
+        };
+        Ok((Self::new(site.scenario, setup, &site.gate.required), start))
     }
 
-    fn handle(&mut self, connection: &Connection, message: Message, state: &mut State) -> Flow {
+    fn handle(&mut self, connection: &Connection, arrival: Arrival, state: &mut State) -> Flow {
         state.was_contacted = true;
-        match message {
-            Message::Request(request) => return self.serve(connection, &request, state),
-            Message::Bad(bad) => {
-                state.spend(1 << 20)?;
-                connection.write(http::response(
-                    bad.status(),
-                    &routes::error(bad.status(), &format!("The request {bad}.")),
-                ));
-                connection.close();
-                let fault = Fault::new(&BAD_REQUEST, Evidence::Wire, format!("a request {bad}"));
-                state.faults.push(Fault {
-                    only_warns: bad == BadRequest::Abandoned,
-                    mark: Some(state.transcript.latest()),
-                    ..fault
-                });
-            }
-            Message::Closed if self.streams.remove(&connection.id).is_some() => {
-                state.transcript.add(
-                    0,
-                    Side::Host,
-                    format_args!(r#""eof":true,"via":{}"#, connection.id),
-                );
-            }
-            Message::Closed => {}
+        if let Arrival::Request(request) = &arrival {
+            state.last_heard = Some(format!(
+                "{} {}",
+                request.method,
+                request.path.split('?').next().unwrap_or_default()
+            ));
         }
-        Ok(())
+        self.server.take(now(), connection, arrival);
+        self.take_notes(state)
     }
 
-    fn approach(&mut self, _: &Step, _: &mut State) -> Flow<Awaited> {
-        Ok(None)
+    fn approach(&mut self, step: &Step, state: &mut State) -> Flow<Awaited> {
+        self.move_up_to(step, state)
     }
 
     fn perform(&mut self, step: &Step, state: &mut State) -> Flow {
-        let Step::Agent(step) = step else { return Ok(()) };
-        let (Settings { page_size, crlf, async_tools, lag }, now) =
-            (step.set.clone(), &self.settings);
-        self.settings = Settings {
-            page_size: page_size.or(now.page_size),
-            crlf: crlf.or(now.crlf),
-            async_tools: async_tools.or(now.async_tools),
-            lag: lag.or(now.lag),
-        };
-        self.failures.extend(step.response);
-        if let Some(event) = &step.frame {
-            self.scripted_event(event, step, state);
+        match step {
+            Step::Model(step) => self.answer(step, state),
+            Step::Agent(step) => self.act(step, state),
+            _ => Ok(()),
         }
-        if let Some(text) = &step.text {
-            self.broadcast(&format!("{text}\n\n"), None, step, state);
-        }
-        if step.eof || step.cut {
-            self.drop_streams(step.eof, state);
-        }
-        Ok(())
     }
 
     fn settle(&mut self, is_script_over: bool, state: &mut State) -> Flow {
-        self.streams.values_mut().for_each(Stream::flush);
-        let is_free = self.turn.is_empty()
-            && self.blocked_on.is_empty()
-            && matches!(self.status, Status::Idle | Status::Running);
-        if self.unscripted > 0
-            && is_free
-            && self.is_heard()
-            && (is_script_over || state.user.has_adapter)
-        {
-            self.unscripted = 0;
-            events::plain_turn()
-                .into_iter()
-                .for_each(|event| self.emit(event, &AgentStep::default(), state));
-        }
-        Ok(())
+        self.server.release_reply();
+        self.server.flush();
+        self.answer_the_unscripted(is_script_over, state)
     }
 
     fn is_heard(&self) -> bool {
-        self.is_polling || self.streams.values().any(|stream| stream.target.thread.is_none())
+        self.session().is_some_and(Session::is_heard)
+    }
+
+    fn holds_reply(&self) -> bool {
+        self.server.holds_reply()
     }
 
     fn is_owed(&self, pattern: &Value, _: &mut State) -> Flow<bool> {
-        Ok(!pattern["custom_tool_use_id"].as_str().is_some_and(|call| self.denied.contains(call)))
+        let (Some(session), Some((call, kind))) = (self.session(), Self::answered(pattern)) else {
+            return Ok(true);
+        };
+        let call = call.as_str().unwrap_or_default();
+        Ok(if self.is_dictated {
+            !session.has_denied(call) || kind == "user.tool_confirmation"
+        } else {
+            session.awaits(call, kind == "user.tool_confirmation")
+        })
     }
 
     fn answered(event: &Value) -> Option<(&Value, &Value)> {
@@ -200,22 +154,19 @@ impl StandIn for Service {
     }
 
     fn is_drained(&self) -> bool {
-        self.streams.is_empty()
+        !self.server.has_streams()
     }
 
     fn interrupt() -> Value {
         json!({ "type": "user.interrupt" })
     }
-}
 
-impl Stream {
-    fn flush(&mut self) {
-        if !self.held.is_empty() {
-            self.connection.write(http::chunk(&std::mem::take(&mut self.held)));
-        }
+    fn standing(&self) -> Vec<String> {
+        let Some(session) = self.session() else { return Vec::new() };
+        let open: Vec<_> = session.open_calls().collect();
+        let owed = (!open.is_empty()).then(|| format!("it owed an answer for {}", open.join(", ")));
+        owed.into_iter()
+            .chain((!session.is_heard()).then(|| "it had no stream open".to_owned()))
+            .collect()
     }
-}
-
-fn now() -> String {
-    humantime::format_rfc3339_micros(std::time::SystemTime::now()).to_string()
 }

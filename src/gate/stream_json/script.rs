@@ -7,7 +7,7 @@ use super::{
     world::{World, has_words, in_schema},
 };
 use crate::{
-    agent::{Millis, cli::Input, model},
+    agent::{Millis, cli::Input, model, sample},
     gate::{
         state::State,
         stop::{Flow, Stop, skip},
@@ -16,7 +16,6 @@ use crate::{
         agent_step::AgentStep,
         model_step,
         placeholder::{bind, filler},
-        sample,
         step::{HostStep, Step},
     },
 };

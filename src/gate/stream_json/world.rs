@@ -8,11 +8,11 @@ use super::continuity::Continuity;
 use crate::{
     agent::{
         Millis,
-        cli::{Conversation, Setup, Wish},
-        model,
+        cli::{Conversation, Setup},
+        model, sample,
     },
     gate::user::RESTATED,
-    script::{agent_step::Split, replies, sample, scenario::Scenario},
+    script::{agent_step::Split, replies, scenario::Scenario},
     transport::{self, stdio::Start},
 };
 
@@ -73,7 +73,7 @@ impl World {
     }
 
     /// No two are alike, so that one is never taken for another, or for a repeat.
-    pub(super) fn plain_answer(&mut self, wish: &Wish<'_>) -> model::Step {
+    pub(super) fn plain_answer(&mut self, wish: &model::Wish<'_>) -> model::Step {
         self.plain_answers += 1;
         match wish.restate {
             Some((answer, schema)) => model::Content::structured(in_schema(schema, answer)).into(),

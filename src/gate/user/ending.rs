@@ -32,7 +32,7 @@ impl User {
             let is_first = self.sends[index].shown.is_none();
             self.sends[index].shown.get_or_insert(outcome);
             // A stop may be shown as soon as it is asked for, or announced.
-            if is_first && !matches!(outcome, Superseded | Interrupted) {
+            if is_first && !matches!(outcome, Superseded | Interrupted) && !self.has_given_up() {
                 self.check_is_over(index, outcome)?;
             }
         }

@@ -94,6 +94,8 @@ pub(super) struct User {
     pub closed: Option<Option<String>>,
     /// The latest error with which a host that goes on has closed.
     last_error: Option<String>,
+    /// The service has refused something valid, so the host may end the turn as failed.
+    pub may_give_up: bool,
     /// The protocol says when a message is picked up.
     knows_pick_ups: bool,
     /// A host that stops a turn by killing has closed, and cannot resume.
@@ -102,7 +104,6 @@ pub(super) struct User {
     session_gone_at: Option<usize>,
     sends: Vec<Send>,
     turns: Vec<Turn>,
-    running: Turn,
     /// Endings without `of` that were put down to turns which nobody prompted.
     unprompted_shown: usize,
     prompts: HashMap<String, Request>,
@@ -161,6 +162,19 @@ impl User {
 
     pub(super) fn is_waiting_for_answer(&self) -> bool {
         self.sends.iter().any(Send::is_open)
+    }
+
+    pub(super) fn has_given_up(&self) -> bool {
+        let shows_failure =
+            self.sends.last().is_some_and(|send| send.shown == Some(Outcome::Failed));
+        self.may_give_up && (shows_failure || matches!(self.closed, Some(Some(_))))
+    }
+
+    /// A command without an adapter has interrupted, by a policy of its own.
+    pub(super) fn interrupted_by_host(&mut self) {
+        if !self.has_adapter {
+            self.give_cause(Cause::Interrupt);
+        }
     }
 
     /// Notes a reason to stop whatever has no answer yet.

@@ -62,6 +62,11 @@ impl User {
         self.sends.iter().any(Send::has_arrived)
     }
 
+    /// Whether the agent has a message of the user's that it has not answered.
+    pub(crate) fn has_open_turn(&self) -> bool {
+        self.sends.iter().any(|send| send.has_arrived() && send.is_open())
+    }
+
     pub(crate) fn is_open(&self, label: &str) -> bool {
         self.send(label).is_some_and(Send::is_open)
     }
@@ -97,20 +102,13 @@ impl User {
             .for_each(|send| send.is_waiting = false);
     }
 
-    /// Takes text of the agent's. Only that of the main thread must be shown.
-    pub(crate) fn said(&mut self, text: &str, is_main: bool) {
+    /// Takes text of the agent's, whether or not it must be shown.
+    pub(crate) fn said(&mut self, text: &str) {
         self.all_said += &squeeze(text);
-        self.running.texts.extend(is_main.then(|| text.to_owned()));
     }
 
     pub(crate) fn said_aside(&mut self, text: &str) {
         self.asides.push(text.to_owned());
-    }
-
-    /// Ends the turn whose text has been [said](Self::said).
-    pub(crate) fn turn_ended(&mut self, labels: &[String], is_good: bool) {
-        let turn = Turn { is_good, ..std::mem::take(&mut self.running) };
-        self.answered(labels, turn);
     }
 
     pub(crate) fn answered(&mut self, labels: &[String], mut turn: Turn) {
@@ -135,11 +133,6 @@ impl User {
             turn.epilogue =
                 (turn.structured.is_none() || turn.is_final_only).then(|| text.to_owned());
         }
-    }
-
-    /// Drops the turns of a session's earlier history, which the host need not show.
-    pub(crate) fn forget_history(&mut self) {
-        self.turns.retain(|turn| turn.last_send.is_some());
     }
 
     pub(crate) fn bar(&mut self, call: &str, is_barred: bool) {

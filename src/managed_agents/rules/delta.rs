@@ -49,7 +49,7 @@ pub(super) fn order(received: &Received<'_>) -> Option<Breach> {
                 .warn_if(may_have_missed),
         ),
         (Body::PreviewStart { type_name, .. }, None) => {
-            let was_asked_for = target?.values("event_deltas").any(|name| name == type_name);
+            let was_asked_for = target?.query.values("event_deltas").any(|name| name == type_name);
             (!was_asked_for).then(|| {
                 breach(&format!("the stream did not ask for previews of {}", quote(type_name)))
             })

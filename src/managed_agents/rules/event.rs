@@ -146,31 +146,8 @@ pub(super) fn received_shape(received: &Received<'_>) -> Option<Breach> {
 }
 
 pub(super) fn unknown_field(sent: &Sent<'_>) -> Option<Breach> {
-    let (event, schema) = (sent.event, sent.event.kind?.schema.document());
-    let extra = |object: Json<'_>, schema: &Value| {
-        let mut members = object.members().filter(|(key, value)| value.is_set() && key != "type");
-        members
-            .find(|(key, _)| schema["properties"].get(&**key).is_none())
-            .map(|(key, _)| key.into_owned())
-    };
-    if let Some(key) = extra(event.json, schema) {
-        let message = format!("{} has no field {}", quote(&event.type_name), quote(&key));
-        return Some(UNKNOWN_FIELD.at(sent.at, message).field(format!("/{key}")));
-    }
-    let blocks = schema["properties"]["content"]["items"]["allOf"].as_array()?;
-    event.content.items().enumerate().find_map(|(index, block)| {
-        let name = block.get("type").str()?;
-        let message =
-            match blocks.iter().find(|known| known["if"]["properties"]["type"]["const"] == *name) {
-                Some(known) => format!(
-                    "a {} block has no field {}",
-                    quote(&name),
-                    quote(&extra(block, &known["then"])?)
-                ),
-                None => format!("{} takes no {} block", quote(&event.type_name), quote(&name)),
-            };
-        Some(UNKNOWN_FIELD.at(sent.at, message).field(format!("/content/{index}")))
-    })
+    let extra = sent.event.kind?.schema.extra(sent.event.json)?;
+    Some(UNKNOWN_FIELD.at(sent.at, extra.message).field(extra.pointer))
 }
 
 pub(super) fn empty_text(sent: &Sent<'_>) -> Option<Breach> {

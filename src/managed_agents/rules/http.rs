@@ -194,7 +194,7 @@ impl HttpRules {
             Route::List => {
                 self.reopened = None;
                 self.first_send = self.first_send.take().map(|_| FirstSend::Fine);
-                if let Some(cursor) = target.value("page") {
+                if let Some(cursor) = target.query.value("page") {
                     self.cursors.remove(&Digest::of(cursor));
                 }
             }
@@ -229,9 +229,9 @@ impl HttpRules {
         log: &Coverage,
     ) {
         let (target, feed) = (page.target, &session.feed);
-        let is_peek = target.is_descending()
-            || target.value("limit") == Some("1")
-            || target.filters_by("created_at");
+        let is_peek = target.query.is_descending()
+            || target.query.value("limit") == Some("1")
+            || target.query.filters_by("created_at");
         let reaches_stream =
             page.ids.last().copied().flatten().is_some_and(|id| feed.was_streamed(id));
         let rest_is_streamed =

@@ -166,7 +166,7 @@ impl Feed {
     pub(crate) fn begin_page(&mut self, page: &Page<'_>) -> usize {
         let target = page.target;
         let known = page.ids.iter().rposition(|id| self.is_in_order(*id));
-        let may_skip = match target.is_descending() {
+        let may_skip = match target.query.is_descending() {
             true => !page.is_last && known.is_none(),
             false => page.is_filtered() && !self.is_streaming(),
         };
@@ -176,7 +176,9 @@ impl Feed {
             self.miss_events();
         }
         match self.gap {
-            _ if target.is_descending() && target.value("page").is_some() => page.ids.len(),
+            _ if target.query.is_descending() && target.query.value("page").is_some() => {
+                page.ids.len()
+            }
             Gap::Before(id) if !page.ids.contains(&id) => page.ids.len(),
             _ => known.map_or(0, |last| last + 1),
         }
@@ -185,7 +187,7 @@ impl Feed {
     /// An unfiltered list fills a gap once it reaches the event after the gap, or its own end.
     pub(crate) fn end_page(&mut self, page: &Page<'_>) {
         let is_filled = match self.gap {
-            Gap::Before(id) if !page.target.is_descending() => page.ids.contains(&id),
+            Gap::Before(id) if !page.target.query.is_descending() => page.ids.contains(&id),
             _ => page.is_last && self.gap == Gap::Trailing,
         };
         if is_filled && !page.is_filtered() && page.target.thread.is_none() {
@@ -201,6 +203,6 @@ impl Feed {
 
 impl Page<'_> {
     fn is_filtered(&self) -> bool {
-        self.target.filters_by("types") || self.target.filters_by("created_at")
+        self.target.query.filters_by("types") || self.target.query.filters_by("created_at")
     }
 }

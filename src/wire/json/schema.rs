@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Json;
-use crate::Side;
+use crate::{Side, wire::text::quote};
 
 /// Every file of `schemas/`, by its path there.
 pub(crate) static SCHEMAS: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/schemas.rs"));
@@ -65,6 +65,40 @@ impl Schema {
             return None;
         }
         validator.validate(node).err().map(|error| describe(&error))
+    }
+
+    /// The first field, or block of `content`, that the schema does not name. `null` counts as absent.
+    pub(crate) fn extra(&self, json: Json<'_>) -> Option<Violation> {
+        let (schema, name) = (self.document(), quote(&json.get("type").str()?));
+        let extra = |object: Json<'_>, schema: &Value| {
+            let mut members =
+                object.members().filter(|(key, value)| value.is_set() && key != "type");
+            members
+                .find(|(key, _)| schema["properties"].get(&**key).is_none())
+                .map(|(key, _)| key.into_owned())
+        };
+        if let Some(key) = extra(json, schema) {
+            return Some(Violation {
+                pointer: format!("/{key}"),
+                message: format!("{name} has no field {}", quote(&key)),
+            });
+        }
+        let blocks = schema["properties"]["content"]["items"]["allOf"].as_array()?;
+        json.get("content").items().enumerate().find_map(|(index, block)| {
+            let kind = block.get("type").str()?;
+            let message = match blocks
+                .iter()
+                .find(|known| known["if"]["properties"]["type"]["const"] == *kind)
+            {
+                Some(known) => format!(
+                    "a {} block has no field {}",
+                    quote(&kind),
+                    quote(&extra(block, &known["then"])?)
+                ),
+                None => format!("{name} takes no {} block", quote(&kind)),
+            };
+            Some(Violation { pointer: format!("/content/{index}"), message })
+        })
     }
 }
 

@@ -26,8 +26,12 @@ pub(crate) struct Target {
     pub session: Option<String>,
     /// The thread whose own log is listed or streamed.
     pub thread: Option<String>,
-    query: Vec<(String, String)>,
+    pub query: Query,
 }
+
+/// The parameters after a path's `?`.
+#[derive(Clone, Debug)]
+pub(crate) struct Query(Vec<(String, String)>);
 
 impl Target {
     /// `None` unless the path lies under `/v1/sessions`.
@@ -57,21 +61,24 @@ impl Target {
             route,
             session: parts.first().map(|id| (*id).to_owned()),
             thread: thread.map(|id| (*id).to_owned()),
-            query: form_urlencoded::parse(query.as_bytes()).into_owned().collect(),
+            query: Query::parse(query),
         })
+    }
+}
+
+impl Query {
+    pub(crate) fn parse(text: &str) -> Self {
+        Self(form_urlencoded::parse(text.as_bytes()).into_owned().collect())
     }
 
     /// The values of a query parameter, whether it is written `name`, `name[]` or `name[0]`.
     pub(crate) fn values<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
         let is_named = move |key: &str| key == name || key.split('[').next() == Some(name);
-        self.query
-            .iter()
-            .filter(move |(key, _)| is_named(key))
-            .flat_map(|(_, value)| value.split(','))
+        self.0.iter().filter(move |(key, _)| is_named(key)).flat_map(|(_, value)| value.split(','))
     }
 
     pub(crate) fn value(&self, name: &str) -> Option<&str> {
-        self.query.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
+        self.0.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
     }
 
     pub(crate) fn is_descending(&self) -> bool {

@@ -86,7 +86,7 @@ impl Process {
                 self.labels_of(&[prompt]).iter().for_each(|label| user.picked_up(label))
             }
             Fact::Preempted(prompts) => user.preempted(&self.labels_of(&prompts)),
-            Fact::Said(text) => user.said(&with_half(&text, "\u{fffd}"), false),
+            Fact::Said(text) => user.said(&with_half(&text, "\u{fffd}")),
             Fact::Aside(text) => user.said_aside(&text),
             Fact::NoSuchTool(name) => {
                 state.miss("", format!("the host's flags leave out the tool {}", clip(&name, 80)))

@@ -1,5 +1,6 @@
 //! A value that fits a JSON Schema, for when the model must follow a schema that no script knew.
 
+use regex_syntax::hir::{Class, Hir, HirKind};
 use serde_json::{Map, Value, json};
 
 /// How many values a sample may hold. A schema can refer to itself.
@@ -8,7 +9,7 @@ const LARGEST: usize = 2_000;
 const DEEPEST_OPTIONAL: usize = 3;
 const DEEPEST: usize = 32;
 
-/// Its free strings are `text`. A `pattern` is not followed.
+/// Its free strings are `text`.
 pub(crate) fn of(schema: &Value, text: &str) -> Value {
     Sampler { root: schema, text, room: LARGEST }.value(schema, 0)
 }
@@ -48,6 +49,11 @@ impl Sampler<'_> {
             Some("integer" | "number") => number(schema),
             Some("boolean") => true.into(),
             Some("null") => Value::Null,
+            _ if let Some(Ok(pattern)) = schema["pattern"].as_str().map(regex_syntax::parse) => {
+                let least = bound("minLength").unwrap_or(0);
+                let texts = (1..=least.clamp(1, 256)).map(|rounds| matching(&pattern, rounds));
+                texts.clone().find(|text| text.chars().count() >= least).or(texts.last()).into()
+            }
             _ => {
                 let text = schema["format"].as_str().and_then(formatted).unwrap_or(self.text);
                 let padded = format!(
@@ -85,6 +91,37 @@ fn number(schema: &Value) -> Value {
     if number.fract() == 0.0 { (number as i64).into() } else { number.into() }
 }
 
+/// A text that the pattern matches, with open repetitions gone through this many times.
+fn matching(pattern: &Hir, rounds: usize) -> String {
+    let is_in = |class: &Class, c: char| match class {
+        Class::Unicode(class) => {
+            class.iter().any(|range| (range.start()..=range.end()).contains(&c))
+        }
+        Class::Bytes(class) => {
+            class.iter().any(|range| (range.start()..=range.end()).contains(&(c as u8)))
+        }
+    };
+    match pattern.kind() {
+        HirKind::Empty | HirKind::Look(_) => String::new(),
+        HirKind::Literal(literal) => String::from_utf8_lossy(&literal.0).into_owned(),
+        HirKind::Class(class) => {
+            "aA1".chars().chain(' '..='\u{fff}').find(|c| is_in(class, *c)).into_iter().collect()
+        }
+        HirKind::Repetition(repetition) => {
+            let most = repetition.max.map_or(usize::MAX, |most| most as usize);
+            let one = matching(&repetition.sub, rounds);
+            one.repeat(
+                rounds.max(repetition.min as usize).min(most).min(LARGEST / one.len().max(1)),
+            )
+        }
+        HirKind::Capture(group) => matching(&group.sub, rounds),
+        HirKind::Concat(parts) => parts.iter().map(|part| matching(part, rounds)).collect(),
+        HirKind::Alternation(choices) => {
+            choices.iter().take(1).map(|first| matching(first, rounds)).collect()
+        }
+    }
+}
+
 fn formatted(format: &str) -> Option<&'static str> {
     Some(match format {
         "date" => "2030-01-01",
@@ -108,6 +145,7 @@ mod tests {
             "properties": {
                 "said": { "type": "string" },
                 "code": { "type": "string", "minLength": 9, "maxLength": 9 },
+                "order": { "type": "string", "pattern": "^(ORD|REF)-\\d{4}[a-f]+$", "minLength": 12 },
                 "tags": { "type": "array", "minItems": 2, "items": { "enum": ["a", "b"] } },
                 "count": { "anyOf": [{ "type": "integer", "exclusiveMinimum": 4 }, { "type": "null" }] },
                 "tree": { "$ref": "#/$defs/node" },

@@ -1,0 +1,160 @@
+//! What goes into the service, and what comes out.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::{Outcome, agent::model::Step};
+
+/// The session that exists from the start.
+pub(crate) const READY_SESSION: &str = "sesn_turnspec";
+
+#[derive(Clone, Default)]
+pub(crate) struct Setup {
+    pub seed: u64,
+    /// The agent behind every id that the host did not create: the body of a create, or its reply.
+    pub agent: Option<Value>,
+    /// What the ready session has beyond the usual.
+    pub is_self_hosted: bool,
+    pub has_workflows: bool,
+    /// A script spells out every event, so the service only validates, stores and echoes.
+    pub is_dictated: bool,
+    /// An unknown session id means the ready session, instead of 404.
+    pub takes_any_session: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Request {
+    /// It names the reply, and the stream if one is opened.
+    pub id: usize,
+    pub method: String,
+    pub path: String,
+    /// With lower-case names.
+    pub headers: Vec<(String, String)>,
+    /// Of a form, the fields that are not files. `None` if it cannot be parsed.
+    pub body: Option<Value>,
+    pub uploads: Vec<Upload>,
+}
+
+pub(crate) struct Upload {
+    pub filename: String,
+    pub media_type: Option<String>,
+    pub content: Vec<u8>,
+}
+
+pub(crate) enum Input<'a> {
+    Request(&'a Request),
+    /// The host has closed this stream.
+    Closed(usize),
+    /// The model's next step in a session.
+    Model(&'a str, Step),
+    Time,
+    /// The session's next timer fires now, as if its time had come.
+    Hasten(&'a str),
+    /// An event of a script's, which gets its routine fields.
+    Dictate(&'a str, Value),
+}
+
+pub(crate) enum Output {
+    /// It comes before all else that its request causes.
+    Reply(Reply),
+    Streamed {
+        stream: usize,
+        event: Value,
+    },
+    StreamEnded(usize),
+    Fact {
+        session: String,
+        fact: Fact,
+    },
+    /// A route that the stand-in lacks, and the real service may well have.
+    Gap(String),
+}
+
+pub(crate) enum Reply {
+    Json(u16, Value),
+    File(Vec<u8>),
+    Stream,
+    /// The connection is cut.
+    Lost,
+}
+
+/// The truth, for whoever judges the host.
+pub(crate) enum Fact {
+    /// An event of the host's was accepted, and given this id.
+    Sent { event: Value, id: String, is_retry: bool },
+    /// A valid send was refused in a way that no client retries by itself.
+    Rebuffed,
+    /// Whether the host may run this call at present.
+    Runnable { call: String, is_runnable: bool },
+    /// `messages` are the ids of those that it answered.
+    TurnEnded { messages: Vec<String>, texts: Vec<String>, outcome: Outcome },
+    /// The model's step does not fit the session, and this part of it was left out or changed.
+    Unfit(String),
+}
+
+/// What the real service does now and then, and a script can make it do.
+#[derive(Default)]
+pub(crate) struct Quirks {
+    pub page_size: Option<usize>,
+    /// As it may with async tools, the session keeps running while calls are open.
+    pub runs_on: bool,
+    /// Each happens once.
+    pub lags: Vec<Lag>,
+    /// What the next valid sends get in place of their replies.
+    pub failures: Vec<Failure>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Lag {
+    /// A running session reads as idle.
+    Start,
+    /// A session whose turn has ended reads as running, and cannot be archived.
+    End,
+    /// The list of a turn that has ended stops short of its last message.
+    List,
+    /// A subagent's calls come after the idle that names them.
+    CrossPost,
+    /// A message's deltas stop half-way.
+    Deltas,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Failure {
+    /// Without one, the connection is cut.
+    pub status: Option<u16>,
+    /// The events are recorded all the same.
+    #[serde(default)]
+    pub stored: bool,
+}
+
+/// A status and its message. The request has changed nothing.
+#[derive(Debug)]
+pub(crate) struct Refusal(pub u16, pub String);
+
+pub(super) type Answer<T = Value> = Result<T, Refusal>;
+
+pub(super) fn invalid<T>(message: impl Into<String>) -> Answer<T> {
+    Err(Refusal(400, message.into()))
+}
+
+pub(super) fn not_found(what: &str, id: &str) -> Refusal {
+    Refusal(404, format!("No {what} has the id `{id}`."))
+}
+
+impl From<Refusal> for Reply {
+    fn from(Refusal(status, message): Refusal) -> Self {
+        let kind = match status {
+            401 => "authentication_error",
+            404 => "not_found_error",
+            413 => "request_too_large",
+            429 => "rate_limit_error",
+            529 => "overloaded_error",
+            500.. => "api_error",
+            _ => "invalid_request_error",
+        };
+        let error = json!({ "type": kind, "message": message });
+        Self::Json(status, json!({ "type": "error", "error": error, "request_id": "req_turnspec" }))
+    }
+}

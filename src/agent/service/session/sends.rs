@@ -1,0 +1,94 @@
+//! What a send sets in motion.
+
+use serde_json::{Value, json};
+
+use super::{CallState, PRIMARY, Session, Status, call_of, text};
+use crate::{
+    agent::service::{
+        context::Context,
+        interface::{Answer, Fact, Failure, Refusal, Reply},
+    },
+    wire::json::fill,
+};
+
+impl Session {
+    pub(crate) fn send(&mut self, body: &Value, cx: &mut Context) -> Answer<Reply> {
+        let events = self.check(body)?;
+        let failure = (!cx.quirks.failures.is_empty()).then(|| cx.quirks.failures.remove(0));
+        let stored = if failure.is_none_or(|failure| failure.stored) { events } else { &[] };
+        let echoes: Vec<_> = stored.iter().filter_map(|event| self.accept(event, cx)).collect();
+        let Some(Failure { status, .. }) = failure else {
+            return Ok(Reply::Json(200, json!({ "data": echoes })));
+        };
+        self.unacknowledged.extend_from_slice(stored);
+        if status.is_some_and(|status| status < 500 && ![408, 409, 429].contains(&status)) {
+            self.tell(Fact::Rebuffed, cx);
+        }
+        status
+            .map_or(Ok(Reply::Lost), |status| Err(Refusal(status, "Please try again.".to_owned())))
+    }
+
+    /// Returns the echo for the reply.
+    pub(crate) fn accept(&mut self, event: &Value, cx: &mut Context) -> Option<Value> {
+        let (mut echo, id) = (event.clone(), cx.id("sevt"));
+        echo.as_object_mut()?.retain(|_, field| !field.is_null());
+        echo["id"] = id.clone().into();
+        self.tell(
+            Fact::Sent { event: event.clone(), id, is_retry: self.unacknowledged.contains(event) },
+            cx,
+        );
+        match text(&event["type"]) {
+            "user.message" | "system.message" => self.enqueue(echo.clone(), cx),
+            "user.define_outcome" => {
+                let outcome = if self.is_dictated {
+                    format!("outc_{}", self.outcomes.len() + 1)
+                } else {
+                    cx.id("outc")
+                };
+                fill(
+                    &mut echo,
+                    json!({ "outcome_id": outcome, "max_iterations": 3, "processed_at": cx.stamp() }),
+                );
+                self.enqueue(echo.clone(), cx);
+            }
+            "user.interrupt" if self.status == Status::AtBudget => return None,
+            "user.interrupt" => {
+                self.emit(echo.clone(), cx);
+                self.interrupt(text(&event["session_thread_id"]), cx);
+            }
+            _ => self.take_answer(&mut echo, cx),
+        }
+        Some(echo)
+    }
+
+    fn enqueue(&mut self, echo: Value, cx: &mut Context) {
+        let is_context = echo["type"] == "system.message";
+        if self.is_dictated || (is_context && self.queue.is_empty()) {
+            self.emit(echo, cx);
+        } else {
+            self.queue.push(echo);
+        }
+        if !is_context {
+            self.polls = 0;
+            if self.is_dictated && self.status == Status::Idle {
+                self.status = Status::Running;
+            }
+        }
+    }
+
+    /// The service routes an answer by its call. A second one is accepted, and has no effect.
+    fn take_answer(&mut self, echo: &mut Value, cx: &mut Context) {
+        echo["processed_at"] = cx.stamp().into();
+        let Some(call) = call_of(echo).and_then(|id| self.call(id)) else { return };
+        let (thread, is_verdict) = (call.thread, echo["type"] == "user.tool_confirmation");
+        let counts =
+            if is_verdict { call.state == CallState::AwaitsVerdict } else { call.awaits_host() };
+        if thread != PRIMARY {
+            echo["session_thread_id"] = self.threads[thread].id.clone().into();
+        }
+        if counts || self.is_dictated {
+            self.owes_idle = true;
+            self.emit_in(thread, echo.clone(), cx);
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! A thread's loop: ask the model, write its message, run its calls, and ask again.
+
+use serde_json::{Value, json};
+
+use super::{PRIMARY, Phase, Session, Status, turn::reason};
+use crate::agent::{
+    Millis,
+    model::{Step, Stop},
+    service::{context::Context, interface::Fact},
+};
+
+const BACK_OFF: Millis = 500;
+
+pub(super) fn model_usage() -> Value {
+    json!({ "input_tokens": 100, "output_tokens": 12, "cache_creation_input_tokens": 0, "cache_read_input_tokens": 0 })
+}
+
+fn error(status: u16, retry_status: &str) -> Value {
+    let (kind, message) = match status {
+        429 => ("model_rate_limited_error", "The model's rate limit was reached."),
+        529 => ("model_overloaded_error", "The model is overloaded."),
+        _ => ("model_request_failed_error", "The request to the model failed."),
+    };
+    json!({ "type": "session.error", "error": { "type": kind, "message": message, "retry_status": { "type": retry_status } } })
+}
+
+impl Session {
+    /// Returns whether it moved.
+    pub(super) fn move_thread(&mut self, thread: usize, cx: &mut Context) -> bool {
+        self.threads[thread].due.take_if(|due| *due <= cx.now);
+        if self.threads[thread].due.is_some() {
+            return false;
+        }
+        match &self.threads[thread].phase {
+            Phase::Resting => return false,
+            Phase::Asking if thread == PRIMARY => return false,
+            Phase::Ready if thread == PRIMARY && self.is_over_budget() => return self.pause(cx),
+            Phase::Ready => self.ask(thread, cx),
+            Phase::Asking => {
+                let step = self.threads[thread].script.pop_front();
+                self.feed(thread, &step.unwrap_or_else(|| Step::text("The job is done.")), cx);
+            }
+            Phase::Speaking(_) => self.speak(thread, cx),
+            Phase::Calling => return self.run_calls(thread, cx),
+            Phase::Answered { grade, .. } if thread == PRIMARY => {
+                match self.grade(grade.clone(), cx) {
+                    true => self.finish("end_turn", cx),
+                    false => self.threads[PRIMARY].phase = Phase::Ready,
+                }
+            }
+            Phase::Answered { text, .. } => self.report(thread, text.clone(), cx),
+        }
+        true
+    }
+
+    /// The budget is looked at between requests, and the work waits there for more.
+    fn pause(&mut self, cx: &mut Context) -> bool {
+        if self.status != Status::AtBudget {
+            self.rest(PRIMARY, &reason("budget_reached"), cx);
+            self.idle(reason("budget_reached"), cx);
+        }
+        false
+    }
+
+    /// Whatever was sent meanwhile joins the turn here.
+    fn ask(&mut self, thread: usize, cx: &mut Context) {
+        self.wake(thread, cx);
+        if thread == PRIMARY {
+            std::mem::take(&mut self.queue).into_iter().for_each(|echo| _ = self.emit(echo, cx));
+        }
+        let request = self.emit_in(thread, json!({ "type": "span.model_request_start" }), cx);
+        (self.threads[thread].request, self.threads[thread].phase) = (Some(request), Phase::Asking);
+    }
+
+    pub(super) fn end_request(&mut self, thread: usize, is_error: bool, cx: &mut Context) {
+        if let Some(start) = self.threads[thread].request.take() {
+            let end = json!({ "type": "span.model_request_end", "model_request_start_id": start, "is_error": is_error, "model_usage": model_usage() });
+            self.emit_in(thread, end, cx);
+        }
+    }
+
+    /// Takes the model's next step, if the thread is waiting for one.
+    pub(crate) fn feed(&mut self, thread: usize, step: &Step, cx: &mut Context) {
+        if !self.is_asking(thread) {
+            return;
+        }
+        match *step {
+            Step::Message(ref blocks) => self.begin_message(thread, blocks),
+            Step::Wait(time) => self.threads[thread].due = cx.after(time),
+            Step::Compact(_) => {
+                _ = self.emit_in(thread, json!({ "type": "agent.thread_context_compacted" }), cx)
+            }
+            Step::RateLimit(_) => {}
+            Step::Retry { status, after } => {
+                self.end_request(thread, true, cx);
+                self.emit_in(thread, error(status, "retrying"), cx);
+                self.emit_in(thread, self.thread_event(thread, "status_rescheduled"), cx);
+                if thread == PRIMARY {
+                    self.emit(json!({ "type": "session.status_rescheduled" }), cx);
+                }
+                (self.threads[thread].phase, self.threads[thread].due) =
+                    (Phase::Ready, cx.after(after.unwrap_or(BACK_OFF)));
+            }
+            Step::Error(status) => {
+                self.end_request(thread, true, cx);
+                self.emit_in(thread, error(status, "exhausted"), cx);
+                self.give_up(thread, "retries_exhausted", cx);
+            }
+            Step::Stop(Stop::Budget) if !self.has_budget() => {
+                self.tell(Fact::Unfit("the session has no budget to reach".to_owned()), cx)
+            }
+            Step::Stop(stop) => self.cut_off(thread, stop, cx),
+        }
+    }
+
+    fn cut_off(&mut self, thread: usize, stop: Stop, cx: &mut Context) {
+        self.end_request(thread, matches!(stop, Stop::Terminated), cx);
+        match stop {
+            Stop::Refusal => self.give_up(thread, "refusal", cx),
+            Stop::Budget => {
+                self.spend_budget();
+                self.threads[thread].phase = Phase::Ready;
+            }
+            Stop::Terminated => {
+                self.emit(error(500, "terminal"), cx);
+                self.emit(json!({ "type": "session.status_terminated" }), cx);
+            }
+            Stop::Deleted => _ = self.emit(json!({ "type": "session.deleted" }), cx),
+        }
+    }
+
+    fn give_up(&mut self, thread: usize, why: &str, cx: &mut Context) {
+        if thread == PRIMARY {
+            self.end_run("stopped", cx);
+            return self.finish(why, cx);
+        }
+        self.threads[thread].phase = Phase::Resting;
+        self.rest(thread, &reason(why), cx);
+    }
+}

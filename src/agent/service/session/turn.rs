@@ -1,0 +1,146 @@
+//! The session's status, which follows from what its threads are doing.
+
+use serde_json::{Value, json};
+
+use super::{PRIMARY, Phase, Session, Status};
+use crate::agent::{Millis, service::context::Context};
+
+/// How many of the open calls an idle names.
+const WINDOW: usize = 5;
+/// An interrupt takes effect at the next safe point, not in its own request.
+const TIME_TO_STOP: Millis = 20;
+
+pub(super) fn reason(kind: &str) -> Value {
+    json!({ "type": kind })
+}
+
+pub(super) fn requires_action<'a>(ids: impl IntoIterator<Item = &'a str>) -> Value {
+    json!({ "type": "requires_action", "event_ids": ids.into_iter().collect::<Vec<_>>() })
+}
+
+fn stop_details(reason: &Value) -> Value {
+    match reason["type"] == "refusal" {
+        true => json!({ "type": "refusal", "category": null, "explanation": null }),
+        false => Value::Null,
+    }
+}
+
+impl Session {
+    /// Moves on as far as it can without the host, the model or a timer.
+    pub(crate) fn advance(&mut self, cx: &mut Context) {
+        if self.is_dictated {
+            return self.repeat_dictated_idle(cx);
+        }
+        if self.stops_at.take_if(|due| *due <= cx.now).is_some() {
+            self.stop(cx);
+        }
+        if self.stops_at.is_none() {
+            while !self.has_ended() && self.move_once(cx) {}
+            self.wait_for_answers(cx);
+        }
+    }
+
+    fn move_once(&mut self, cx: &mut Context) -> bool {
+        if self.threads[PRIMARY].is_resting() && !self.queue.is_empty() {
+            self.threads[PRIMARY].phase = Phase::Ready;
+        }
+        (0..self.threads.len()).any(|thread| self.move_thread(thread, cx)) || self.move_run(cx)
+    }
+
+    /// The session is idle once none of its threads can go on without the host.
+    fn wait_for_answers(&mut self, cx: &mut Context) {
+        let is_waiting = |phase: &Phase| matches!(phase, Phase::Resting | Phase::Calling);
+        let is_stuck =
+            self.threads.iter().all(|thread| is_waiting(&thread.phase) && thread.due.is_none());
+        let window: Vec<_> = self.open_calls().take(WINDOW).map(str::to_owned).collect();
+        let is_news = self.owes_idle || self.status != Status::Blocked(window.clone());
+        if is_stuck && !window.is_empty() && is_news && !self.keeps_running(cx) {
+            self.rest(PRIMARY, &reason("end_turn"), cx);
+            self.idle(requires_action(window.iter().map(String::as_str)), cx);
+        }
+    }
+
+    pub(super) fn keeps_running(&self, cx: &Context) -> bool {
+        cx.quirks.runs_on && self.has_async_tools()
+    }
+
+    pub(super) fn thread_event(&self, thread: usize, kind: &str) -> Value {
+        let thread = &self.threads[thread];
+        json!({ "type": format!("session.thread_{kind}"), "session_thread_id": thread.id, "agent_name": thread.agent["name"] })
+    }
+
+    pub(super) fn wake(&mut self, thread: usize, cx: &mut Context) {
+        if self.status != Status::Running {
+            self.emit(json!({ "type": "session.status_running" }), cx);
+        }
+        if self.threads[thread].status != "running" {
+            self.emit_in(thread, self.thread_event(thread, "status_running"), cx);
+        }
+    }
+
+    pub(super) fn rest(&mut self, thread: usize, reason: &Value, cx: &mut Context) {
+        if !["idle", "terminated"].contains(&self.threads[thread].status.as_str()) {
+            let mut event = self.thread_event(thread, "status_idle");
+            (event["stop_reason"], event["stop_details"]) = (reason.clone(), stop_details(reason));
+            self.emit_in(thread, event, cx);
+        }
+    }
+
+    pub(super) fn idle(&mut self, reason: Value, cx: &mut Context) {
+        if matches!(self.status, Status::Running | Status::Rescheduling) {
+            self.emit(json!({ "type": "session.usage", "usage": self.usage(), "budget": self.fields["budget"] }), cx);
+        }
+        self.emit(json!({ "type": "session.status_idle", "stop_details": stop_details(&reason), "stop_reason": reason }), cx);
+    }
+
+    /// The primary thread has nothing more to do.
+    pub(super) fn finish(&mut self, kind: &str, cx: &mut Context) {
+        self.threads[PRIMARY].phase = Phase::Resting;
+        self.rest(PRIMARY, &reason(kind), cx);
+        self.idle(reason(kind), cx);
+    }
+
+    /// Without the id of a subagent, it stops them all.
+    pub(super) fn interrupt(&mut self, target: &str, cx: &mut Context) {
+        match self.thread_named(target) {
+            Ok(subagent @ 1..) if !self.is_dictated => self.abandon(subagent, cx),
+            Ok(1..) => {}
+            _ => {
+                self.turn.iter_mut().for_each(|turn| turn.is_interrupted = true);
+                let slowest = self
+                    .threads
+                    .iter()
+                    .flat_map(|thread| &thread.uses)
+                    .map(|call| call.stops_in)
+                    .max();
+                self.stops_at = self
+                    .stops_at
+                    .or(cx.after(slowest.unwrap_or(0).max(TIME_TO_STOP)))
+                    .filter(|_| !self.is_dictated);
+            }
+        }
+    }
+
+    fn stop(&mut self, cx: &mut Context) {
+        // There was nothing to stop, and an idle now would pass for the end of what was sent since.
+        if self.turn.is_none() && !self.queue.is_empty() {
+            return;
+        }
+        (0..self.threads.len()).rev().for_each(|thread| self.abandon(thread, cx));
+        self.end_run("stopped", cx);
+        self.interrupt_outcome(cx);
+        self.finish("end_turn", cx);
+    }
+
+    /// Drops whatever a thread was doing.
+    fn abandon(&mut self, thread: usize, cx: &mut Context) {
+        self.end_request(thread, false, cx);
+        for call in std::mem::take(&mut self.threads[thread].uses) {
+            self.close(&call.id, true, "The call was interrupted.".into(), cx);
+        }
+        (self.threads[thread].phase, self.threads[thread].due) = (Phase::Resting, None);
+        if thread != PRIMARY {
+            self.rest(thread, &reason("end_turn"), cx);
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! Fits a scenario's model steps to the agent and the session that the host has chosen.
+//!
+//! A call that the scenario needs, and that nothing fits, skips it. Any other is left out.
+
+use super::Api;
+use crate::{
+    agent::{
+        model::{Asks, Content, Step, Stop, ToolUse},
+        service::{Family, Session, Tool},
+    },
+    gate::{
+        state::State,
+        stop::{Flow, skip},
+    },
+};
+
+/// Each stands for some tool of that family.
+const PLACEHOLDERS: [(&str, Family); 3] =
+    [("$CUSTOM", Family::Custom), ("$BUILTIN", Family::BuiltIn), ("$MCP", Family::Mcp)];
+
+/// What the calls of a step need of the host, and whether any such call could be made.
+#[derive(Default)]
+struct Calls {
+    wanted: Option<&'static str>,
+    made: bool,
+}
+
+impl Api {
+    /// What the scripted session can do beyond the usual.
+    pub(super) fn abilities(&self) -> Vec<&'static str> {
+        let all = |own: &Session| {
+            [("self_hosted", own.is_self_hosted()), ("workflow", own.has_workflows())]
+        };
+        self.session()
+            .into_iter()
+            .flat_map(all)
+            .filter_map(|(name, has)| has.then_some(name))
+            .collect()
+    }
+
+    pub(super) fn needs(&self, need: &str) -> bool {
+        self.needs.iter().any(|own| own == need)
+    }
+
+    pub(super) fn fit(&self, step: &mut Step, state: &State) -> Flow {
+        let Some(session) = self.session() else { return Ok(()) };
+        let needed = [
+            ("self_hosted", session.is_self_hosted()),
+            ("workflow", session.has_workflows()),
+            ("async_tools", session.has_async_tools()),
+        ];
+        if let Some((need, _)) = needed.into_iter().find(|(need, has)| self.needs(need) && !has) {
+            return skip(need, &format!("the host's session lacks `{need}`"));
+        }
+        if matches!(step, Step::Stop(Stop::Budget)) && !session.has_budget() {
+            return skip("", "the host's session has no budget");
+        }
+        let mut calls = Calls::default();
+        self.fit_calls(step, session, false, &mut calls, state)?;
+        match calls.wanted.filter(|_| !calls.made) {
+            Some("ask") => skip("ask", "no tool of the host's agent asks for permission"),
+            Some(need) => skip(need, "the host's agent has no custom tool that can be called"),
+            None => Ok(()),
+        }
+    }
+
+    fn fit_calls(
+        &self,
+        step: &mut Step,
+        session: &Session,
+        is_delegated: bool,
+        calls: &mut Calls,
+        state: &State,
+    ) -> Flow {
+        let Step::Message(blocks) = step else { return Ok(()) };
+        for block in blocks {
+            let Content::Tool(call) = &mut block.content else { continue };
+            if let Some(steps) = &mut call.reply {
+                if session.subagent(None).is_none() {
+                    return skip("", "the host's agent has no subagents");
+                }
+                steps
+                    .iter_mut()
+                    .try_for_each(|step| self.fit_calls(step, session, true, calls, state))?;
+            } else if let Some((_, family)) =
+                PLACEHOLDERS.into_iter().find(|(name, _)| *name == call.name)
+            {
+                let tool = self.choose(session.tools(is_delegated), family, call, state);
+                let need = if call.asks != Asks::Never { "ask" } else { "custom_tool" };
+                if self.needs(need) && (need == "ask" || family == Family::Custom) {
+                    (calls.wanted, calls.made) =
+                        (calls.wanted.or(Some(need)), calls.made || tool.is_some());
+                }
+                call.name = tool.map(|tool| tool.full_name()).unwrap_or_default();
+            }
+        }
+        Ok(())
+    }
+
+    /// The first tool that behaves as the call means it to, and whose call the host can answer.
+    fn choose(
+        &self,
+        tools: Vec<Tool>,
+        family: Family,
+        call: &ToolUse,
+        state: &State,
+    ) -> Option<Tool> {
+        let (user, should_ask) = (&state.user, call.asks != Asks::Never);
+        let is_vouched_for =
+            |feature: &str| user.has(feature) || self.required.iter().any(|own| own == feature);
+        let answers =
+            |feature: &str| is_vouched_for(feature) || (!user.has_adapter && self.needs(feature));
+        let can_be_run = match family {
+            Family::Custom => answers("custom_tool"),
+            // A worker may well be another program.
+            Family::BuiltIn if self.session()?.is_self_hosted() => {
+                is_vouched_for("self_hosted") && self.needs("self_hosted")
+            }
+            _ => true,
+        };
+        let can_be_asked = answers("ask") || (!user.has_adapter && self.needs("custom_tool"));
+        let fits = |tool: &Tool| match tool.asks(should_ask) {
+            _ if call.denied => true,
+            true => can_be_run && can_be_asked,
+            false => can_be_run && !should_ask,
+        };
+        let usable = tools
+            .into_iter()
+            .filter(|tool| tool.family == family && fits(tool) && tool.sample().is_some());
+        usable.min_by_key(|tool| tool.asks(should_ask) != should_ask)
+    }
+}

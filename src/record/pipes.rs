@@ -1,0 +1,99 @@
+//! Stands between a host and the CLI, on its three pipes.
+
+use std::{
+    ffi::OsString,
+    fs::File,
+    io::{self, Read, Write},
+    os::unix::process::ExitStatusExt,
+    process::{Command, ExitStatus, Stdio},
+    sync::mpsc,
+    thread,
+    time::Duration,
+};
+
+use super::NOTE;
+use crate::{
+    Protocol, Side,
+    capture::writer::{self, header, wire_line},
+    transport::{capture_file::CaptureFile, wrapped::Wrapped},
+};
+
+/// A longer line is recorded in pieces, to bound memory.
+const LONGEST_LINE: usize = 256 << 20;
+
+/// Records each line before its end is passed on, so that no reaction is logged ahead of it.
+fn pass(
+    capture: &CaptureFile,
+    mut source: impl Read,
+    mut sink: impl Write,
+    from: Side,
+    members: fn(&[u8]) -> String,
+) -> io::Result<()> {
+    let (mut chunk, mut line) = (vec![0; 1 << 16], Vec::new());
+    loop {
+        let length = match source.read(&mut chunk) {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+            length => length.unwrap_or(0),
+        };
+        for piece in chunk[..length].split_inclusive(|byte| *byte == b'\n') {
+            line.extend_from_slice(piece);
+            if piece.ends_with(b"\n") || line.len() > LONGEST_LINE {
+                capture.add(from, &members(&std::mem::take(&mut line)));
+            }
+        }
+        if length == 0 {
+            (!line.is_empty()).then(|| capture.add(from, &members(&line)));
+            return Ok(());
+        }
+        sink.write_all(&chunk[..length]).and_then(|()| sink.flush())?;
+    }
+}
+/// Runs the agent to its end, and returns how it ended.
+pub(crate) fn record(command: &[OsString], file: File) -> io::Result<ExitStatus> {
+    let (program, arguments) =
+        command.split_first().ok_or_else(|| io::Error::other("no command"))?;
+    let mut header = header(Protocol::StreamJson, NOTE, "recorded");
+    // The values of flags can hold keys and prompts.
+    let flags = arguments
+        .iter()
+        .map(|argument| argument.to_string_lossy())
+        .filter(|argument| argument.starts_with('-'));
+    header["argv"] =
+        flags.filter_map(|flag| flag.split(['=', ' ']).next().map(str::to_owned)).collect();
+    let capture = CaptureFile::begin(file, &header)?;
+    let [for_signals, for_stdin, for_stdout, for_stderr] = std::array::from_fn(|_| capture.clone());
+    let mut command = Command::new(program);
+    command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let on_signal = move |number| for_signals.add(Side::Host, &format!(r#""signal":{number}"#));
+    let mut agent = Wrapped::start(&mut command, on_signal)?;
+    let (Some(mut stdin), Some(stdout), Some(stderr)) =
+        (agent.child.stdin.take(), agent.child.stdout.take(), agent.child.stderr.take())
+    else {
+        return Err(io::Error::other("the agent has no pipes"));
+    };
+    thread::spawn(move || {
+        pass(&for_stdin, io::stdin(), &mut stdin, Side::Host, wire_line)
+            .map(|()| for_stdin.add(Side::Host, r#""eof":true"#))
+    });
+    let (done, stderr_done) = mpsc::channel();
+    let output =
+        thread::spawn(move || pass(&for_stdout, stdout, io::stdout(), Side::Agent, wire_line));
+    thread::spawn(move || {
+        done.send(pass(&for_stderr, stderr, io::stderr(), Side::Agent, |line| {
+            writer::stderr_line(&String::from_utf8_lossy(line))
+        }))
+    });
+
+    let status = agent.wait()?;
+    let _ = output.join();
+    // A server that the agent started may hold its standard error open for good.
+    let _ = stderr_done.recv_timeout(Duration::from_secs(1));
+    capture.add(
+        Side::Agent,
+        &format!(
+            r#""exit":{}"#,
+            status.code().or(status.signal().map(|signal| -signal)).unwrap_or(-1)
+        ),
+    );
+    Ok(status)
+}

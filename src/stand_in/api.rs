@@ -1,0 +1,122 @@
+//! The Managed Agents service on its own: a server with a replies file for its model, in real time.
+
+use std::{
+    collections::HashMap,
+    io::{self, Write},
+    net::SocketAddr,
+    path::PathBuf,
+    sync::mpsc,
+    thread,
+    time::Duration,
+};
+
+use crate::{
+    Protocol,
+    agent::{
+        Millis,
+        service::{Fact, Input, Service, Setup},
+    },
+    capture::writer,
+    script::replies::Replies,
+    transport::{
+        capture_file::CaptureFile,
+        connection::{Connection, Listener},
+        http::{self, Arrival},
+        now,
+        server::{Note, Server},
+    },
+    wire::text::clip,
+};
+
+/// How long the model takes when the host is listening, and when it is not yet.
+const LATENCY: Millis = 10;
+const LATENCY_UNHEARD: Millis = 1000;
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// A server without its socket.
+pub(super) struct Api {
+    pub server: Server,
+    replies: Replies,
+    /// For each session: its place in the replies, and when its model was asked.
+    models: HashMap<String, (Replies, Option<Millis>)>,
+}
+
+impl Api {
+    pub(super) fn new(setup: Setup, replies: Replies, now: Millis) -> Self {
+        Self { server: Server::new(Service::new(setup, now)), replies, models: HashMap::new() }
+    }
+
+    pub(super) fn on(&mut self, now: Millis, arrival: Option<(Connection, Arrival)>) -> Vec<Note> {
+        match arrival {
+            Some((connection, arrival)) => self.server.take(now, &connection, arrival),
+            None => self.server.feed(now, Input::Time),
+        }
+        while self.answer_one(now) {}
+        self.server.take_notes()
+    }
+
+    fn answer_one(&mut self, now: Millis) -> bool {
+        let answer = self.server.service.sessions().find_map(|session| {
+            let (replies, asked) = self
+                .models
+                .entry(session.id.clone())
+                .or_insert_with(|| (self.replies.clone(), None));
+            let Some(wish) = session.wish() else { return asked.take().and(None) };
+            let is_due = *asked.get_or_insert(now) + latency(session.is_heard()) <= now;
+            asked.take_if(|_| is_due).map(|_| (session.id.clone(), replies.answer(&wish)))
+        });
+        answer.map(|(session, step)| self.server.feed(now, Input::Model(&session, step))).is_some()
+    }
+
+    pub(super) fn next_timer(&self) -> Option<Millis> {
+        let service = &self.server.service;
+        let answers = service
+            .sessions()
+            .filter_map(|own| Some(self.models.get(&own.id)?.1? + latency(own.is_heard())));
+        answers.chain(service.next_timer()).min()
+    }
+}
+
+/// A turn does not wait for a listener, but a real model is slower than a host is to open its stream.
+fn latency(is_heard: bool) -> Millis {
+    if is_heard { LATENCY } else { LATENCY_UNHEARD }
+}
+
+/// Serves for as long as the process lives, and leaves a capture in `captures` if anything comes.
+pub(crate) fn serve(
+    port: u16,
+    setup: Setup,
+    replies: Replies,
+    captures: Option<PathBuf>,
+) -> io::Result<SocketAddr> {
+    let (sender, arrivals) = mpsc::sync_channel(16);
+    let listener = Listener::start(port, move |stream, connection| {
+        http::watch(stream, PATIENCE, &|arrival| sender.send((connection.clone(), arrival)).is_ok())
+    })?;
+    let (address, mut api) = (listener.address, Api::new(setup, replies, now()));
+    let header =
+        writer::header(Protocol::ManagedAgents, "A host against `turnspec stand-in`.", "synthetic");
+    api.server.capture = captures.map(|folder| CaptureFile::when_needed(folder, header));
+    thread::Builder::new().spawn(move || {
+        let _listener = listener;
+        loop {
+            let patience = api
+                .next_timer()
+                .map_or(Duration::MAX, |due| Duration::from_millis(due.saturating_sub(now())));
+            let arrival = arrivals.recv_timeout(patience).ok();
+            for warning in api.on(now(), arrival).into_iter().filter_map(warning) {
+                let _ = writeln!(io::stderr(), "turnspec: {}", clip(&warning, 200));
+            }
+        }
+    })?;
+    Ok(address)
+}
+
+fn warning(note: Note) -> Option<String> {
+    match note {
+        Note::Gap(route) => Some(format!("the stand-in does not serve {route}")),
+        Note::Bad(bad) => Some(format!("a request {bad}")),
+        Note::Fact { fact: Fact::Unfit(why), .. } => Some(why),
+        Note::Record(..) | Note::Fact { .. } => None,
+    }
+}

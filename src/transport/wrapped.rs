@@ -1,0 +1,51 @@
+//! A command that turnspec stands in front of: it gets our signals, and we end as it does.
+
+use std::{
+    io,
+    os::unix::process::ExitStatusExt,
+    process::{Child, Command, ExitCode, ExitStatus},
+    thread,
+};
+
+use rustix::process::{Pid, Signal, kill_process};
+use signal_hook::{
+    consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2},
+    iterator::{Handle, Signals},
+};
+
+pub(crate) struct Wrapped {
+    pub child: Child,
+    forwarding: Handle,
+}
+
+impl Wrapped {
+    pub(crate) fn start(
+        command: &mut Command,
+        on_signal: impl Fn(i32) + Send + 'static,
+    ) -> io::Result<Self> {
+        let mut signals = Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2])?;
+        let child = command.spawn().map_err(|error| {
+            io::Error::other(format!("cannot start `{}`: {error}", command.get_program().display()))
+        })?;
+        let (pid, forwarding) = (Pid::from_child(&child), signals.handle());
+        thread::spawn(move || {
+            for number in &mut signals {
+                on_signal(number);
+                Signal::from_named_raw(number).map(|signal| kill_process(pid, signal));
+            }
+        });
+        Ok(Self { child, forwarding })
+    }
+
+    pub(crate) fn wait(mut self) -> io::Result<ExitStatus> {
+        let status = self.child.wait();
+        self.forwarding.close();
+        status
+    }
+}
+
+/// Dies of the same signal, or returns the same status.
+pub(crate) fn end_like(status: ExitStatus) -> io::Result<ExitCode> {
+    status.signal().map(signal_hook::low_level::emulate_default_handler).transpose()?;
+    Ok(status.code().map_or(ExitCode::FAILURE, |code| (code as u8).into()))
+}
