@@ -25,6 +25,9 @@ impl Session {
         } else {
             "anthropic-beta: managed-agents-2026-04-01\r\n"
         };
+        let version =
+            if fault("omits-the-version") { "" } else { "anthropic-version: 2023-06-01\r\n" };
+        let path = if fault("takes-a-newer-route") { "/dreams" } else { path };
         let length = if fault("never-finishes-a-request") { 2 * body.len() } else { body.len() };
         for attempt in 0..if fault("does-not-retry") { 1 } else { 4 } {
             thread::sleep(Duration::from_millis(10 * attempt));
@@ -33,7 +36,9 @@ impl Session {
                 "{method} /v1/sessions/{}{path} HTTP/1.1\r\nhost: localhost\r\nx-api-key: secret-key\r\ncookie: secret-cookie\r\n",
                 self.id
             );
-            socket.write_all(format!("{head}anthropic-version: 2023-06-01\r\n{beta}content-length: {length}\r\n\r\n{body}").as_bytes())?;
+            socket.write_all(
+                format!("{head}{version}{beta}content-length: {length}\r\n\r\n{body}").as_bytes(),
+            )?;
             let mut reply = BufReader::new(socket);
             let head: Vec<_> = (&mut reply)
                 .lines()

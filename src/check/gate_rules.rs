@@ -21,6 +21,7 @@ pub(crate) static RULES: &[&Rule] = &[
     &EXIT_STATUS,
     &FLOOD,
     &BAD_REQUEST,
+    &REFUSED,
     &ADAPTER_PROTOCOL,
     &FEATURE_REQUIRED,
 ];
@@ -140,6 +141,13 @@ pub(crate) static BAD_REQUEST: Rule = rule(
     "Every HTTP request is well-formed, at most 32 MiB, and finished in time. One that the host abandons only warns.",
     "Send each request whole, with a correct `Content-Length`.",
 );
+
+pub(crate) static REFUSED: Rule = rule(
+    "host/refused",
+    "The host does not depend on a request that the Managed Agents service refuses.",
+    "Correct the request: the message is the service's own reason.",
+)
+.since(2);
 
 pub(crate) static ADAPTER_PROTOCOL: Rule = rule(
     "host/adapter-protocol",

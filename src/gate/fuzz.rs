@@ -3,32 +3,54 @@
 use serde_json::json;
 
 use super::{
-    link::Link,
-    managed_agents::{self, Service, http},
-    scenario::{Op, Scenario, Step},
-    stage::{Stage, StandIn},
-    stream_json::{self, Cli, relay::Hello},
-    transcript::Transcript,
+    managed_agents::Api, stand_in::StandIn, state::State, stream_json::Cli, transcript::Transcript,
     user::User,
 };
-use crate::Protocol;
+use crate::{
+    Protocol,
+    agent::service::Setup,
+    check::LATEST_SUITE,
+    script::{
+        scenario::Scenario,
+        step::{Op, Step},
+    },
+    transport::{
+        connection::Connection,
+        http,
+        relay::{Hello, Report},
+        stdio::{Arrival, Start},
+    },
+};
+
+const HEADERS: &str =
+    "x-api-key: k\r\nanthropic-version: 2023-06-01\r\nanthropic-beta: managed-agents-2026-04-01";
+
+fn new_state(protocol: Protocol) -> State {
+    State::new(Transcript::new(protocol, ""), User::new(protocol, false, LATEST_SUITE))
+}
+
+fn new_api(scenario: &Scenario) -> Api {
+    Api::new(scenario, Setup { takes_any_session: true, ..Setup::default() }, &[])
+}
+
+fn read(bytes: &[u8]) -> http::Arrival {
+    http::read_request(bytes).map_or_else(http::Arrival::Bad, http::Arrival::Request)
+}
 
 /// Requests, with a NUL byte after each.
 pub fn http(bytes: &[u8]) -> String {
-    let (mut service, mut stage) = (
-        Service::default(),
-        Stage::new(Transcript::new(Protocol::ManagedAgents, ""), User::new(false)),
-    );
-    let _ = bytes.split(|byte| *byte == 0).enumerate().try_for_each(|(id, bytes)| {
-        service.handle(&Link::detached(id), request(bytes), &mut stage)?;
-        service.settle(true, &mut stage)
-    });
-    stage.transcript.capture()
-}
-
-fn request(bytes: &[u8]) -> managed_agents::Message {
-    http::read_request(bytes)
-        .map_or_else(managed_agents::Message::Bad, managed_agents::Message::Request)
+    let script = r#"{"protocol":"managed-agents","scenario":{}}
+        {"from":"user","op":"send","id":"A"}"#;
+    let mut state = new_state(Protocol::ManagedAgents);
+    if let Ok(mut api) = Scenario::parse("", script).as_ref().map(new_api) {
+        for (id, bytes) in bytes.split(|byte| *byte == 0).enumerate() {
+            let _ = (
+                api.handle(&Connection::detached(id), read(bytes), &mut state),
+                api.settle(true, &mut state),
+            );
+        }
+    }
+    state.transcript.capture()
 }
 
 /// The text of a scenario.
@@ -37,50 +59,67 @@ pub fn scenario(text: &str) -> String {
         return String::new();
     };
     if scenario.protocol == Protocol::ManagedAgents {
-        let head = "HTTP/1.1\r\nx-api-key: k\r\nanthropic-beta: managed-agents-2026-04-01\r\ncontent-length:";
-        let body = json!({ "events": [{ "type": "user.message", "content": [] }] }).to_string();
-        let stream =
-            request(format!("GET /v1/sessions/s/events/stream {head} 0\r\n\r\n").as_bytes());
-        return drive::<Service>(&scenario, stream, |_| {
-            request(
-                format!("POST /v1/sessions/s/events {head} {}\r\n\r\n{body}", body.len())
-                    .as_bytes(),
+        let request = |line: &str, body: &str| {
+            read(
+                format!(
+                    "{line} HTTP/1.1\r\n{HEADERS}\r\ncontent-length: {}\r\n\r\n{body}",
+                    body.len()
+                )
+                .as_bytes(),
             )
+        };
+        let body = json!({ "events": [{ "type": "user.message", "content": [{ "type": "text", "text": "Hi" }] }] });
+        let stream = request("GET /v1/sessions/s/events/stream", "");
+        return drive(new_api(&scenario), &scenario, stream, |_| {
+            request("POST /v1/sessions/s/events", &body.to_string())
         });
     }
-    let flags = "--input-format=stream-json --output-format=stream-json --include-partial-messages --permission-prompt-tool=stdio";
-    let hello = Hello {
-        token: 0,
-        arguments: flags.split(' ').map(str::to_owned).collect(),
-        switches: Vec::new(),
-    };
+    let flags = "--input-format=stream-json --output-format=stream-json --verbose --include-partial-messages --permission-prompt-tool=stdio";
+    let start = Start { argv: flags.split(' ').map(str::to_owned).collect(), ..Start::default() };
     let initialize = json!({ "type": "control_request", "request_id": "i", "request": { "subtype": "initialize", "rapidFollowupPreempt": true } });
-    drive::<Cli>(&scenario, stream_json::Message::Hello(hello), |id| {
-        stream_json::Message::Stdin(
-            format!(
-                "{initialize}\n{}\n",
-                json!({ "type": "user", "uuid": id, "message": { "role": "user", "content": id } })
-            )
-            .into(),
-        )
-    })
+    drive(
+        Cli::new(&scenario, &[], 0),
+        &scenario,
+        Report::Hello(Hello { start, ..Hello::default() }),
+        |id| {
+            let prompt =
+                json!({ "type": "user", "uuid": id, "message": { "role": "user", "content": id } });
+            Report::Arrival(Arrival::Stdin(format!("{initialize}\n{prompt}\n").into()))
+        },
+    )
 }
 
-fn drive<S: StandIn + Default>(
+fn drive<S: StandIn>(
+    mut agent: S,
     scenario: &Scenario,
     first: S::Message,
     prompt: impl Fn(&str) -> S::Message,
 ) -> String {
-    let (mut agent, link) = (S::default(), Link::detached(0));
-    let mut stage = Stage::new(Transcript::new(scenario.protocol, ""), User::new(false));
-    let _ = agent.handle(&link, first, &mut stage);
-    let _ = scenario.steps.iter().try_for_each(|step| match step {
-        Step::Agent(step) => agent.perform(step, &mut stage),
-        Step::Op(op @ Op::Send { id }) => {
-            stage.user.act(op);
-            agent.handle(&link, prompt(id), &mut stage)
+    let (connection, mut state) = (Connection::detached(0), new_state(scenario.protocol));
+    let _ = agent.handle(&connection, first, &mut state);
+    let _ = scenario.steps.iter().try_for_each(|step| {
+        agent.approach(step, &mut state)?;
+        match step {
+            Step::Agent(_) | Step::Model(_) => agent.perform(step, &mut state),
+            Step::Op(op @ Op::Send { id, .. }) => {
+                state.user.act(op);
+                agent.handle(&connection, prompt(id), &mut state)
+            }
+            _ => agent.settle(false, &mut state),
         }
-        _ => agent.settle(false, &mut stage),
     });
-    stage.transcript.capture()
+    state.transcript.capture()
+}
+
+#[test]
+fn the_entry_points_reach_the_agents() {
+    for protocol in ["stream-json", "managed-agents"] {
+        let name = format!("hosts/{protocol}/turn/plain.jsonl");
+        let (_, text) = crate::cases::CASES.iter().find(|(path, _)| *path == name).unwrap();
+        assert!(scenario(text).contains("raining in Oslo"), "{}", scenario(text));
+    }
+    assert!(
+        http(format!("GET /v1/sessions/s HTTP/1.1\r\n{HEADERS}\r\n\r\n").as_bytes())
+            .contains(r#""status":"idle""#)
+    );
 }

@@ -6,7 +6,8 @@
 //! [`transcript`] has a single order. [`verdict`] turns it into a report.
 
 mod driver;
-#[cfg(fuzzing)]
+#[cfg(any(test, fuzzing))]
+#[cfg_attr(test, allow(unreachable_pub))]
 pub mod fuzz;
 mod managed_agents;
 mod options;

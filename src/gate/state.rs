@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{
     stop::{Fault, Flow, Skip, fail},
-    transcript::Transcript,
+    transcript::{Mark, Transcript},
     user::User,
 };
 use crate::{
@@ -27,8 +27,10 @@ pub(super) struct State {
     pub missed: Option<Skip>,
     /// What the host has shown on the wire that it can do.
     pub declared: BTreeSet<&'static str>,
-    /// Why the agent would not start.
+    /// Why the agent would not start, or the service's latest refusal.
     pub refusal: Option<String>,
+    /// Where the service refused, if that was the host's own doing.
+    pub refused_at: Option<Mark>,
     pub was_contacted: bool,
     /// The host's frames that no step has claimed yet.
     pub heard: Vec<Value>,
@@ -47,6 +49,7 @@ impl State {
             missed: None,
             declared: BTreeSet::new(),
             refusal: None,
+            refused_at: None,
             was_contacted: false,
             heard: Vec::new(),
             unwanted: Vec::new(),

@@ -108,7 +108,11 @@ impl Gate {
                 finding.rule, finding.line, finding.message
             )
         });
-        report.findings.retain(|finding| finding.blame == Blame::Host);
+        // Closing stdin is one way to stop a turn, for a host that has declared that style.
+        let is_its_style = |rule| rule == STDIN_CLOSED_EARLY.id && state.user.has_killed();
+        report
+            .findings
+            .retain(|finding| finding.blame == Blame::Host && !is_its_style(finding.rule));
         report
             .omitted
             .retain(|rule, _| report.findings.iter().any(|finding| finding.rule == *rule));
@@ -134,10 +138,20 @@ impl Gate {
             UNWANTED_FRAME.id,
             STDIN_CLOSED_EARLY.id,
         ];
-        if report.findings.iter().any(|finding| finding.level == Level::Error) {
+        let is_explained = report.findings.iter().any(|finding| finding.level == Level::Error);
+        let refusal = state
+            .refusal
+            .zip(state.refused_at)
+            .filter(|_| !is_explained && self.suite >= REFUSED.suite);
+        if is_explained || refusal.is_some() {
             trial.consequence = faults
-                .pop_if(|fault| was_cut_short && explained.contains(&fault.rule.id))
+                .pop_if(|fault| {
+                    was_cut_short && !fault.only_warns && explained.contains(&fault.rule.id)
+                })
                 .map(|fault| fault.message);
+        }
+        if let Some((why, mark)) = refusal.filter(|_| trial.consequence.is_some()) {
+            faults.push(Fault { mark: Some(mark), ..Fault::new(&REFUSED, Evidence::Wire, why) });
         }
         for mut finding in self.own_findings(faults, &state.transcript, scenario.terms.robustness) {
             let frame = report.entries.iter().rev().find(|entry| entry.at.line <= finding.line);

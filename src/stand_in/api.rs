@@ -117,6 +117,6 @@ fn warning(note: Note) -> Option<String> {
         Note::Gap(route) => Some(format!("the stand-in does not serve {route}")),
         Note::Bad(bad) => Some(format!("a request {bad}")),
         Note::Fact { fact: Fact::Unfit(why), .. } => Some(why),
-        Note::Record(..) | Note::Fact { .. } => None,
+        Note::Record(..) | Note::Refused(_) | Note::Fact { .. } => None,
     }
 }

@@ -51,6 +51,8 @@ pub(crate) enum Report {
 
 /// From the gate to the relay.
 pub(crate) enum Order<'a> {
+    /// Starts to read stdin. A probe leaves it alone, since it may be the host's own.
+    Read,
     Stdout(&'a [u8]),
     Stderr(&'a [u8]),
     /// Makes what follows a read of its own, and waits this many milliseconds.
@@ -76,6 +78,7 @@ fn unpack(mut stream: &TcpStream, longest: u32) -> io::Result<(u8, Vec<u8>)> {
 impl Order<'_> {
     pub(crate) fn pack(self) -> Vec<u8> {
         match self {
+            Self::Read => pack(b'0', &[]),
             Self::Stdout(bytes) => pack(b'1', bytes),
             Self::Stderr(bytes) => pack(b'2', bytes),
             Self::Pause(time) => pack(b'p', &time.to_be_bytes()),
@@ -129,17 +132,19 @@ fn relay(address: &Address) -> io::Result<ExitCode> {
     let writer = Arc::new(Mutex::new(gate.try_clone()?));
     let report =
         move |report: Report| _ = writer.lock().map(|mut gate| gate.write_all(&report.pack()));
-    let (for_signals, for_stdin, start) = (report.clone(), report.clone(), Start::own());
+    let (for_signals, start) = (report.clone(), Start::own());
     let is_terminal = start.stdin_is_terminal;
     report(Report::Hello(Hello { token: address.token, start, stdout: Stdout::own() }));
     stdio::watch_signals(Duration::ZERO, move |signal| for_signals(Report::Arrival(signal)))?;
-    if !is_terminal {
-        stdio::watch_stdin(move |bytes| for_stdin(Report::Arrival(bytes)))?;
-    }
     // A host that has closed a pipe loses what is written to it, and the script goes on.
     let mut written = 0;
     loop {
         match unpack(&gate, u32::MAX)? {
+            (b'0', _) if is_terminal => {}
+            (b'0', _) => {
+                let report = report.clone();
+                stdio::watch_stdin(move |bytes| report(Report::Arrival(bytes)))?
+            }
             (b'1', bytes) => {
                 report(Report::Writing(written + bytes.len() as u64));
                 match io::stdout().write_all(&bytes).and_then(|()| io::stdout().flush()) {

@@ -51,6 +51,8 @@ pub(crate) enum Note {
         fact: Fact,
     },
     Gap(String),
+    /// A request, and why it was refused.
+    Refused(String),
     Bad(BadRequest),
 }
 
@@ -144,6 +146,15 @@ impl Server {
         record
             .into_iter()
             .for_each(|record| self.record(Side::Agent, format!(r#""response":{record}"#)));
+        if let Reply::Json(status @ 400..500, body) = &reply {
+            let [method, path, reason] =
+                [&request["method"], &request["path"], &body["error"]["message"]]
+                    .map(|part| part.as_str().unwrap_or_default());
+            self.notes.push(Note::Refused(format!(
+                "{method} {} draws {status}: {reason}",
+                path.split('?').next().unwrap_or(path)
+            )));
+        }
         if matches!(reply, Reply::Stream) {
             self.streams
                 .insert(connection.id, Stream { connection: connection.clone(), held: Vec::new() });

@@ -4,8 +4,12 @@ mod add;
 mod check;
 mod forms;
 #[cfg(unix)]
+mod proxy;
+#[cfg(unix)]
 mod record;
 mod reports;
+#[cfg(unix)]
+mod service;
 #[cfg(unix)]
 mod stand_in;
 #[path = "../support/mod.rs"]

@@ -135,6 +135,7 @@ const MANAGED_AGENTS: &[Fault] = &[
     ("ends-every-message-at-an-idle", "turn/interrupt-and-redirect", "host/outcome"),
     ("counts-idles", "turn/joined-follow-up", "host/hang"),
     ("stops-during-a-workflow", "turn/workflow", "host/turn-ends-early"),
+    ("omits-the-version", "turn/plain", "host/refused"),
     ("omits-the-beta", "turn/plain", "http/beta-header"),
     ("never-finishes-a-request", "turn/plain", "host/bad-request"),
 ];

@@ -47,6 +47,7 @@ pub(crate) fn trials() -> impl Iterator<Item = Trial> {
     });
     costly.into_iter().chain(plain).chain([
         trial("a child that the gate inherited is left alone", inherited_child),
+        trial("a probe leaves the host's own input alone", probe),
         trial("a host may start the CLI many times", many_starts),
         trial("an undeclared style is named in the failure", style_hints),
         trial("a hang says what the host had read and what it owed", hang_names_its_cause),
@@ -316,4 +317,11 @@ fn hostile_stderr() {
             );
         }
     }
+}
+
+fn probe() {
+    let host = "echo Hi | { claude --version; claude -p; }";
+    let (status, text) =
+        run(turnspec().args(["host", "--scenario=turn/plain", "--", "sh", "-c", host]));
+    assert!(status == 0 && text.contains("1 passed"), "{text}");
 }

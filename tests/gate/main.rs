@@ -9,7 +9,7 @@ mod notation;
 #[path = "../../ci/reference-host/main.rs"]
 mod reference_host;
 mod released;
-mod server;
+mod service;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -22,9 +22,6 @@ use support::*;
 fn main() -> ExitCode {
     if env::args().any(|argument| argument == "--as-host") {
         return reference_host::main();
-    }
-    if env::args().any(|argument| argument == "--as-client") {
-        return server::client();
     }
     let mut trials = Vec::new();
     #[cfg(unix)]
@@ -44,9 +41,8 @@ fn main() -> ExitCode {
         trials.extend(modes.map(|(mode, least)| {
             trial(format!("the reference host passes: {mode}"), move || passes(mode, least))
         }));
-        trials.push(trial("the server serves and refuses", server::serves_and_refuses));
         trials.extend(faults::trials().chain(hosts::trials()).chain(released::trials()));
-        trials.extend(notation::trials());
+        trials.extend(notation::trials().chain(service::trials()));
     }
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }

@@ -61,7 +61,8 @@ fn halves(text: &str) -> (&str, &str) {
 /// A block as an `assistant` frame holds it.
 pub(super) fn whole(content: &Content) -> Value {
     match content {
-        Content::Text(text) => json!({ "type": "text", "text": text, "citations": null }),
+        // The types require `citations`. The CLI leaves it out, and some hosts take no `null` there.
+        Content::Text(text) => json!({ "type": "text", "text": text, "citations": [] }),
         Content::Thinking(text) => {
             json!({ "type": "thinking", "thinking": text, "signature": SIGNATURE })
         }

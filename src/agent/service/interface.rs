@@ -111,7 +111,7 @@ pub(crate) enum Lag {
     Start,
     /// A session whose turn has ended reads as running, and cannot be archived.
     End,
-    /// The list of a turn that has ended stops short of its last message.
+    /// For a host that only polls, the list of a turn that has ended stops short of its last message.
     List,
     /// A subagent's calls come after the idle that names them.
     CrossPost,

@@ -60,7 +60,7 @@ impl Service {
             ("DELETE", []) => json(session.delete(cx)),
             ("POST", ["events"]) => session.send(body, cx),
             ("GET", ["events"]) => json(session.list(None, query, cx)),
-            ("GET", ["events", "stream"] | ["stream"]) => session.listen(id, None, query),
+            ("GET", ["events", "stream"] | ["stream"]) => session.listen(id, None, query, cx),
             ("GET", ["threads"]) => json(session.list_threads(query)),
             ("GET", ["threads", thread]) => {
                 json(session.thread_named(thread).map(|own| session.describe_thread(own)))
@@ -68,7 +68,7 @@ impl Service {
             ("POST", ["threads", thread, "archive"]) => json(session.archive_thread(thread, cx)),
             ("GET", ["threads", thread, "events"]) => json(session.list(Some(thread), query, cx)),
             ("GET", ["threads", thread, "stream"] | ["threads", thread, "events", "stream"]) => {
-                session.listen(id, Some(thread), query)
+                session.listen(id, Some(thread), query, cx)
             }
             (_, ["resources", ..]) => json(self.store.serve(call, cx)?),
             _ => return None,

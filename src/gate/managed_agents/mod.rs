@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     agent::service::{Input, READY_SESSION, Service, Session, Setup},
-    script::step::Step,
+    script::{scenario::Scenario, step::Step},
     transport::{
         connection::Connection,
         environment::Environment,
@@ -33,6 +33,8 @@ pub(super) struct Api {
     server: Server,
     scripted: String,
     is_dictated: bool,
+    /// The scenario has made the service refuse what is valid.
+    refuses_on_purpose: bool,
     /// What the scenario needs, and what the user has vouched for.
     needs: Vec<String>,
     required: Vec<String>,
@@ -43,11 +45,7 @@ pub(super) struct Api {
 }
 
 impl Api {
-    pub(super) fn new(
-        scenario: &crate::script::scenario::Scenario,
-        setup: Setup,
-        required: &[String],
-    ) -> Self {
+    pub(super) fn new(scenario: &Scenario, setup: Setup, required: &[String]) -> Self {
         let setup = Setup {
             is_self_hosted: scenario.needs("self_hosted"),
             has_workflows: scenario.needs("workflow"),
@@ -58,6 +56,7 @@ impl Api {
             server: Server::new(Service::new(setup, now())),
             scripted: READY_SESSION.to_owned(),
             is_dictated: scenario.is_dictated,
+            refuses_on_purpose: false,
             needs: scenario.terms.needs.clone(),
             required: required.to_vec(),
             labels: HashMap::new(),

@@ -150,6 +150,7 @@ impl Api {
     }
 
     fn arrange(&mut self, AgentStep { set, response, .. }: &AgentStep) {
+        self.refuses_on_purpose |= response.is_some() || set.lags == Some(Lag::End);
         let server = &mut self.server;
         server.uses_crlf = set.crlf.unwrap_or(server.uses_crlf);
         server.replies_late = set.late_reply.unwrap_or(server.replies_late);

@@ -35,6 +35,12 @@ impl Api {
                 if members.starts_with(r#""re"#) { state.spend(members.len()) } else { Ok(()) }
             }
             Note::Fact { session, fact } => self.take_fact(session, fact, state),
+            Note::Refused(why) => {
+                state.refusal = Some(clip(&why, 240));
+                state.refused_at =
+                    Some(state.transcript.latest()).filter(|_| !self.refuses_on_purpose);
+                Ok(())
+            }
             // The first suite let a host carry on after the 404.
             Note::Gap(_) if state.user.suite == 1 => Ok(()),
             Note::Gap(route) => {
@@ -58,7 +64,7 @@ impl Api {
             Fact::Sent { event, id, .. } => return self.take_sent(session, event, id, state),
             Fact::Rebuffed => state.user.may_give_up = true,
             Fact::Runnable { call, is_runnable } => state.user.bar(&call, !is_runnable),
-            Fact::TurnEnded { messages, texts, outcome } => {
+            Fact::TurnEnded { messages, mut texts, outcome } => {
                 let labels: Vec<_> = messages
                     .iter()
                     .filter_map(|id| self.labels.get(id))
@@ -66,6 +72,8 @@ impl Api {
                     .cloned()
                     .collect();
                 texts.iter().for_each(|text| state.user.said(text));
+                // A host that has raised the budget went beyond the script, whose text is all that counts.
+                texts.retain(|_| labels.iter().all(|label| state.user.is_open(label)));
                 // What came before the first message is history, which the host need not show.
                 if state.user.has_prompted() {
                     let is_good = outcome == Outcome::Completed;

@@ -24,7 +24,7 @@ use super::{
 use crate::{
     Evidence::Wire,
     check::gate_rules::QUITS_EARLY,
-    script::{placeholder, step::Step},
+    script::{placeholder, scenario::Scenario, step::Step},
     transport::{
         self,
         connection::Connection,
@@ -48,6 +48,10 @@ pub(super) struct Cli {
 }
 
 impl Cli {
+    pub(super) fn new(scenario: &Scenario, allowed_flags: &[String], token: u64) -> Self {
+        Self { token, world: World::new(scenario, allowed_flags.to_vec()), ..Self::default() }
+    }
+
     fn scripted(&self) -> Option<&Process> {
         self.processes.get(&self.scripted?)
     }
@@ -79,8 +83,7 @@ impl StandIn for Cli {
         let executable = bin.join("claude").to_string_lossy().into_owned();
         let start =
             json!({ "op": "start", "protocol": site.gate.protocol, "executable": executable });
-        let world = World::new(site.scenario, site.gate.allowed_flags.clone());
-        Ok((Self { token, world, ..Self::default() }, start))
+        Ok((Self::new(site.scenario, &site.gate.allowed_flags, token), start))
     }
 
     fn handle(&mut self, connection: &Connection, report: Report, state: &mut State) -> Flow {

@@ -19,6 +19,10 @@ impl User {
         self.style.kills && send.cause == Some(Cause::Interrupt)
     }
 
+    pub(crate) fn has_killed(&self) -> bool {
+        self.sends.iter().any(|send| self.was_killed(send))
+    }
+
     fn truth(&self, send: &Send) -> Option<Outcome> {
         self.turns[send.turn?].outcome
     }

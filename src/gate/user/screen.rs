@@ -132,8 +132,7 @@ impl User {
             Sight::AskClosed { id } => (
                 "ask",
                 // A host that ends the process takes the prompt away with the turn.
-                self.prompts.get(id).is_some_and(|own| own.is_closed)
-                    || self.sends.iter().any(|send| self.was_killed(send)),
+                self.prompts.get(id).is_some_and(|own| own.is_closed) || self.has_killed(),
                 format!("the prompt for {id} to be dismissed"),
             ),
             Sight::ToolCall { id } => (

@@ -27,6 +27,7 @@ impl Session {
         id: usize,
         thread: Option<&str>,
         query: &Query,
+        cx: &mut Context,
     ) -> Answer<Reply> {
         let thread = thread.map_or(Ok(PRIMARY), |thread| self.thread_named(thread))?;
         let previews: Vec<_> = query.values("event_deltas").map(str::to_owned).collect();
@@ -37,6 +38,7 @@ impl Session {
             return invalid(format!("event_deltas: `{unknown}` has no deltas."));
         }
         self.streams.push(Stream { id, thread, previews, previewing: Vec::new() });
+        cx.quirks.lags.retain(|lag| *lag != Lag::List);
         Ok(Reply::Stream)
     }
 
@@ -75,17 +77,14 @@ impl Session {
     }
 
     pub(crate) fn list(&mut self, thread: Option<&str>, query: &Query, cx: &mut Context) -> Answer {
+        let page_size = cx.quirks.page_size.filter(|_| thread.is_none());
         let thread = thread.map_or(Ok(PRIMARY), |thread| self.thread_named(thread))?;
         let answer = self.log.iter().rposition(|entry| entry.event["type"] == "agent.message");
         let is_over = self.status == Status::Idle && self.turn.is_none();
         let length = answer.filter(|_| is_over && cx.lags(Lag::List)).unwrap_or(self.log.len());
         let entries =
             self.log[..length].iter().enumerate().filter(|(_, entry)| entry.is_in(thread));
-        let page = EVENTS.page(
-            entries.map(|(at, entry)| (at, &entry.event)),
-            query,
-            cx.quirks.page_size,
-        )?;
+        let page = EVENTS.page(entries.map(|(at, entry)| (at, &entry.event)), query, page_size)?;
         self.polls = POLLING;
         Ok(page)
     }

@@ -29,7 +29,7 @@ use crate::{
     stream_json::rules::STDIN_CLOSED_EARLY,
     transport::{
         connection::Connection,
-        relay::{Hello, Report},
+        relay::{Hello, Order, Report},
         stdio::Arrival,
     },
     wire::text::clip,
@@ -108,6 +108,9 @@ impl Process {
 
     fn begin(&mut self, outputs: Vec<Output>, world: &mut World, state: &mut State) -> Flow {
         state.spend(self.argv.iter().map(String::len).sum::<usize>() + 4096)?;
+        if self.agent.reads_input() {
+            self.out.order(Order::Read);
+        }
         if self.is_probe {
             return self.carry_out(outputs, world, state);
         }

@@ -1,4 +1,4 @@
-//! The agent and the checker test each other: whole sessions, in memory and in virtual time.
+//! Sessions between the CLI and a correct host.
 
 use std::collections::BTreeSet;
 
@@ -6,20 +6,17 @@ use fastrand::Rng;
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
-use super::session::Session;
+use super::pick;
 use crate::{
     agent::{
         Millis,
         cli::{Input, Setup},
     },
     script::replies::Replies,
+    stand_in::session::Session,
 };
 
 const PROMPTS: usize = 4;
-
-fn pick<T: Clone>(rng: &mut Rng, choices: &[T]) -> T {
-    choices[rng.usize(..choices.len())].clone()
-}
 
 fn tool(rng: &mut Rng) -> Value {
     json!({

@@ -1,0 +1,92 @@
+//! `record --protocol managed-agents`, in front of the stand-in and of servers that fail.
+
+use std::{
+    io::{BufRead, BufReader, Write},
+    net::{TcpListener, TcpStream},
+    sync::mpsc,
+    thread,
+};
+
+use serde_json::{Value, json};
+
+use crate::service::{Api, KEY, READY, message};
+
+fn proxy_to(upstream: &str) -> Api {
+    Api::around(&["record", "--upstream", upstream], "")
+}
+
+/// A server that reads one request, and then does this.
+fn upstream(reply: impl FnOnce(&TcpStream) + Send + 'static) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    thread::spawn(move || {
+        let (stream, _) = listener.accept().unwrap();
+        BufReader::new(&stream)
+            .lines()
+            .take_while(|line| !line.as_ref().unwrap().is_empty())
+            .count();
+        reply(&stream);
+    });
+    url
+}
+
+#[test]
+fn a_session_is_passed_on_as_it_happens_and_recorded_without_credentials() {
+    let service = Api::start(r#"{"reply":[{"tool":"lookup","id":"sevt_call"},{"text":"Rain."}]}"#);
+    let host = proxy_to(&service.url);
+    let vault = host.call("POST vaults", json!({ "display_name": "Mine" }))["id"].take();
+    host.call(
+        &format!("POST vaults/{}/credentials?key=secret-query", vault.as_str().unwrap()),
+        json!({ "auth": { "token": "secret-token" } }),
+    );
+    // The stream never ends, so nothing that buffers it would get this far.
+    let mut next_turn = host.stream(READY);
+    host.send(READY, message(&format!("My key is {KEY}.")));
+    next_turn();
+    host.send(
+        READY,
+        json!({ "type": "user.custom_tool_result", "custom_tool_use_id": "sevt_call" }),
+    );
+    assert!(Value::from(next_turn()).to_string().contains("Rain."));
+    let wrong = json!({ "events": [{ "type": "user.custom_tool_result", "custom_tool_use_id": "sevt_other" }] });
+    assert_eq!(host.try_call(&format!("POST {READY}/events"), wrong).unwrap().0, 400);
+
+    let capture = host.finish();
+    assert!(!capture.contains("secret-") && capture.contains("Rain."), "{capture}");
+    let rules: Vec<_> =
+        turnspec::check(capture).findings.iter().map(|finding| finding.rule).collect();
+    assert_eq!(rules, ["custom-tool/known-call"]);
+}
+
+#[test]
+fn a_stall_and_a_cut_reach_the_host_and_the_capture_stays_readable() {
+    let (go_on, told) = mpsc::channel();
+    let host = proxy_to(&upstream(move |mut stream| {
+        let event =
+            "data: {\"type\":\"agent.thinking\",\r\ndata: \"id\":\"e1\"}\r\n\r\ndata: {\"ty";
+        let head =
+            "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked";
+        write!(stream, "{head}\r\n\r\n{:x}\r\n{event}\r\n", event.len()).unwrap();
+        told.recv().unwrap()
+    }));
+    let mut lines = host.lines(READY);
+    assert!(lines.next().unwrap().unwrap().contains("agent.thinking"));
+    go_on.send(()).unwrap();
+    assert!(lines.any(|line| line.is_err()), "a cut passed for a clean end");
+    let capture = host.finish();
+    let report = turnspec::check(&capture);
+    assert!(
+        report.passed() && report.frames == 1 && capture.contains(r#""from":"agent","eof":true"#),
+        "{capture}"
+    );
+}
+
+#[test]
+fn an_upstream_that_hangs_up_gives_the_host_no_reply() {
+    let host = proxy_to(&upstream(|_| {}));
+    assert!(
+        host.try_call(&format!("POST {READY}/events"), json!({ "events": [message("Hi")] }))
+            .is_err()
+    );
+    assert_eq!(turnspec::check(host.finish()).frames, 1);
+}
