@@ -21,8 +21,18 @@ pub(crate) enum Refusal {
         "it is a saved session from the CLI's `projects` folder (line {0} has `parentUuid` and `sessionId`), not wire traffic; log the output of `claude -p --output-format stream-json --verbose` instead"
     )]
     SavedSession(usize),
-    #[error("it looks like YAML (line {0}); convert the frames to JSON, one to a line")]
-    Yaml(usize),
+    #[error("it looks like YAML, and cannot be read as that (line {0}: {1})")]
+    Yaml(usize, String),
+    #[error(
+        "its records are not the agent's frames, but what a host rewrote them as (line {0} has no `message.content`); log each frame as it arrives"
+    )]
+    Rewritten(usize),
+    #[error("it holds the same frames at `{0}` and at `{1}`; choose one with --frames-at")]
+    TwoStreams(String, String),
+    #[error(
+        "it has only `user` frames that either side could have sent; say whose they are with --user-frames"
+    )]
+    EitherSide,
     #[error(
         "a logger has cut up its frames (first on line {0}); log each frame whole, on one line"
     )]
@@ -30,7 +40,7 @@ pub(crate) enum Refusal {
     #[error("it has no frames; turnspec reads JSON objects with a `type`, see docs/logs.md")]
     NoFrames,
     #[error(
-        "most of it is not frames ({frames} read, {skipped} lines or values skipped, first on line {first}); filter the log down to the frames"
+        "most of its frames are broken ({frames} read, {skipped} lost, first on line {first}); log each frame whole, as JSON"
     )]
     MostlySkipped { frames: usize, skipped: usize, first: usize },
     #[error(
@@ -60,7 +70,12 @@ pub(super) struct Counts {
     skipped: Count,
     /// Pieces of frames behind a logger's prefix or in its envelope.
     fragments: Count,
+    /// What was meant as frames, and cannot be read.
+    lost: Count,
     yaml: Count,
+    /// `assistant` and `user` frames: as the agent writes them, and as a host has changed them.
+    messages: Count,
+    rewritten: Count,
 }
 
 #[derive(Default)]
@@ -71,6 +86,11 @@ struct Count {
 }
 
 impl Count {
+    fn outweighs(&self, frames: &Self) -> bool {
+        (self.pieces > frames.pieces && self.bytes > frames.bytes)
+            || self.pieces > frames.pieces + STRAY_LINES
+    }
+
     fn add(&mut self, line: usize, pieces: usize, text: &[u8]) {
         if self.pieces == 0 {
             self.first_line = line;
@@ -94,29 +114,53 @@ impl Counts {
     }
 
     pub(super) fn skip(&mut self, line: usize, text: &[u8]) {
-        // A break in a one-line array takes all the later frames with it.
-        self.skipped.add(line, 1 + memmem::find_iter(text, br#"},{""#).count(), text);
+        self.skipped.add(line, 1, text);
         if text.strip_prefix(b"- ").unwrap_or(text).starts_with(b"type: ") {
             self.yaml.add(line, 1, text);
         }
+    }
+
+    pub(super) fn lose(&mut self, line: usize, text: &[u8]) {
+        // A break in a one-line array takes all the later frames with it.
+        self.lost.add(line, 1 + memmem::find_iter(text, br#"},{""#).count(), text);
+    }
+
+    pub(super) fn message(&mut self, line: usize, text: &[u8], is_rewritten: bool) {
+        if is_rewritten { &mut self.rewritten } else { &mut self.messages }.add(line, 1, text);
+    }
+
+    pub(super) fn passed_over(&self) -> usize {
+        self.skipped.pieces
+    }
+
+    pub(super) fn is_mostly_other_text(&self) -> bool {
+        self.skipped.outweighs(&self.frames)
     }
 
     pub(super) fn fragment(&mut self, line: usize, text: &[u8]) {
         self.fragments.add(line, 1, text);
     }
 
-    pub(super) fn conclude(&self) -> Result<(), Refusal> {
-        let Self { frames, skipped, fragments, yaml } = self;
-        let outweighed = skipped.pieces > frames.pieces && skipped.bytes > frames.bytes;
-        if yaml.pieces > frames.pieces {
-            Err(Refusal::Yaml(yaml.first_line))
+    /// `bad_yaml` is why the log could not be read as YAML, if that was tried.
+    pub(super) fn conclude(&self, bad_yaml: Option<(usize, String)>) -> Result<(), Refusal> {
+        let Self { frames, fragments, lost, yaml, messages, rewritten, .. } = self;
+        let too_long =
+            || (yaml.first_line, "it is over --max-line, or mixed with other text".to_owned());
+        if yaml.pieces > frames.pieces || (frames.pieces == 0 && bad_yaml.is_some()) {
+            let (line, cause) = bad_yaml.unwrap_or_else(too_long);
+            Err(Refusal::Yaml(line, cause))
         } else if fragments.pieces > frames.pieces.min(1 + frames.pieces / 20) {
             Err(Refusal::CutUp(fragments.first_line))
         } else if frames.pieces == 0 {
             Err(Refusal::NoFrames)
-        } else if outweighed || skipped.pieces > frames.pieces + STRAY_LINES {
-            let first = skipped.first_line;
-            Err(Refusal::MostlySkipped { frames: frames.pieces, skipped: skipped.pieces, first })
+        } else if lost.outweighs(frames) {
+            Err(Refusal::MostlySkipped {
+                frames: frames.pieces,
+                skipped: lost.pieces,
+                first: lost.first_line,
+            })
+        } else if rewritten.pieces > messages.pieces.max(1) {
+            Err(Refusal::Rewritten(rewritten.first_line))
         } else {
             Ok(())
         }

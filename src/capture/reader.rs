@@ -1,266 +1,151 @@
-//! Reads each piece of a file as a record of a capture, or as a frame of a bare log.
-
-use base64::{Engine, prelude::BASE64_STANDARD};
-use memchr::memmem;
+//! Reads a log's text as a capture, as a bare log, or as YAML that holds one.
 
 use super::{
-    BadLine, Body, Header, Record, Recorded, Refusal, counts::Counts, piece::Piece, split::Splitter,
+    Refusal,
+    bare::Bare,
+    log::{Log, Out},
+    piece::Piece,
+    split::Splitter,
+    yaml,
 };
-use crate::{
-    Side,
-    wire::json::{self, Json, Parsed},
-};
-
-/// The members in which people's envelopes hold a frame.
-const ENVELOPE_KEYS: [&str; 6] = ["frame", "raw", "msg", "message", "line", "log"];
+use crate::wire::json;
 
 pub(crate) struct Reader {
     splitter: Splitter,
-    log: Log,
+    pieces: Pieces,
+    max_line: usize,
+    /// The text so far, for as long as it may be YAML, and how much of it is known to look so.
+    maybe_yaml: Option<(Vec<u8>, usize)>,
 }
 
 #[derive(Default)]
-struct Log {
-    is_capture: bool,
-    counts: Counts,
+struct Pieces {
+    log: Log,
+    bare: Bare,
     refusal: Option<Refusal>,
 }
 
-type Out<'o> = &'o mut dyn FnMut(Recorded<'_>);
+/// What there is to say of how a log was read.
+#[derive(Default)]
+pub(crate) struct Reading {
+    /// The paths inside its records at which frames were found.
+    pub sites: Vec<String>,
+    pub passed_over: usize,
+    /// It is an application's log, so its other lines are not the agent's.
+    pub is_mostly_other_text: bool,
+    pub has_raw_lines: bool,
+}
 
 impl Reader {
-    pub(crate) fn new(max_line: usize) -> Self {
-        Self { splitter: Splitter::new(max_line), log: Log::default() }
+    pub(crate) fn new(max_line: usize, frames_at: Option<&str>) -> Self {
+        let mut pieces = Pieces::default();
+        pieces.bare.sites.only = frames_at.map(|path| path.trim_end_matches('/').to_owned());
+        Self {
+            splitter: Splitter::new(max_line),
+            pieces,
+            max_line,
+            maybe_yaml: Some(Default::default()),
+        }
     }
 
     /// Takes the next bytes of the text, cut anywhere. After a refusal, stop.
     pub(crate) fn push(&mut self, bytes: &[u8], out: Out<'_>) -> Result<(), Refusal> {
-        let split = self
-            .splitter
-            .push(bytes, &mut |line, piece: Piece<'_>| self.log.read(line, piece, out));
-        self.log.refusal.take().map_or(split, Err)
+        let Some((mut text, mut seen)) = self.maybe_yaml.take() else {
+            return self.split(bytes, out);
+        };
+        text.extend_from_slice(bytes);
+        let mut may_be = text.len() <= self.max_line && !text.trim_ascii_start().starts_with(b"{");
+        for end in memchr::memchr_iter(b'\n', bytes).map(|at| at + text.len() - bytes.len()) {
+            let line = &text[std::mem::replace(&mut seen, end + 1)..end];
+            may_be &= yaml::may_hold(line) || (line.starts_with(b" ") && end > line.len());
+        }
+        if may_be {
+            self.maybe_yaml = Some((text, seen));
+            return Ok(());
+        }
+        self.split(&text, out)
     }
 
-    pub(crate) fn finish(&mut self, out: Out<'_>) -> Result<(), Refusal> {
+    fn split(&mut self, bytes: &[u8], out: Out<'_>) -> Result<(), Refusal> {
+        let split = self
+            .splitter
+            .push(bytes, &mut |line, piece: Piece<'_>| self.pieces.read(line, piece, out));
+        self.pieces.refusal.take().map_or(split, Err)
+    }
+
+    pub(crate) fn finish(&mut self, out: Out<'_>) -> Result<Reading, Refusal> {
+        let mut bad_yaml = None;
+        if let Some((text, _)) = self.maybe_yaml.take() {
+            bad_yaml = self.read_yaml(&text, out).err();
+            // Other text can pass for YAML, and still hold frames in some other way.
+            if self.pieces.log.counts.is_empty()
+                && self.pieces.refusal.is_none()
+                && !self.pieces.bare.is_waiting()
+            {
+                self.pieces.log = Log::default();
+                self.split(&text, out)?;
+            }
+        }
         let split =
-            self.splitter.finish(&mut |line, piece: Piece<'_>| self.log.read(line, piece, out));
-        self.log.refusal.take().map_or(split, Err)?;
-        self.log.counts.conclude()
+            self.splitter.finish(&mut |line, piece: Piece<'_>| self.pieces.read(line, piece, out));
+        let Pieces { log, bare, refusal } = &mut self.pieces;
+        refusal.take().map_or(split, Err)?;
+        bare.finish(log, out)?;
+        log.counts.conclude(bad_yaml)?;
+        Ok(Reading {
+            sites: bare.sites.found.iter().filter(|site| !site.is_empty()).cloned().collect(),
+            passed_over: if log.is_capture && !bare.is_replaying() {
+                0
+            } else {
+                log.counts.passed_over()
+            },
+            is_mostly_other_text: !log.is_capture && log.counts.is_mostly_other_text(),
+            has_raw_lines: log.has_raw_lines,
+        })
+    }
+
+    fn read_yaml(&mut self, text: &[u8], out: Out<'_>) -> Result<(), (usize, String)> {
+        yaml::to_json(&String::from_utf8_lossy(text))?.into_iter().try_for_each(
+            |(line, document)| {
+                let read = json::parse(document.as_bytes(), |record| {
+                    self.pieces.read(line, Piece::Object(record), out)
+                });
+                read.map_err(|error| {
+                    (line + error.line().saturating_sub(1), "it has no meaning as JSON".to_owned())
+                })
+            },
+        )
     }
 }
 
-impl Log {
+impl Pieces {
     fn read(&mut self, line: usize, piece: Piece<'_>, out: Out<'_>) {
         if self.refusal.is_some() {
             return;
         }
+        let (log, bare) = (&mut self.log, &mut self.bare);
         let outcome = match piece {
-            Piece::Object(value) | Piece::Typed(value) | Piece::Data(value) if self.is_capture => {
-                self.record(line, value, out)
-            }
-            // A saved session announces itself early, so later frames are spared the look.
-            Piece::Object(value) | Piece::Typed(value)
-                if self.counts.is_young() && is_saved(value.json) =>
+            Piece::Object(value) | Piece::Typed(value) | Piece::Data(value)
+                if log.is_capture && !bare.is_replaying() =>
             {
-                Err(Refusal::SavedSession(line))
+                log.record(line, value, out)
             }
-            Piece::Typed(value) | Piece::Data(value) => {
-                self.frame(line, value, out);
-                Ok(())
+            Piece::Object(value)
+                if value.json.get("capture").float().is_some()
+                    && !value.json.get("type").is_string() =>
+            {
+                bare.decide(log, out).and_then(|()| log.record(line, value, out))
             }
-            Piece::Object(value) => self.bare(line, value, out),
+            Piece::Data(value) if !value.json.is_object() => {
+                bare.decide(log, out).map(|()| log.frame(line, value, out))
+            }
+            Piece::Data(value) => bare.read_event(line, value, log, out),
+            Piece::Object(value) | Piece::Typed(value) => bare.read(line, value, log, out),
             Piece::Broken { text, error, prefixed } => {
-                self.broken(line, text, &error, prefixed, out)
+                log.broken(line, text, &error, prefixed, out)
             }
-            Piece::Prose(text) => self.prose(line, text, out),
+            Piece::Prose(text) => log.prose(line, text, out),
         };
         self.refusal = outcome.err();
     }
-
-    fn bare(&mut self, line: usize, value: Parsed<'_>, out: Out<'_>) -> Result<(), Refusal> {
-        if is_frame(value.json) {
-            self.frame(line, value, out);
-            return Ok(());
-        }
-        if value.json.get("capture").float().is_some() {
-            return self.record(line, value, out);
-        }
-        for (key, held) in ENVELOPE_KEYS.into_iter().zip(value.json.fields(ENVELOPE_KEYS)) {
-            if is_frame(held) {
-                self.frame(line, value.unwrap_member(key, held), out);
-                return Ok(());
-            }
-            let Some(text) = held.str().filter(|text| text.trim_start().starts_with('{')) else {
-                continue;
-            };
-            let text = text.trim().as_bytes();
-            match json::parse(text, |inner| {
-                is_frame(inner.json).then(|| self.frame(line, inner, out))
-            }) {
-                Ok(Some(())) => return Ok(()),
-                Ok(None) => {}
-                Err(error) => return self.broken(line, text, &error, true, out),
-            }
-        }
-        self.counts.skip(line, value.text);
-        Ok(())
-    }
-
-    fn frame(&mut self, line: usize, frame: Parsed<'_>, out: Out<'_>) {
-        self.counts.frame(line, frame.text);
-        out(Recorded::Record(Record { line, from: None, via: None, body: Body::Frame(frame) }));
-    }
-
-    fn broken(
-        &mut self,
-        line: usize,
-        text: &[u8],
-        error: &serde_json::Error,
-        wrapped: bool,
-        out: Out<'_>,
-    ) -> Result<(), Refusal> {
-        // Without its header, a capture would be misread as a bare log.
-        if text.starts_with(br#"{"capture""#) {
-            return Err(Refusal::Header { line, cause: cause_of(line, error)? });
-        }
-        if wrapped && !mentions_type(text) {
-            return self.prose(line, text, out);
-        }
-        if wrapped {
-            self.counts.fragment(line, text);
-        }
-        self.bad_line(line, text, &cause_of(line, error)?, true, out)
-    }
-
-    fn prose(&mut self, line: usize, text: &[u8], out: Out<'_>) -> Result<(), Refusal> {
-        if mentions_type(text) {
-            self.counts.fragment(line, text);
-        }
-        self.bad_line(line, text, "it is not JSON", mentions_type(text), out)
-    }
-
-    fn bad_line(
-        &mut self,
-        line: usize,
-        text: &[u8],
-        cause: &str,
-        lost_frame: bool,
-        out: Out<'_>,
-    ) -> Result<(), Refusal> {
-        if self.counts.is_empty() && text.contains(&0) {
-            return Err(Refusal::Binary(line));
-        }
-        self.counts.skip(line, text);
-        let body = Body::Bad(BadLine { text, cause, lost_frame, in_capture: self.is_capture });
-        out(Recorded::Record(Record { line, from: None, via: None, body }));
-        Ok(())
-    }
-
-    fn record(&mut self, line: usize, value: Parsed<'_>, out: Out<'_>) -> Result<(), Refusal> {
-        let [from, via, frame] = value.json.fields(["from", "via", "frame"]);
-        let from = match from.str().as_deref() {
-            Some("host") => Side::Host,
-            Some("agent") => Side::Agent,
-            _ if value.json.get("capture").exists() => {
-                self.is_capture = true;
-                out(Recorded::Header(
-                    header(value.json).map_err(|cause| Refusal::Header { line, cause })?,
-                ));
-                return Ok(());
-            }
-            _ => {
-                return self.bad_line(
-                    line,
-                    value.text,
-                    "its `from` is neither `host` nor `agent`",
-                    true,
-                    out,
-                );
-            }
-        };
-        let via = via.is_set().then_some(via);
-        let mut emit = |body: Body<'_>| {
-            if !matches!(body, Body::Eof | Body::Signal(_) | Body::Exit(_) | Body::Aside(_)) {
-                self.counts.frame(line, value.text);
-            }
-            out(Recorded::Record(Record { line, from: Some(from), via, body }));
-        };
-        if frame.exists() {
-            emit(Body::Frame(value.unwrap_member("frame", frame)));
-            return Ok(());
-        }
-        for (key, member) in value.json.members().filter(|(_, member)| member.is_set()) {
-            match &*key {
-                "text" => wire_line(line, member.str().unwrap_or_default().as_bytes(), &mut emit)?,
-                "bytes" => {
-                    let encoded = member.str().unwrap_or_default();
-                    let bytes = BASE64_STANDARD.decode(&*encoded);
-                    wire_line(line, bytes.as_deref().unwrap_or(encoded.as_bytes()), &mut emit)?;
-                }
-                "request" => emit(Body::Request(value.unwrap_member("request", member))),
-                "response" => emit(Body::Response(value.unwrap_member("response", member))),
-                "refused" => emit(Body::Refused(value.unwrap_member("refused", member))),
-                "eof" if member.is_true() => emit(Body::Eof),
-                "user" => emit(Body::Aside(value.unwrap_member("user", member))),
-                "shown" => emit(Body::Aside(value.unwrap_member("shown", member))),
-                "signal" => emit(Body::Signal(member.int().unwrap_or(0))),
-                "exit" => emit(Body::Exit(member.int().unwrap_or(-1))),
-                _ => {}
-            }
-        }
-        Ok(())
-    }
-}
-
-/// A line that the recorder kept as it was on the wire.
-fn wire_line(line: usize, text: &[u8], emit: &mut dyn FnMut(Body<'_>)) -> Result<(), Refusal> {
-    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text).trim_ascii();
-    if !text.is_empty()
-        && let Err(error) = json::parse(text, |frame| emit(Body::Frame(frame)))
-    {
-        let (cause, lost_frame) = (&cause_of(line, &error)?, text.starts_with(b"{"));
-        emit(Body::Bad(BadLine { text, cause, lost_frame, in_capture: false }));
-    }
-    Ok(())
-}
-
-fn header(json: Json<'_>) -> Result<Header, String> {
-    let [version, protocol, lockstep, partial, complete] =
-        json.fields(["capture", "protocol", "lockstep", "partial", "complete"]);
-    if version.int() != Some(1) {
-        return Err(format!(
-            "its format version is {}, not 1; upgrade turnspec",
-            version.to_value()
-        ));
-    }
-    let protocol = protocol.str().unwrap_or_default().parse();
-    Ok(Header {
-        protocol: protocol.map_err(|expected| format!("`protocol`: {expected}"))?,
-        lockstep: lockstep.is_true(),
-        partial: partial.is_true(),
-        complete: complete.is_true(),
-        is_bare: json.get("bare").is_true(),
-        is_synthetic: json.get("origin").is("synthetic"),
-    })
-}
-
-fn is_frame(json: Json<'_>) -> bool {
-    json.get("type").is_string()
-}
-
-fn is_saved(json: Json<'_>) -> bool {
-    json.fields(["parentUuid", "sessionId"]).iter().all(|key| key.exists())
-}
-
-fn mentions_type(text: &[u8]) -> bool {
-    memmem::find(text, br#""type":"#).is_some()
-}
-
-/// The parser's complaint. Deep nesting is valid JSON, so it is our limit and nobody's fault.
-fn cause_of(line: usize, error: &serde_json::Error) -> Result<String, Refusal> {
-    let message = error.to_string();
-    if message.starts_with("recursion limit") {
-        return Err(Refusal::TooDeep(line));
-    }
-    Ok(message.replace(" at line 1 column ", " at column "))
 }

@@ -46,3 +46,10 @@ impl Policy {
         Ok(())
     }
 }
+
+#[test]
+fn every_rule_of_a_log_has_a_trigger() {
+    for rule in Protocol::ALL.into_iter().flat_map(rules_of) {
+        assert!(!rule.triggers.is_empty(), "any case would count as a near miss of {}", rule.id);
+    }
+}

@@ -2,11 +2,13 @@
 
 use super::{Report, recognise};
 use crate::{
-    Finding, Policy, Protocol,
-    capture::{BadLine, Body, Header, Reader, Record, Recorded, Refusal},
+    Finding, Level, Policy, Protocol, Side,
+    capture::{BadLine, Body, Header, Reader, Reading, Record, Recorded, Refusal},
     findings::{Ledger, aside_summary},
     managed_agents, stream_json,
 };
+
+const NOT_A_FRAME: &str = "frame/json-line";
 
 /// How a log is to be judged. Start from [`Options::default`].
 #[derive(Clone, Debug)]
@@ -22,6 +24,13 @@ pub struct Options {
     pub policy: Policy,
     /// Whether to fill [`Report::turns`], which takes memory in proportion to the log.
     pub timeline: bool,
+    /// Also requires every field that the SDKs' types declare, of each frame of the agent's.
+    pub strict: bool,
+    /// Where in its records a bare log keeps its frames, such as `/params/message`. By default they
+    /// are looked for everywhere.
+    pub frames_at: Option<String>,
+    /// Who sent the `user` frames of a bare log that do not show it themselves.
+    pub user_frames: Option<Side>,
 }
 
 impl Default for Options {
@@ -32,6 +41,9 @@ impl Default for Options {
             max_line: 64 << 20,
             policy: Policy::default(),
             timeline: false,
+            strict: false,
+            frames_at: None,
+            user_frames: None,
         }
     }
 }
@@ -54,6 +66,7 @@ pub struct Checker {
 struct Log {
     complete: bool,
     forced: Option<Protocol>,
+    user_frames: Option<Side>,
     protocol: Option<Protocol>,
     judge: Option<Judge>,
     /// The gravest bad line that came before the protocol was known.
@@ -78,7 +91,9 @@ impl Checker {
     pub fn new(options: Options) -> Self {
         let mut ledger = Ledger::new(options.policy, options.timeline);
         (ledger.coverage.bare, ledger.coverage.start) = (true, options.complete);
+        ledger.is_strict = options.strict;
         let log = Log {
+            user_frames: options.user_frames,
             complete: options.complete,
             forced: options.protocol,
             protocol: None,
@@ -86,7 +101,11 @@ impl Checker {
             early: None,
             ledger,
         };
-        Self { reader: Reader::new(options.max_line), log, refusal: None }
+        Self {
+            reader: Reader::new(options.max_line, options.frames_at.as_deref()),
+            log,
+            refusal: None,
+        }
     }
 
     /// Takes more of the log's UTF-8 text, cut anywhere. Returns the findings that it made certain.
@@ -121,13 +140,30 @@ impl Checker {
         let read = self
             .refusal
             .map_or_else(|| self.reader.finish(&mut |recorded| self.log.take(recorded)), Err);
-        let refusal = read.and_then(|()| self.log.finish()).err();
+        let (reading, refusal) = match read {
+            Ok(reading) => (reading, self.log.finish().err()),
+            Err(refusal) => (Reading::default(), Some(refusal)),
+        };
+        let ledger = &mut self.log.ledger;
+        if reading.has_raw_lines {
+            ledger.happened("(line as text)");
+        }
         if refusal.as_ref().is_some_and(Refusal::voids_findings) {
             self.log.ledger.findings.clear();
             self.log.ledger.omitted.clear();
         }
-        self.log.ledger.findings.iter().skip(known).for_each(found);
-        Report::new(self.log.protocol, self.log.ledger, refusal)
+        let ledger = &mut self.log.ledger;
+        ledger.findings.iter().skip(known).for_each(found);
+        // Among an application's own lines, one that is no frame is nobody's fault.
+        if reading.is_mostly_other_text || !reading.sites.is_empty() {
+            ledger.findings.retain(|finding| {
+                finding.rule != NOT_A_FRAME
+                    || (finding.level == Level::Error && !reading.is_mostly_other_text)
+            });
+            ledger.omitted.remove(NOT_A_FRAME);
+        }
+        let report = Report::new(self.log.protocol, self.log.ledger, refusal);
+        Report { found_at: reading.sites, passed_over: reading.passed_over, ..report }
     }
 }
 
@@ -157,6 +193,7 @@ impl Log {
     fn begin_capture(&mut self, header: Header) {
         // Captures may have been appended to one another; a verdict on the whole comes at the end.
         let _ = self.end_judging();
+        self.ledger.session = 0;
         let coverage = &mut self.ledger.coverage;
         *coverage = Default::default();
         (coverage.lockstep, coverage.start) = (header.lockstep, self.complete || !header.partial);
@@ -195,7 +232,9 @@ impl Log {
     fn begin_judging(&mut self, protocol: Protocol, complete: bool) {
         self.protocol = Some(protocol);
         self.judge = Some(match protocol {
-            Protocol::StreamJson => Judge::StreamJson(stream_json::Judge::new(complete).into()),
+            Protocol::StreamJson => {
+                Judge::StreamJson(stream_json::Judge::new(complete, self.user_frames).into())
+            }
             Protocol::ManagedAgents => {
                 Judge::ManagedAgents(managed_agents::Judge::new(complete, &self.ledger).into())
             }
@@ -218,7 +257,7 @@ impl Log {
 
     fn end_judging(&mut self) -> Result<(), Refusal> {
         match self.judge.take() {
-            Some(Judge::StreamJson(judge)) => judge.finish(&mut self.ledger),
+            Some(Judge::StreamJson(judge)) => judge.finish(&mut self.ledger)?,
             Some(Judge::ManagedAgents(judge)) => judge.finish(&mut self.ledger)?,
             None => {}
         }

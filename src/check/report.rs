@@ -47,6 +47,12 @@ pub struct Report {
     pub not_checked: Vec<NotChecked>,
     /// How often each kind of frame occurred that has no schema. These never fail a log.
     pub unknown_kinds: BTreeMap<String, usize>,
+    /// The paths inside the log's records at which frames were found, unless the records are frames.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub found_at: Vec<String>,
+    /// How many lines and records of a bare log hold no frame.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub passed_over: usize,
     /// The turns, if [`Options::timeline`](crate::Options::timeline) was set.
     #[serde(skip)]
     pub turns: Vec<Turn>,
@@ -57,6 +63,10 @@ pub struct Report {
     pub(crate) exercised: Vec<&'static str>,
     #[serde(skip)]
     pub(crate) has_start: bool,
+}
+
+fn is_zero(number: &usize) -> bool {
+    *number == 0
 }
 
 impl Report {
@@ -79,6 +89,8 @@ impl Report {
             findings: ledger.findings,
             omitted: ledger.omitted,
             unknown_kinds: ledger.unknown_kinds,
+            found_at: Vec::new(),
+            passed_over: 0,
             turns: ledger.turns,
             entries: ledger.entries,
         };

@@ -10,11 +10,13 @@ use indicatif::ProgressBar;
 use walkdir::WalkDir;
 
 use crate::{
-    Checker, Finding, Options, Protocol, Report, check::check_watching, wire::text::count,
+    Checker, Finding, Options, Protocol, Report, Side, check::check_watching, wire::text::count,
 };
 
 /// In a folder, files with these extensions are taken for logs, also with `.gz` after them.
-const EXTENSIONS: [&str; 7] = ["jsonl", "ndjson", "json", "log", "txt", "sse", "out"];
+const EXTENSIONS: [&str; 8] = ["jsonl", "ndjson", "json", "log", "txt", "sse", "out", "har"];
+/// These are more often settings than cassettes, so they count only in a folder that has no other log.
+const YAML: [&str; 2] = ["yaml", "yml"];
 
 #[derive(clap::Args)]
 pub(super) struct Reading {
@@ -24,15 +26,39 @@ pub(super) struct Reading {
     /// The protocol, if it is not to be taken from the log: stream-json or managed-agents
     #[arg(long)]
     protocol: Option<Protocol>,
+    /// Also require every field that the SDKs' types declare, as of a fake agent's frames
+    #[arg(long)]
+    strict: bool,
+    /// Where a record keeps its frame, such as /params/message; / for the record itself
+    #[arg(long, value_name = "POINTER", value_parser = pointer)]
+    frames_at: Option<String>,
+    /// Who sent the `user` frames of a bare log that do not show it themselves
+    #[arg(long, value_name = "SIDE", value_parser = ["host", "agent"])]
+    user_frames: Option<String>,
     /// The longest line to accept, in MiB
     #[arg(long, value_name = "MIB", default_value_t = 64, value_parser = clap::value_parser!(u32).range(1..))]
     max_line: u32,
 }
 
+fn pointer(text: &str) -> Result<String, &'static str> {
+    text.starts_with('/').then(|| text.to_owned()).ok_or("expected a path that starts with /")
+}
+
 impl Reading {
     pub(super) fn options(&self) -> Options {
         let max_line = (self.max_line as usize).saturating_mul(1 << 20);
-        Options { complete: self.complete, protocol: self.protocol, max_line, ..Options::default() }
+        Options {
+            complete: self.complete,
+            protocol: self.protocol,
+            max_line,
+            strict: self.strict,
+            frames_at: self.frames_at.clone(),
+            user_frames: self
+                .user_frames
+                .as_ref()
+                .map(|side| if side == "host" { Side::Host } else { Side::Agent }),
+            ..Options::default()
+        }
     }
 }
 
@@ -93,20 +119,27 @@ pub(super) fn gather(paths: &[PathBuf]) -> (Vec<Input>, Option<String>) {
             inputs.push(Input::new(path));
             continue;
         }
-        let known = inputs.len();
+        let (known, others) = (inputs.len(), passed_over.len());
         let walk = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
         for entry in walk.filter_entry(|entry| entry.depth() == 0 || entry.file_name() != ".git") {
             match entry {
                 Ok(entry) if entry.file_type().is_dir() => {}
-                Ok(entry) if entry.file_type().is_file() && is_likely_log(entry.path()) => {
+                Ok(entry)
+                    if entry.file_type().is_file() && has_extension(entry.path(), &EXTENSIONS) =>
+                {
                     inputs.push(Input::new(entry.path()))
                 }
-                Ok(entry) => passed_over.push(entry.path().display().to_string()),
+                Ok(entry) => passed_over.push(entry.into_path()),
                 Err(error) => inputs.push(Input {
                     path: error.path().unwrap_or(path).to_owned(),
                     fault: Some(error.to_string()),
                 }),
             }
+        }
+        if inputs.len() == known {
+            let cassettes = passed_over
+                .extract_if(others.., |path| path.is_file() && has_extension(path, &YAML));
+            inputs.extend(cassettes.map(|path| Input::new(&path)));
         }
         if inputs.len() == known {
             let fault = format!(
@@ -120,18 +153,19 @@ pub(super) fn gather(paths: &[PathBuf]) -> (Vec<Input>, Option<String>) {
     inputs.retain(|input| seen.insert(input.path.clone()));
     let note = passed_over.first().map(|first| {
         format!(
-            "passed over {} not named like a log, such as {first}",
-            count(passed_over.len(), "file")
+            "passed over {} not named like a log, such as {}",
+            count(passed_over.len(), "file"),
+            first.display()
         )
     });
     (inputs, note)
 }
 
 /// Log rotation puts a number and `.gz` after the extension.
-fn is_likely_log(path: &Path) -> bool {
+fn has_extension(path: &Path, extensions: &[&str]) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let is_suffix = |part: &&str| *part == "gz" || part.starts_with(|c: char| c.is_ascii_digit());
     let extension =
         name.split_once('.').and_then(|(_, parts)| parts.rsplit('.').find(|part| !is_suffix(part)));
-    extension.is_some_and(|extension| EXTENSIONS.contains(&extension))
+    extension.is_some_and(|extension| extensions.contains(&extension))
 }

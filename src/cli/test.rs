@@ -39,15 +39,17 @@ pub(super) struct Args {
 pub(super) fn run(args: Args) -> Outcome {
     let cases = args.cases.as_deref().map_or_else(|| Ok(Case::built_in()), Case::in_folder)?;
     let test_threads = args.jobs.map(NonZeroUsize::get);
-    let runner = Arguments {
-        filter: args.filter,
-        exact: args.exact,
-        skip: args.skip,
-        test_threads,
-        ..Arguments::default()
+    let runner = Arguments { test_threads, ..Arguments::default() };
+    let is_named = |case: &Case, pattern: &String| {
+        let fits = |name: &str| if args.exact { name == pattern } else { name.contains(pattern) };
+        fits(case.name()) || case.former_name().is_some_and(|name| fits(&name))
     };
-    let mut trials: Vec<_> = cases.into_iter().map(|case| case.into_trial(args.bless)).collect();
-    trials.retain(|trial| !runner.is_filtered_out(trial));
+    let is_chosen = |case: &Case| {
+        args.filter.iter().all(|filter| is_named(case, filter))
+            && !args.skip.iter().any(|skip| is_named(case, skip))
+    };
+    let trials: Vec<_> =
+        cases.into_iter().filter(is_chosen).map(|case| case.into_trial(args.bless)).collect();
     if trials.is_empty() {
         return Err("no case matches; `turnspec test --list` names them".into());
     }

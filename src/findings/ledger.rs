@@ -37,6 +37,10 @@ pub(crate) struct Ledger {
     pub turns: Vec<Turn>,
     pub entries: Vec<Entry>,
     pub keeps_timeline: bool,
+    /// The agent's frames must have every declared field.
+    pub is_strict: bool,
+    /// What the log has had, other than frames, that gives a rule something to judge.
+    happenings: Vec<&'static str>,
     /// The coverages that finished sessions had, each once.
     finished: Vec<Coverage>,
     sessions: usize,
@@ -59,7 +63,7 @@ impl Ledger {
 
     /// A number that no session of the log has had.
     pub(crate) fn next_session(&mut self) -> usize {
-        self.sessions += 1;
+        self.sessions = self.sessions.max(self.session) + 1;
         self.sessions
     }
 
@@ -83,8 +87,15 @@ impl Ledger {
         self.known_kinds[kind.index] = Some(kind.name);
     }
 
+    pub(crate) fn happened(&mut self, trigger: &'static str) {
+        if !self.happenings.contains(&trigger) {
+            self.happenings.push(trigger);
+        }
+    }
+
     pub(crate) fn count_unknown(&mut self, name: &str) {
         self.frames += 1;
+        self.happened("(unknown kind)");
         let name = clip(name, 60);
         let has_room = self.unknown_kinds.len() < MOST_UNKNOWN_KINDS;
         let listed = has_room || self.unknown_kinds.contains_key(&name);
@@ -126,6 +137,11 @@ impl Ledger {
             Level::Error if starts_late => Some(Level::Warning),
             level => Some(level),
         }
+    }
+
+    /// The same after the policy.
+    pub(crate) fn level_wanted(&self, breach: &Breach) -> Option<Level> {
+        self.policy.level(breach.rule.id, self.level_of(breach)?, breach.blame)
     }
 
     pub(crate) fn report(&mut self, breach: Breach) {
@@ -194,10 +210,14 @@ impl Ledger {
     /// Whether the rule could run, and the log gave it something to judge.
     pub(crate) fn exercised(&self, rule: &'static Rule) -> bool {
         let seen = |trigger: &&str| {
-            self.known_kinds.iter().flatten().any(|kind| kind.starts_with(trigger))
+            self.known_kinds
+                .iter()
+                .flatten()
+                .chain(&self.happenings)
+                .any(|kind| kind.starts_with(trigger))
         };
         self.coverages().iter().any(|coverage| shortfall(coverage, rule).is_none())
-            && (rule.triggers.is_empty() || rule.triggers.iter().any(seen))
+            && rule.triggers.iter().any(seen)
     }
 }
 

@@ -22,7 +22,8 @@ pub struct Rule {
     pub(crate) suite: u8,
     pub(crate) culprit: Culprit,
     pub(crate) needs: Needs,
-    /// Kinds of frame, by prefix, without which the rule has nothing to judge. Empty means any.
+    /// Kinds of frame, by prefix, without one of which the rule has nothing to judge. One in
+    /// parentheses is no frame, and is told to the ledger where it happens.
     pub(crate) triggers: &'static [&'static str],
     /// Rules, by prefix of their id, that silence this one by reporting the same subject first.
     pub(crate) yields_to: &'static [&'static str],

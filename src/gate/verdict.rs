@@ -92,7 +92,8 @@ impl Gate {
             return self.unplayed(scenario, Stop::Skip(skip));
         }
         let options = Options { policy: self.policy.clone(), timeline: true, ..Options::default() };
-        let mut report = crate::check_reader(state.transcript.capture().as_bytes(), options);
+        let capture = state.transcript.capture();
+        let mut report = crate::check_reader(capture.as_bytes(), options.clone());
         let mut trial = Trial { note: scenario.note.clone(), stderr, ..Trial::default() };
 
         let is_own_fault = |finding: &&Finding| {
@@ -122,9 +123,16 @@ impl Gate {
         let has_missed =
             |fault: &Fault| [HANG.id, TEXT_LOST.id, QUITS_EARLY.id].contains(&fault.rule.id);
         if self.suite > 1 && faults.iter().any(has_missed) {
-            let unread =
-                report.findings.iter_mut().filter(|finding| finding.rule == "http/follow-cursor");
-            unread.for_each(|finding| finding.level = Level::Error);
+            let is_unread = |finding: &Finding| finding.rule == "http/follow-cursor";
+            let whole =
+                crate::check_reader(capture.as_bytes(), Options { complete: true, ..options });
+            report.findings.retain(|finding| !is_unread(finding));
+            let unread = whole.findings.into_iter().filter(is_unread).take(1);
+            report.findings.extend(unread.map(|own| Finding {
+                level: Level::Error,
+                evidence: Some(Evidence::Wire),
+                ..own
+            }));
         }
 
         // A fault on the wire explains why the script could not go on.

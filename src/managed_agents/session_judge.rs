@@ -70,12 +70,16 @@ impl SessionJudge {
                 let at = ledger.mark(line, b"end of stream", None);
                 ledger.narrate(at, from.unwrap_or(Side::Agent), b"", || "end of stream".to_owned());
                 self.close_stream(at, connection);
+                ledger.happened("(dropped stream)");
                 // Without `via`, the next connection cannot be told from this one.
                 if via.is_none() {
                     self.session.previews.lose_frame(connection);
                 }
             }
             _ => {}
+        }
+        if self.session.end.is_some() {
+            ledger.happened("(end of a session)");
         }
         self.collect_turns(ledger);
     }
@@ -276,6 +280,7 @@ impl SessionJudge {
             if !matches!(echo.body, Body::Interrupt)
                 && let Some(posted) = sent.next()
             {
+                ledger.happened("(echo in a reply)");
                 ledger.report_all(super::rules::event::echo_matches(
                     at,
                     &echo,
@@ -294,6 +299,9 @@ impl SessionJudge {
         }
         let ids = events.iter().map(|event| event.get("id").id().map(Digest::of)).collect();
         let page = Page { target, ids, is_last: next_page.id().is_none() };
+        if !page.is_last {
+            ledger.happened("(next page)");
+        }
         let history = self.session.feed.begin_page(&page);
         for (position, json) in events.into_iter().enumerate() {
             if let Some((at, event)) = self.unpack(at.line, Side::Agent, json, ledger) {

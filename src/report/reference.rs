@@ -56,14 +56,14 @@ pub(crate) fn describe(rule: &Rule) -> String {
 
 pub(crate) fn explain(rule: &Rule) -> String {
     let mut text = format!("{} ({})\n\n{}\n", rule.id, standing(rule), describe(rule));
-    if let Some(case) = shortest(&Case::built_in(), |case| case.breaks(rule.id)) {
+    if let Some(case) = smallest(&Case::built_in(), |case| case.breaks(rule.id)) {
         let _ = write!(text, "\nExample, from the case {}:\n\n{}", case.name(), case.snapshot());
     }
     text
 }
 
-fn shortest(cases: &[Case], fits: impl Fn(&Case) -> bool) -> Option<&Case> {
-    cases.iter().filter(|case| fits(case)).min_by_key(|case| case.lines())
+fn smallest(cases: &[Case], fits: impl Fn(&Case) -> bool) -> Option<&Case> {
+    cases.iter().filter(|case| fits(case)).min_by_key(|case| case.size())
 }
 
 /// The whole of `docs/rules.md`.
@@ -78,8 +78,8 @@ pub(crate) fn markdown() -> String {
             let _ =
                 write!(text, "\n### {}\n\n*{}*\n\n{}\n\n", rule.id, standing(rule), rule.statement);
             text.extend(facts(rule).map(|(name, fact)| format!("- {name}: {fact}\n")));
-            let breach = shortest(&cases, |case| case.breaks(rule.id));
-            let near_miss = shortest(&cases, |case| case.nearly_breaks(rule.id));
+            let breach = smallest(&cases, |case| case.breaks(rule.id));
+            let near_miss = smallest(&cases, |case| case.nearly_breaks(rule.id));
             if let (Some(breach), Some(near_miss)) = (breach, near_miss) {
                 let (breach, near_miss) = (breach.name(), near_miss.name());
                 let _ = writeln!(

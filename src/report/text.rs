@@ -172,6 +172,15 @@ pub(crate) fn notes(run: &Run) -> Vec<String> {
             unchecked.entry(rule.reason).or_default().insert(rule.rule);
         }
     }
+    let sites: BTreeSet<_> =
+        run.items.iter().flat_map(|item| &item.report.found_at).map(String::as_str).collect();
+    if !sites.is_empty() {
+        notes
+            .push(format!("frames were found at {}", clip(&Vec::from_iter(sites).join(", "), 400)));
+    }
+    if let lines @ 1.. = run.items.iter().map(|item| item.report.passed_over).sum() {
+        notes.push(format!("passed over {} with no frame", count(lines, "line")));
+    }
     let scope = if run.items.len() > 1 { " in some logs" } else { "" };
     for (reason, rules) in unchecked {
         notes.push(format!("{} not checked{scope}: {reason}", count(rules.len(), "rule")));

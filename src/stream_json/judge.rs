@@ -9,8 +9,8 @@ use super::{
 };
 use crate::{
     Side,
-    capture::{self, BadLine, Record},
-    findings::{At, Ledger},
+    capture::{self, BadLine, Record, Refusal},
+    findings::{At, Coverage, Ledger},
     wire::{
         json::{Json, Parsed},
         stream_json::{Body, RequestKind, View},
@@ -33,11 +33,15 @@ pub(crate) struct Judge {
     lines: rules::frame::Lines,
     /// The user or the capture's header vouches that the log has its end.
     complete: bool,
+    /// Whose plain `user` frames a bare log has, if the user says.
+    user_frames: Option<Side>,
+    /// How many frames of a bare log could be either side's.
+    unclear: usize,
 }
 
 impl Judge {
-    pub(crate) fn new(complete: bool) -> Self {
-        Self { complete, ..Self::default() }
+    pub(crate) fn new(complete: bool, user_frames: Option<Side>) -> Self {
+        Self { complete, user_frames, ..Self::default() }
     }
 
     fn run(&mut self) -> &mut Run {
@@ -75,6 +79,7 @@ impl Judge {
                 let (at, run) = (note(Side::Host, "end of input"), self.run());
                 run.session.host.closed_stdin.get_or_insert(at);
                 run.rules.stdin_closed(at, &run.session, ledger);
+                ledger.happened("(end of input)");
             }
             capture::Body::Refused(refusal) => {
                 let at = ledger.mark(line, refusal.text, refusal.member);
@@ -84,12 +89,15 @@ impl Judge {
                 self.run().session.excuse = Some("the agent refused its command line");
             }
             capture::Body::Signal(number) => {
-                note(Side::Host, &format!("signal {number}"));
-                self.run().session.signal();
+                let (at, session) =
+                    (note(Side::Host, &format!("signal {number}")), &mut self.run().session);
+                rules::control::signalled(at, number, session, ledger);
+                session.signal();
             }
             capture::Body::Exit(status) if from == Some(Side::Agent) => {
                 note(Side::Agent, &format!("exit {status}"));
                 self.run().session.agent.exit = Some(status);
+                ledger.happened("(exit)");
             }
             _ => {}
         }
@@ -168,10 +176,13 @@ impl Judge {
             // It could also be a repeated `initialize`, so the new run may have started earlier.
             self.end_runs(false, ledger);
             self.sessions.restart(next);
-            ledger.coverage.start = false;
+            ledger.coverage = Coverage { bare: true, ..Coverage::default() };
         }
         self.sessions.follow(view, next.max(self.sessions.current + 1));
-        let (from, proven) = routing::sender(view, &self.run().session);
+        let is_unclear = routing::may_be_either_sides(view);
+        self.unclear += usize::from(is_unclear && self.user_frames.is_none());
+        let told = self.user_frames.filter(|_| is_unclear).map(|side| (side, true));
+        let (from, proven) = told.unwrap_or_else(|| routing::sender(view, &self.run().session));
         ledger.coverage.mixed |= self.runs.len() > 1;
         if self.runs.len() > MOST_SESSIONS
             && let Some((number, run)) = self.runs.pop_first()
@@ -188,8 +199,13 @@ impl Judge {
         }
     }
 
-    pub(crate) fn finish(mut self, ledger: &mut Ledger) {
+    pub(crate) fn finish(mut self, ledger: &mut Ledger) -> Result<(), Refusal> {
         self.end_runs(self.complete, ledger);
+        if self.unclear > 0 && self.unclear == ledger.frames {
+            Err(Refusal::EitherSide)
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -199,6 +215,7 @@ impl Run {
         ledger.coverage.ending = self.session.ending(complete);
         self.rules.end(&self.session, ledger);
         self.session.retire_turns(true, ledger.keeps_timeline.then_some(&mut ledger.turns));
+        ledger.end_session();
     }
 }
 

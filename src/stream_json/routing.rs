@@ -7,29 +7,53 @@ use crate::{
     Side,
     wire::{
         json::Digest,
-        stream_json::{Body, RequestKind, View},
+        stream_json::{Body, RequestKind, User, View},
     },
 };
 
+/// A `user` frame that shows by itself who sent it.
+fn user_frames_own_sender(view: &View<'_>, user: &User<'_>) -> Option<Side> {
+    if user.replay
+        || user.has_tool_output
+        || view.thread.is_some()
+        || user.is_marker()
+        || user.tool_results().next().is_some()
+    {
+        Some(Side::Agent)
+    } else if user.priority.is_some()
+        || view.session_id.as_ref().is_none_or(|id| id == "default" || id.is_empty())
+    {
+        Some(Side::Host)
+    } else {
+        // The agent stamps its own, and puts the output of a slash command in tags.
+        let is_tagged = user.text().is_some_and(|text| {
+            text.starts_with("<local-command") || text.starts_with("<command-")
+        });
+        (user.synthetic || is_tagged || view.json.get("timestamp").is_set()).then_some(Side::Agent)
+    }
+}
+
+pub(super) fn may_be_either_sides(view: &View<'_>) -> bool {
+    matches!(&view.body, Body::User(user) if user_frames_own_sender(view, user).is_none())
+}
+
 /// The sender of a frame, and whether the frame proves that the log records that side.
 pub(super) fn sender(view: &View<'_>, session: &Session) -> (Side, bool) {
+    let has_host_frames =
+        session.host.first_initialize.is_some() || session.commands.first_prompt.is_some();
     match &view.body {
+        // The agent writes to the model in the user's name only during a turn.
         Body::User(user) => {
-            let agents = user.replay
-                || user.has_tool_output
-                || view.thread.is_some()
-                || user.is_marker()
-                || user.tool_results().next().is_some();
-            let hosts = user.priority.is_some()
-                || view.session_id.as_ref().is_none_or(|id| id == "default");
-            (if hosts && !agents { Side::Host } else { Side::Agent }, true)
+            let likely = if has_host_frames || session.turns.open.is_none() {
+                Side::Host
+            } else {
+                Side::Agent
+            };
+            (user_frames_own_sender(view, user).unwrap_or(likely), true)
         }
         Body::Reply(reply) => match session.requests.replier(reply) {
             Some(side) => (side, side == Side::Agent),
-            None => (
-                Side::Agent,
-                session.host.first_initialize.is_none() && session.commands.first_prompt.is_none(),
-            ),
+            None => (Side::Agent, !has_host_frames),
         },
         Body::Cancel(id) => {
             let is_open = |asker| session.requests.get(asker, id).map(|request| request.is_open());

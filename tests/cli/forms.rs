@@ -114,11 +114,12 @@ fn a_refusal_names_its_cause() {
             "{\"type\":\"thread.started\"}\n{\"type\":\"item.completed\"}\n".to_owned(),
             "another product",
         ),
-        ("- type: result\n  subtype: success\n".to_owned(), "YAML"),
+        ("- type: result\n  subtype: [success\n".to_owned(), "YAML"),
         ("out: {\"type\":\"assistant\",\"mess\nout: age\":{}}\n".repeat(4), "cut up"),
+        ("{\"type\":\"assistant\",\"mess\n".repeat(50) + result, "most of its frames are broken"),
         (
-            "Compiling something, which takes a while\n".repeat(50) + result,
-            "most of it is not frames",
+            "{\"type\":\"assistant\",\"data\":{\"text\":\"Hi\"}}\n".repeat(2) + result,
+            "a host rewrote",
         ),
         (
             format!("{{\"type\":\"result\",\"x\":{}{}}}\n", "[".repeat(200), "]".repeat(200)),

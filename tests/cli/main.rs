@@ -3,6 +3,7 @@
 mod add;
 mod check;
 mod forms;
+mod nested;
 #[cfg(unix)]
 mod proxy;
 #[cfg(unix)]
@@ -17,7 +18,7 @@ mod support;
 mod test;
 
 const LATE_NOTICE: &str = "cases/stream-json/preempt/late-notice.jsonl";
-const CLEAN: &str = "cases/stream-json/preempt/ok-two-members.jsonl";
+const CLEAN: &str = "cases/stream-json/preempt/members-complete/ok-two-members.jsonl";
 const WARNS: &str = "cases/stream-json/command/uuid-fresh-retry.jsonl";
 
 /// `TRYCMD=overwrite cargo test --test cli` rewrites the output in the docs.

@@ -47,7 +47,8 @@ fn any_session() -> impl Strategy<Value = Session> {
 
 fn for_all<S: Strategy>(cases: u32, strategy: S, property: impl Fn(S::Value)) {
     let config = Config {
-        cases: Config::default().cases / 256 * cases,
+        // `PROPTEST_CASES` scales every property alike.
+        cases: (Config::default().cases.saturating_mul(cases) / 256).max(1),
         failure_persistence: None,
         ..Config::default()
     };

@@ -36,20 +36,7 @@ pub(crate) fn json_lines<'a>(values: impl IntoIterator<Item = &'a Value>) -> Str
 
 /// A schema of `schemas/`, compiled as any other user of it would.
 pub(crate) fn validator(name: &str) -> jsonschema::Validator {
-    struct Folder;
-    impl jsonschema::Retrieve for Folder {
-        fn retrieve(
-            &self,
-            uri: &jsonschema::Uri<String>,
-        ) -> Result<Value, Box<dyn std::error::Error + Send + Sync>> {
-            Ok(serde_json::from_str(&read(format!("schemas{}", uri.path())))?)
-        }
-    }
-    let schema = serde_json::from_str(&read(format!("schemas/{name}"))).unwrap();
-    jsonschema::options()
-        .with_base_uri(format!("file:///{name}"))
-        .with_retriever(Folder)
-        .build(&schema)
+    jsonschema::validator_for(&serde_json::from_str(&read(format!("schemas/{name}"))).unwrap())
         .unwrap()
 }
 

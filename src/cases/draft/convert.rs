@@ -19,7 +19,8 @@ impl Draft {
         source::decode(log)
             .and_then(|mut decoded| std::io::copy(&mut decoded, &mut text))
             .map_err(|error| error.to_string())?;
-        let (mut reader, mut records) = (Reader::new(options.max_line), Vec::new());
+        let (mut reader, mut records) =
+            (Reader::new(options.max_line, options.frames_at.as_deref()), Vec::new());
         let mut take = |recorded: Recorded<'_>| match recorded {
             Recorded::Header(own) => records.push(header(own, options)),
             Recorded::Record(own) => records.extend(record(own, protocol)),

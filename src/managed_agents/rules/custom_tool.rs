@@ -22,11 +22,11 @@ static KNOWN_CALL: Rule = Rule::error("custom-tool/known-call", Host, Needs::BOT
     .fix("Send the `id` of the `agent.custom_tool_use` event, to the session that it came from.");
 
 static PERMITTED: Rule = Rule::error("custom-tool/permitted", Host, Needs::BOTH)
-    .on(ON_RESULT)
-    .states("The host returns no successful result for a call that is denied, or that needs permission and does not yet have it.")
+    .on(&["user.custom_tool_result", "user.tool_result"])
+    .states("The host, or a self-hosted worker, returns no successful result for a call that is denied, or that needs permission and does not yet have it.")
     .except("An allow that was sent or echoed earlier, even in the same request; error results; a call that gives no permission.")
     .source(TYPES)
-    .fix("Read `evaluated_permission` before running a custom tool.");
+    .fix("Read `evaluated_permission` before running a tool.");
 
 static ONCE: Rule = Rule::warning("custom-tool/once", Host, Needs::BOTH)
     .on(ON_RESULT)
@@ -49,7 +49,7 @@ pub(super) fn known_call(sent: &Sent<'_>) -> Option<Breach> {
 }
 
 pub(super) fn permitted(sent: &Sent<'_>) -> Option<Breach> {
-    let (Answer::Result { tool: Tool::Custom, is_error: false }, call) = sent.answer()? else {
+    let (Answer::Result { tool, is_error: false }, call) = sent.answer()? else {
         return None;
     };
     let message = match call.permission()? {
@@ -60,7 +60,8 @@ pub(super) fn permitted(sent: &Sent<'_>) -> Option<Breach> {
         }
         _ => return None,
     };
-    Some(PERMITTED.at(sent.at, message).field(FIELD).related(call.issued?.at, "the call"))
+    let field = if tool == Tool::Custom { FIELD } else { "/tool_use_id" };
+    Some(PERMITTED.at(sent.at, message).field(field).related(call.issued?.at, "the call"))
 }
 
 pub(super) fn once(sent: &Sent<'_>) -> Option<Breach> {

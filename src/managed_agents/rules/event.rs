@@ -13,7 +13,7 @@ use crate::{
     managed_agents::session::Feed,
     wire::{
         json::{Digest, Json},
-        managed_agents::{RECEIVED, View},
+        managed_agents::{RECEIVED, STRICT, View},
         text::quote,
     },
 };
@@ -32,24 +32,28 @@ pub(super) const RULES: &[&Rule] = &[
 const REFUSALS: &str = "Public reports of the service's refusals.";
 
 pub(super) static OUTGOING_TYPE: Rule = Rule::error("event/outgoing-type", Host, Needs::IN)
+    .on(&["(sent event)"])
     .states("A sent event has one of the seven sendable types.")
     .except("An unfamiliar `user.*` type that the server accepts or echoes. If the log may stop before that, it only warns.")
     .source(CONTRACT)
     .fix("Send only the types in `schemas/managed-agents/sent/`, and never an event that you received.");
 
 static OUTGOING_SHAPE: Rule = Rule::error("event/outgoing-shape", Host, Needs::IN)
-    .states("A sent event matches its schema in `schemas/managed-agents/sent/`: `content` is an array of blocks, and `result` is `allow` or `deny`.")
+    .on(&["(sent event)"])
+    .states("A sent event matches its schema in `schemas/managed-agents/sent/`: `content` is an array of blocks, each with the fields of its type and source, and `result` is `allow` or `deny`.")
     .except("`null` in an optional field; a result with no content.")
     .source(CONTRACT)
     .fix("Give the field the type that its schema states.");
 
 static UNKNOWN_FIELD: Rule = Rule::warning("event/unknown-field", Host, Needs::IN)
+    .on(&["(sent event)"])
     .states("A sent event has no field or block that its schema lacks, such as the server's `id` or a `redacted` block.")
     .except("A thread id on answers and interrupts; fields that are `null`.")
     .source(REFUSALS)
     .fix("Leave it out: the service has refused events with extras.");
 
 static EMPTY_TEXT: Rule = Rule::warning("event/empty-text", Host, Needs::IN)
+    .on(&["(sent content)"])
     .states("No text block is empty. A result that is refused for this leaves its call open.")
     .except("A result may have no content at all.")
     .source(REFUSALS)
@@ -63,12 +67,14 @@ static SYSTEM_MESSAGE_POSITION: Rule = Rule::error("event/system-message-positio
     .fix("Put the system message straight after the event that it accompanies.");
 
 static RECEIVED_SHAPE: Rule = Rule::error("event/received-shape", Agent, Needs::OUT)
-    .states("A received event of a known type matches its schema in `schemas/managed-agents/received/`.")
-    .except("Unknown fields and values; an empty id; `null` in an optional field, `processed_at` included.")
+    .on(&["agent.", "session.", "span.", "workflow_run."])
+    .states("A received event of a known type matches its schema in `schemas/managed-agents/received/`. With `--strict` it also has every field that the SDK's types require.")
+    .except("Unknown fields and values; an empty id; `null` in an optional field, `processed_at` included. In a bare log, what the `claude-api` crate drops when it writes an event back out.")
     .source(TYPES)
     .fix("Give the field the type that its schema states.");
 
 static ID_STABLE: Rule = Rule::error("event/id-stable", Agent, Needs::OUT)
+    .on(&["(second copy)"])
     .once()
     .states("Copies of one event id agree in `type` and, for `agent.*` events, in `name`, `input` and `content`.")
     .except("Empty ids. `processed_at` can change, and a cross-posted call gains a thread id.")
@@ -76,6 +82,7 @@ static ID_STABLE: Rule = Rule::error("event/id-stable", Agent, Needs::OUT)
     .fix("Give every event an id of its own: hosts skip ids that they have seen.");
 
 static ECHO_MATCHES: Rule = Rule::warning("event/echo-matches", Agent, Needs::HTTP)
+    .on(&["(echo in a reply)"])
     .yields_to(&["event/"])
     .states("An echo in the reply to a send keeps the type, the call id and the content that were sent.")
     .except("Added defaults and thread ids; a file rubric turned into text. No echo is ever required.")
@@ -142,7 +149,19 @@ pub(super) fn received_shape(received: &Received<'_>) -> Option<Breach> {
     // A later copy is the same fault.
     let is_copy =
         || event.id.as_ref().is_some_and(|id| received.session.feed.first_copy(id).is_some());
-    shape(&RECEIVED_SHAPE, at, event).filter(|_| !is_copy())
+    shape(&RECEIVED_SHAPE, at, event)
+        .filter(|_| !is_copy() && !(received.log.bare && event.went_through_the_crate()))
+}
+
+/// The echo in a reply has a type of its own, which lacks some of these.
+pub(super) fn declared_fields(received: &Received<'_>) -> Option<Breach> {
+    let Received { at, event, is_next: true, .. } = *received else { return None };
+    let violation = STRICT.as_ref()?.violation(event.json)?;
+    Some(
+        RECEIVED_SHAPE
+            .at(at, format!("malformed {}: {}", quote(&event.type_name), violation.message))
+            .field(violation.pointer),
+    )
 }
 
 pub(super) fn unknown_field(sent: &Sent<'_>) -> Option<Breach> {

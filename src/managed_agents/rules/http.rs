@@ -32,6 +32,7 @@ pub(super) const RULES: &[&Rule] = &[
 const GUIDE: &str = "The service's guide to events and streaming.";
 
 static BETA_HEADER: Rule = Rule::error("http/beta-header", Host, Needs::HTTP)
+    .on(&["(headers)"])
     .once()
     .states("Every session request names the beta `managed-agents-2026-04-01` in `anthropic-beta`.")
     .except("Other betas beside it; a later date; a request whose headers were not recorded.")
@@ -39,35 +40,41 @@ static BETA_HEADER: Rule = Rule::error("http/beta-header", Host, Needs::HTTP)
     .fix("Add the beta to every request, streams included; without it the service answers 404.");
 
 static SEND_BODY: Rule = Rule::error("http/send-body", Host, Needs::HTTP)
+    .on(&["(send)"])
     .once()
     .states("The body of a send is a JSON object with an `events` array. The events of any other body are not judged.")
     .source(TYPES)
     .fix("Wrap even a single event as `{\"events\":[…]}`.");
 
 static STREAM_PATH: Rule = Rule::warning("http/stream-path", Host, Needs::HTTP)
+    .on(&["(stream)"])
     .states("Streams use the documented paths.")
     .source("The TypeScript SDK. The `claude-api` crate uses an older path, so this only warns.")
     .fix("Stream from `/v1/sessions/{id}/events/stream`, or `…/threads/{id}/stream`.");
 
 static STREAM_BEFORE_SEND: Rule = Rule::warning("http/stream-before-send", Host, Needs::HTTP)
+    .on(&["(send)"])
     .states("In a log that has its start, a stream is open before the first send.")
     .except("The host lists afterwards, never streams, uses `initial_events`, or makes both requests at once.")
     .source(GUIDE)
     .fix("Open the stream first: it does not replay what came before.");
 
 static CATCH_UP: Rule = Rule::warning("http/catch-up", Host, Needs::HTTP)
+    .on(&["(dropped stream)"])
     .states("After reopening a dropped stream, the host lists the session's events.")
     .except("A drop between turns. A filtered or descending list counts.")
     .source(GUIDE)
     .fix("Open the stream, list every page, and skip the ids that you have seen.");
 
 static FOLLOW_CURSOR: Rule = Rule::warning("http/follow-cursor", Host, Needs::HTTP)
+    .on(&["(next page)"])
     .states("A list's `next_page` is followed.")
     .except("A peek with `order=desc` or `limit=1`; a time filter; the rest was already streamed.")
     .source(TYPES)
     .fix("Page by `next_page` until it is absent or null; there is no `has_more`.");
 
 static CLEANUP_WHILE_RUNNING: Rule = Rule::warning("http/cleanup-while-running", Host, Needs::HTTP)
+    .on(&["(cleanup)"])
     .once()
     .states("The host does not archive or delete a session that it knows to be running.")
     .except("A session that waits for an action is idle. A refusal just after an idle is the server's lag.")
@@ -75,6 +82,7 @@ static CLEANUP_WHILE_RUNNING: Rule = Rule::warning("http/cleanup-while-running",
     .fix("Interrupt, and wait for the idle.");
 
 static SSE_FRAME: Rule = Rule::error("http/sse-frame", Agent, Needs::EITHER)
+    .on(&["(line as text)"])
     .states("The data of a stream's frame is a JSON object with a string `type`.")
     .except("Comments; `ping` and `error` frames; empty or multi-line data; a last frame that was cut short. The frame's name need not be the type.")
     .source(TYPES)
@@ -162,8 +170,12 @@ impl HttpRules {
             out.report(breach.field("/headers/anthropic-beta").about(same_request));
         }
         self.last_request = Some(at);
+        if headers.members().next().is_some() {
+            out.happened("(headers)");
+        }
         match target.route {
             Route::Send => {
+                out.happened("(send)");
                 if !body.get("events").is_array() {
                     out.report(
                         SEND_BODY
@@ -184,6 +196,7 @@ impl HttpRules {
                 });
             }
             Route::Stream { documented } => {
+                out.happened("(stream)");
                 if !documented {
                     out.report(STREAM_PATH.at(at, "the stream's path is not the documented one"));
                 }
@@ -199,6 +212,7 @@ impl HttpRules {
                 }
             }
             Route::Archive | Route::Delete => {
+                out.happened("(cleanup)");
                 out.report_all(cleanup_while_running(at, session, &out.coverage))
             }
             _ => {}
@@ -266,7 +280,7 @@ impl HttpRules {
             self.cursors.values().filter(|page| has_end || self.last_request > Some(**page));
         out.report_all(unread.map(|page| {
             FOLLOW_CURSOR
-                .at(*page, "the host never asks for the next page")
+                .at(*page, "the host never asks for the page that `next_page` names")
                 .field("/body/next_page")
         }));
     }

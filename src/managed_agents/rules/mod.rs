@@ -95,6 +95,10 @@ pub(super) struct Rules {
 impl Rules {
     /// Judges an event of the host's, and returns whether it is in error. A retry draws nothing new.
     pub(super) fn sent(&mut self, sent: &Sent<'_>, is_retry: bool, out: &mut Ledger) -> bool {
+        out.happened("(sent event)");
+        if sent.event.content.is_array() {
+            out.happened("(sent content)");
+        }
         let mut unknown_call = confirm::known_call(sent).or_else(|| custom_tool::known_call(sent));
         let mut second_outcome = outcome::one_at_a_time(sent);
         if !sent.log.agent && !sent.log.bare {
@@ -121,21 +125,26 @@ impl Rules {
             custom_tool::once(sent),
             thread::route_omitted(sent),
         ];
-        let Some((level, breach)) = gravest(breaches, out) else { return false };
-        if !is_retry {
-            out.report(breach);
-        }
-        level == Level::Error
+        // What the service makes of the event does not depend on which rules the user wants to see.
+        let is_in_error =
+            breaches.iter().flatten().any(|breach| out.level_of(breach) == Some(Level::Error));
+        out.report_all(gravest(breaches, out).filter(|_| !is_retry));
+        is_in_error
     }
 
     pub(super) fn received(&mut self, received: &Received<'_>, out: &mut Ledger) {
         if !self.too_early_to_tell.is_empty() {
             out.report_all(self.too_early_to_tell.drain(..));
         }
-        let malformed = event::received_shape(received).or_else(|| event::id_stable(received));
-        let is_sound = malformed.is_none();
+        if !received.is_next {
+            out.happened("(second copy)");
+        }
+        let malformed = [event::received_shape(received), event::id_stable(received)];
+        let is_sound = malformed.iter().all(Option::is_none);
+        let [shape, id] = malformed;
+        let undeclared = out.is_strict.then(|| event::declared_fields(received)).flatten();
         let mut breach =
-            malformed.or_else(|| delta::order(received)).or_else(|| delta::prefix(received));
+            gravest([shape, undeclared, id, delta::order(received), delta::prefix(received)], out);
         if is_sound && received.is_next {
             let in_order = [
                 self.status.is_final(received),
@@ -147,7 +156,7 @@ impl Rules {
                 status::work_while_idle(received),
                 thread::idle_aggregate(received),
             ];
-            breach = gravest(in_order, out).map(|(_, breach)| breach);
+            breach = gravest(in_order, out);
             self.action.watch(received);
         }
         if let Some(breach) = breach {
@@ -172,9 +181,12 @@ impl Rules {
     }
 }
 
-/// The first error that the log shows enough for, or else the first warning.
-fn gravest<const N: usize>(breaches: [Option<Breach>; N], out: &Ledger) -> Option<(Level, Breach)> {
-    let standing =
-        breaches.into_iter().flatten().filter_map(|breach| Some((out.level_of(&breach)?, breach)));
-    standing.min_by_key(|(level, _)| std::cmp::Reverse(*level))
+/// The first that would be reported as an error, or else the first warning. Of a rule that the user
+/// has raised and one that is an error by itself, it is the latter.
+fn gravest<const N: usize>(breaches: [Option<Breach>; N], out: &Ledger) -> Option<Breach> {
+    let standing = breaches
+        .into_iter()
+        .flatten()
+        .filter_map(|breach| Some(((out.level_wanted(&breach)?, out.level_of(&breach)), breach)));
+    standing.min_by_key(|(level, _)| std::cmp::Reverse(*level)).map(|(_, breach)| breach)
 }

@@ -32,6 +32,7 @@ static WORK_WHILE_IDLE: Rule =
         .fix("Report `session.status_running` first.");
 
 static SEND_AFTER_END: Rule = Rule::error("status/send-after-end", Host, Needs::BOTH)
+    .on(&["(end of a session)"])
     .states(
         "The host sends nothing once it knows that the session is terminated, archived or deleted.",
     )

@@ -209,7 +209,7 @@ impl Host {
 fn seeded_sessions_pass_the_checker() {
     let exercised = |seed| {
         let capture = Host::start(seed).run();
-        let report = crate::check(&capture);
+        let report = super::check_strictly(&capture);
         assert!(report.passed() && report.findings.is_empty(), "seed {seed}:\n{capture}\n{report}");
         report.exercised
     };

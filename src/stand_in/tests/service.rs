@@ -231,7 +231,7 @@ self.request("GET", path, Value::Null)
 fn seeded_sessions_pass_the_checker() {
     let exercised = |seed| {
         let capture = Host::start(seed).run();
-        let report = crate::check(&capture);
+        let report = super::check_strictly(&capture);
         assert!(report.passed() && report.findings.is_empty(), "seed {seed}:\n{capture}\n{report}");
         report.exercised
     };

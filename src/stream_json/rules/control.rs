@@ -4,6 +4,7 @@ use super::Event;
 use crate::{
     Side,
     findings::{
+        At,
         Culprit::{Host, Receiver, Sender},
         Ledger, Needs, Rule,
     },
@@ -19,6 +20,7 @@ pub(super) const RULES: &[&Rule] = &[
     &RESPONSE_MATCHES,
     &SINGLE_RESPONSE,
     &ANSWERED,
+    &LEFT_WAITING,
     &CANCEL_OWN,
     &DIALOG_UNDECLARED,
     &MCP_REPLY,
@@ -51,6 +53,15 @@ static ANSWERED: Rule = Rule::error("control/answered", Receiver, Needs::BOTH.an
     .except("Cancelled requests; dialogs of an undeclared kind; `non_blocking` permission requests; a failed start; requests after `end_session`; a host that closed stdin or ended the session.")
     .source("`SDKControlRequest`.")
     .fix("Reply to every request; answer one that you do not know with `subtype: \"error\"`.");
+
+static LEFT_WAITING: Rule = Rule::warning("control/left-waiting", Host, Needs::BOTH)
+    .since(2)
+    .on(&["control_request/can_use_tool", "control_request/hook_callback", "control_request/mcp_message", "control_request/elicitation"])
+    .once()
+    .states("The host does not kill the agent while it owes it an answer. A user who quits looks the same, so this only warns.")
+    .except("A cancelled request; an interrupt, SIGINT, `end_session` or the end of input since the request.")
+    .source("`SDKControlRequest`, and public bug reports of watchdogs that kill a waiting agent.")
+    .fix("Answer the request, and stop any idle timer while one is open.");
 
 static CANCEL_OWN: Rule = Rule::error("control/cancel-own", Sender, Needs::EITHER.and_start())
     .on(&["control_cancel_request"])
@@ -143,6 +154,20 @@ fn content(request: &Request, reply: &Reply<'_>, event: &Event<'_>, out: &mut Le
         _ => return,
     };
     out.report(breach.related(request.at, "the request"));
+}
+
+pub(crate) fn signalled(at: At, signal: i64, session: &Session, out: &mut Ledger) {
+    const FATAL: [i64; 4] = [1, 3, 9, 15];
+    let host = &session.host;
+    if FATAL.contains(&signal) && !host.signalled && host.closed_stdin.is_none() {
+        let owed =
+            session.awaited_by_agent().filter(|request| host.last_interrupt < Some(request.at));
+        out.report_all(owed.map(|request| {
+            LEFT_WAITING
+                .at(request.at, "the host kills the agent instead of answering this request")
+                .related(at, "the signal")
+        }));
+    }
 }
 
 pub(super) fn end(session: &Session, out: &mut Ledger) {

@@ -10,7 +10,7 @@ use crate::{
     },
     wire::{
         json::Json,
-        stream_json::{Body, User, View},
+        stream_json::{Body, STRICT, User, View},
         text::quote,
     },
 };
@@ -19,23 +19,27 @@ pub(super) const RULES: &[&Rule] =
     &[&JSON_LINE, &IGNORED, &LONE_SURROGATE, &DIRECTION, &USER_ROLE, &SHAPE];
 
 static JSON_LINE: Rule = Rule::error("frame/json-line", Sender, Needs::EITHER)
+    .on(&["(line as text)"])
     .states("A line is one JSON object with a string `type`. A run of bad lines is one finding. Text from the agent that does not start with `{` only warns.")
     .except("Blank lines, CRLF and a byte order mark; the file's own unterminated last line; an array of frames from the agent; what `frame/ignored` covers.")
     .source("Recordings: the CLI exits on a line that it cannot parse, and on `null`.")
     .fix("Write each frame as compact JSON followed by one line feed, and send other text to standard error.");
 
 static IGNORED: Rule = Rule::warning("frame/ignored", Host, Needs::IN)
+    .on(&["(host reply)", "(unknown kind)", "keep_alive"])
     .states("The host writes nothing that the CLI drops in silence: JSON with no string `type`, an unknown type, or a reply with no `response.request_id`.")
     .source("Recordings.")
     .fix("Wrap a request in a `control_request` frame, and put a reply's `request_id` inside `response`.");
 
 static LONE_SURROGATE: Rule = Rule::warning("frame/lone-surrogate", Sender, Needs::EITHER)
+    .on(&["(line as text)"])
     .states("No string holds half a surrogate pair, which strict parsers reject. The frame is still read, with U+FFFD in its place.")
     .source("RFC 8259, section 8.2.")
     .fix("Cut strings between characters, not between UTF-16 code units.");
 
 static DIRECTION: Rule = Rule::warning("frame/direction", Sender, Needs::EITHER)
-    .states("Known frames and requests travel in the direction that their schema gives as `x-from`. A frame of the other side's type is then skipped.")
+    .on(&["control_request/"])
+    .states("Known frames and requests travel in the direction that their schema gives: `readOnly` from the agent, `writeOnly` from the host. A frame of the other side's type is then skipped.")
     .source("The Agent SDK's type declarations, and recordings.")
     .fix("Do not forward the other side's frames back to it.");
 
@@ -46,7 +50,8 @@ static USER_ROLE: Rule = Rule::error("frame/user-role", Host, Needs::IN)
     .fix("Send `{\"type\":\"user\",\"message\":{\"role\":\"user\",\"content\":…}}`.");
 
 static SHAPE: Rule = Rule::error("frame/shape", Sender, Needs::EITHER)
-    .states("A known frame matches its schema in `schemas/stream-json/`. A host's request with no `request_id` only warns.")
+    .on(&["assistant", "user", "result", "system", "control_", "stream_event", "command_lifecycle"])
+    .states("A known frame matches its schema in `schemas/stream-json/`. A host's request with no `request_id` only warns. With `--strict`, a frame of the agent's also has every field that the SDK's types require.")
     .except("Unknown fields and values; `null` in an optional field. Ids need not be UUIDs.")
     .source("The Agent SDK's type declarations, the `claude-codes` crate, and recordings.")
     .fix("Give the field the type that its schema states.");
@@ -120,6 +125,9 @@ impl Lines {
         out: &mut Ledger,
     ) -> Effect {
         self.0[from as usize] = None;
+        if from == Side::Host && matches!(view.body, Body::Reply(_)) {
+            out.happened("(host reply)");
+        }
         let surrogate = || {
             lone_surrogate.then(|| {
                 (LONE_SURROGATE.at(at, "a string holds half a surrogate pair"), Effect::Counts)
@@ -127,7 +135,7 @@ impl Lines {
         };
         let fault = direction(at, from, view)
             .or_else(|| dropped_or_fatal(at, from, view))
-            .or_else(|| shape(at, from, view))
+            .or_else(|| shape(at, from, view, out.is_strict))
             .or_else(surrogate);
         let Some((breach, effect)) = fault else { return Effect::Counts };
         out.report(breach.by(from));
@@ -183,8 +191,10 @@ fn user_role(at: At, user: &User<'_>) -> Fault {
         .then(|| (breach().warn_if(!user.content.is_set()), Effect::Counts))
 }
 
-fn shape(at: At, from: Side, view: &View<'_>) -> Fault {
-    let violation = view.kind?.schema.violation(view.json)?;
+fn shape(at: At, from: Side, view: &View<'_>, is_strict: bool) -> Fault {
+    let strictly =
+        || (is_strict && from == Side::Agent).then(|| STRICT.as_ref()?.violation(view.json))?;
+    let violation = view.kind?.schema.violation(view.json).or_else(strictly)?;
     let request = if let (Side::Host, Body::Request(request)) = (from, &view.body) {
         Some(request)
     } else {

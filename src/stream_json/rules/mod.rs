@@ -3,7 +3,7 @@
 //! Families run in a fixed order, so that a rule can yield to those that ran before it.
 
 mod command;
-mod control;
+pub(super) mod control;
 pub(super) mod frame;
 mod hook;
 mod interrupt;

@@ -26,6 +26,7 @@ pub(super) const RULES: &[&Rule] = &[
 ];
 
 static COMMAND_LINE: Rule = Rule::error("session/command-line", Host, Needs::EITHER)
+    .on(&["(exit)"])
     .since(2)
     .states("The CLI accepts the command line that the host starts it with.")
     .except("Only a capture by the stand-in can show this. A session that is missing is not a matter of the command line.")
@@ -62,6 +63,7 @@ static IDLE_AFTER_RESULT: Rule = Rule::warning("session/idle-after-result", Agen
     .fix("Write the result first: hosts close stdin at `idle`.");
 
 pub(crate) static STDIN_CLOSED_EARLY: Rule = Rule::warning("session/stdin-closed-early", Host, Needs::OUT)
+    .on(&["(end of input)"])
     .once()
     .states("Stdin stays open while the agent needs answers. It did not if a request was open at the end of input or came after it, or if a tool failed with `Stream closed`.")
     .except("Closing early is fine if nothing is asked. In a log it only warns, since a user who quits looks the same.")

@@ -39,6 +39,7 @@ static ONE_RESULT: Rule = Rule::error("turn/one-result", Agent, Needs::OUT)
     .fix("Name in each result only the messages that its own turn consumed.");
 
 static RESULT_ARRIVES: Rule = Rule::error("turn/result-arrives", Agent, Needs::OUT.and_end())
+    .on(&["system/init", "assistant", "command_lifecycle"])
     .yields_to(&["preempt/result-aborted"])
     .states("Every turn gets a result.")
     .except("A turn that saw `conversation_reset`, or `idle` after an interrupt; one that waits on a request the host never answered.")

@@ -89,6 +89,7 @@ impl Session {
             return Change::Straggler;
         }
         let turn = self.output(at, view);
+        turn.hear(at, message_id.filter(|_| !assistant.synthetic));
         turn.message_id = message_id;
         turn.calls.extend(calls);
         Change::Output { misfit: None }
@@ -122,6 +123,7 @@ impl Session {
         if let Some(turn) = self.turns.open.as_mut().filter(|_| view.thread.is_none()) {
             if !resolved.is_empty() {
                 turn.progress(at);
+                turn.resolved_after_notice |= turn.notice.is_some();
             }
             if user.is_marker() {
                 turn.marker = Some(at);

@@ -11,7 +11,7 @@ use std::{
 
 use foldhash::HashMap;
 
-use super::{CommandId, TurnId};
+use super::{CommandId, TurnId, words::Words};
 use crate::{
     findings::At,
     wire::{
@@ -43,6 +43,7 @@ pub(crate) struct Command {
 pub(crate) struct Prompt {
     pub at: At,
     pub content: Digest,
+    pub words: Option<Words>,
     pub priority: Priority,
     pub context: bool,
     pub synthetic: bool,
@@ -79,6 +80,11 @@ impl Command {
 
     pub(crate) fn is_context(&self) -> bool {
         self.prompt.is_some_and(|prompt| prompt.context)
+    }
+
+    /// Neither side has shown it. The agent's own commands have lifecycle frames.
+    pub(crate) fn is_unheard_of(&self) -> bool {
+        self.prompt.is_none() && self.queued.or(self.ran()).is_none() && !self.replayed
     }
 
     pub(crate) fn was_resent(&self) -> bool {
@@ -180,6 +186,7 @@ impl Commands {
         command.prompt = Some(Prompt {
             at,
             content: content_digest(user),
+            words: Words::of(&user.all_text()),
             priority,
             context: user.context,
             synthetic: user.synthetic,

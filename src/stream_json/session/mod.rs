@@ -13,6 +13,7 @@ mod peers;
 mod preemption;
 mod requests;
 mod turns;
+mod words;
 mod work;
 
 pub(super) use commands::{Command, Commands, Step};
@@ -21,6 +22,7 @@ pub(super) use notice::{Notice, Standing};
 pub(super) use peers::Stops;
 pub(super) use requests::{Answer, Request};
 pub(super) use turns::{Closing, Turn, Turns};
+pub(super) use words::Words;
 pub(super) use work::{CallResult, Misfit, TaskChange};
 
 use crate::{
@@ -137,6 +139,17 @@ impl Session {
     /// Whether a message with a uuid would be seen to run.
     pub(super) fn shows_what_ran(&self) -> bool {
         self.commands.has_lifecycle || self.results_name_commands
+    }
+
+    /// Prompts without a uuid that the open turn is running: those that waited when it began.
+    pub(super) fn unnamed_in_open_turn(&self) -> Vec<CommandId> {
+        const MOST: usize = 16;
+        let began = self.turns.open.as_ref().map(|turn| turn.init.unwrap_or(turn.first));
+        let is_unnamed = |id: &CommandId| {
+            let command = &self.commands[*id];
+            command.uuid.is_none() && command.prompt.is_some_and(|prompt| Some(prompt.at) < began)
+        };
+        self.commands.waiting().take(MOST).filter(is_unnamed).collect()
     }
 
     /// The requests that the agent is waiting on.

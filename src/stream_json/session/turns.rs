@@ -26,6 +26,12 @@ pub(crate) struct Turn {
     /// How many of `commands` started before the last `init`, output or tool result.
     settled: usize,
     pub notice: Option<Notice>,
+    /// The message that was in flight at the notice, if it showed only afterwards.
+    pub(super) flushed: Option<Digest>,
+    /// The first sign that it has asked the model again since the notice.
+    pub asked_after_notice: Option<At>,
+    /// A tool result has come since the notice, so whatever the model says next was asked for later.
+    pub(super) resolved_after_notice: bool,
     pub result: Option<Closing>,
     /// A restarted worker is running it again.
     pub resumed: bool,
@@ -80,6 +86,17 @@ impl Turn {
     pub(super) fn progress(&mut self, at: At) {
         self.last = at;
         self.settled = self.commands.len();
+    }
+
+    /// Takes a message of the model's. At the notice one can be in flight, seen or not, and no more.
+    pub(super) fn hear(&mut self, at: At, message: Option<Digest>) {
+        let is_new = message.is_some() && message != self.message_id;
+        if self.notice.is_some() && is_new {
+            if self.resolved_after_notice || self.flushed.is_some() {
+                self.asked_after_notice.get_or_insert(at);
+            }
+            self.flushed = message;
+        }
     }
 
     pub(super) fn take(&mut self, id: CommandId, opener: bool, commands: &mut Commands) {

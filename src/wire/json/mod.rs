@@ -11,7 +11,7 @@ use serde_json::Value;
 
 #[cfg(feature = "cli")]
 pub(crate) use pattern::{fill, matches};
-pub(crate) use schema::{Kind, Kinds, SCHEMAS};
+pub(crate) use schema::{Kind, Kinds, SCHEMAS, Schema};
 
 /// A string of a frame, borrowed unless it held an escape.
 pub(crate) type Text<'a> = Cow<'a, str>;

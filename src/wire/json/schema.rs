@@ -8,7 +8,6 @@ use jsonschema::{
     error::{TypeKind, ValidationErrorKind},
     json::JsonText,
 };
-use serde::Deserialize;
 use serde_json::Value;
 
 use super::Json;
@@ -36,12 +35,20 @@ pub(crate) struct Violation {
 }
 
 impl Schema {
+    /// The file at this path in `schemas/`.
+    pub(crate) fn at(path: &str) -> Option<Self> {
+        let (_, source) = SCHEMAS.iter().find(|(own, _)| *own == path)?;
+        Some(Self { source, compiled: OnceLock::new() })
+    }
+
     fn compiled(&self) -> &Compiled {
         self.compiled.get_or_init(|| {
             let document: Value =
                 serde_json::from_str(self.source).expect("tests parse every schema");
             let validator = jsonschema::options_for::<JsonText>().build(&document);
-            let sole_sender = Side::deserialize(&document["x-from"]).ok();
+            let senders = [("readOnly", Side::Agent), ("writeOnly", Side::Host)];
+            let sole_sender =
+                senders.into_iter().find(|(key, _)| document[key] == true).map(|(_, side)| side);
             Compiled {
                 document,
                 validator: validator.expect("tests compile every schema"),
@@ -50,11 +57,11 @@ impl Schema {
         })
     }
 
-    pub(crate) fn document(&self) -> &Value {
+    fn document(&self) -> &Value {
         &self.compiled().document
     }
 
-    /// The side named by the schema's `x-from` annotation, unless both may send the frame.
+    /// A schema is written as the host sees it: `readOnly` if only the agent sends the frame.
     pub(crate) fn sole_sender(&self) -> Option<Side> {
         self.compiled().sole_sender
     }

@@ -12,12 +12,16 @@ pub use outgoing::{
 };
 pub use received::SessionEvent;
 
-use super::json::{Json, Kind, Kinds, Text};
+use super::json::{Json, Kind, Kinds, Schema, Text};
 use crate::Side;
 
 pub(crate) static SENT: LazyLock<Kinds> = LazyLock::new(|| Kinds::in_folder("managed-agents/sent"));
 pub(crate) static RECEIVED: LazyLock<Kinds> =
     LazyLock::new(|| Kinds::in_folder("managed-agents/received"));
+
+/// Every field that the SDK's types require of a received event.
+pub(crate) static STRICT: LazyLock<Option<Schema>> =
+    LazyLock::new(|| Schema::at("managed-agents/strict.json"));
 
 pub(crate) struct View<'a> {
     pub json: Json<'a>,
@@ -175,6 +179,18 @@ impl<'a> View<'a> {
         let kind = if from == Side::Host { &SENT } else { &RECEIVED }.get(&type_name);
         let body = kind.and_then(|_| Body::decode(&type_name, json)).unwrap_or(Body::Other);
         Some(Self { json, type_name, kind, from, id: id.id(), thread: thread.id(), content, body })
+    }
+
+    /// Whether it lacks just what the `claude-api` crate drops when it writes an event back out.
+    pub(crate) fn went_through_the_crate(&self) -> bool {
+        let kept: &[&str] = match &*self.type_name {
+            "agent.mcp_tool_result" => &["content", "is_error", "tool_use_id"],
+            name if name.starts_with("span.outcome_evaluation_") => &[],
+            _ => return false,
+        };
+        let is_kept =
+            |key: &str| ["type", "id", "processed_at"].iter().chain(kept).any(|own| *own == key);
+        self.id.is_some() && self.json.members().all(|(key, _)| is_kept(&key))
     }
 
     /// The ids that an idle of the session or of a thread waits on.

@@ -49,6 +49,12 @@ impl<'a> User<'a> {
         first_text(self.content)
     }
 
+    pub(crate) fn all_text(&self) -> Text<'a> {
+        let blocks =
+            || self.content.items().filter_map(|block| block.get("text").str()).collect::<Vec<_>>();
+        self.content.str().unwrap_or_else(|| blocks().join("\n").into())
+    }
+
     /// Whether this is the agent's note that the user interrupted.
     pub(crate) fn is_marker(&self) -> bool {
         !self.replay && self.text().is_some_and(|text| text.starts_with("[Request interrupted"))

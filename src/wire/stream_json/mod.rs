@@ -13,9 +13,12 @@ pub(crate) use conversation::{Assistant, Block, Priority, StreamEvent, TurnResul
 pub use owned::{Frame, TurnPreemptedMessage};
 pub(crate) use system::{Notice, State, TaskEvent, Version};
 
-use super::json::{Json, Kind, Kinds, Text};
+use super::json::{Json, Kind, Kinds, Schema, Text};
 
 pub(crate) static KINDS: LazyLock<Kinds> = LazyLock::new(|| Kinds::in_folder("stream-json/frames"));
+/// Every field that the SDK's types require of the agent's frames.
+pub(crate) static STRICT: LazyLock<Option<Schema>> =
+    LazyLock::new(|| Schema::at("stream-json/strict.json"));
 
 pub(crate) struct View<'a> {
     pub json: Json<'a>,

@@ -22,6 +22,7 @@ pub struct TurnPreemptedMessage {
     pub preempted_by_uuid: String,
     /// The uuids of the messages that the stopped turn was working on. Those sent without a uuid
     /// are left out, so this may be empty.
+    #[serde(default)]
     pub preempted_message_uuids: Vec<String>,
     /// The notice's own id.
     pub uuid: String,

@@ -90,7 +90,11 @@ impl Notice {
             session_id: owned(session_id),
             extra: serde_json::Map::new(),
         };
-        Self { message, lists_members: members.is_array() && members.items().all(Json::is_string) }
+        Self {
+            message,
+            lists_members: !members.exists()
+                || (members.is_array() && members.items().all(Json::is_string)),
+        }
     }
 }
 

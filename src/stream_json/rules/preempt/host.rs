@@ -5,8 +5,8 @@ use foldhash::HashMap;
 use super::{Event, ON_NOTICE, SOURCE};
 use crate::{
     findings::{At, Culprit::Host, Ledger, Needs, Rule},
-    stream_json::session::{Change, CommandId, Notice, Session, Standing, TurnId},
-    wire::json::Digest,
+    stream_json::session::{Change, Command, CommandId, Notice, Session, Standing, TurnId, Words},
+    wire::{json::Digest, stream_json::Body},
 };
 
 pub(crate) const RULES: &[&Rule] = &[&NO_RESEND, &NO_RESEND_CONTENT, &KEEPS_SERVING];
@@ -19,8 +19,8 @@ static NO_RESEND: Rule = Rule::error("preempt/no-resend", Host, Needs::BOTH)
 
 static NO_RESEND_CONTENT: Rule = Rule::warning("preempt/no-resend-content", Host, Needs::BOTH)
     .on(ON_NOTICE)
-    .states("Until the follow-up's result, the host does not send a stopped message's content under a new uuid.")
-    .except("Content equal to the follow-up's. In a log it only warns, since the user may have typed it again.")
+    .states("Until the follow-up's result, the host does not send the text of a message that the stopped turn was running again, alone or joined to other text, whether or not that message had a uuid.")
+    .except("Content equal to the follow-up's; a text under 12 bytes inside a longer one. In a log it only warns, since the user may have typed it again.")
     .source(SOURCE)
     .fix("Do not retry a superseded message, not even under a new uuid.");
 
@@ -32,12 +32,16 @@ pub(crate) static KEEPS_SERVING: Rule = Rule::warning("preempt/host-keeps-servin
     .source(SOURCE)
     .fix("The aborted result is not the end: keep stdin open until the follow-up's turn is over.");
 
+const MOST_SEARCHED: usize = 16;
+
 #[derive(Default)]
 pub(super) struct HostRules {
     /// Each stopped message, with its notice and, unless that was late, its turn.
     stopped: HashMap<CommandId, (At, Option<TurnId>)>,
     /// The content of the latest notice's members, and where each was sent.
     content: HashMap<Digest, At>,
+    /// The same for a search inside other text, of the first few.
+    words: Vec<(Words, At)>,
 }
 
 impl HostRules {
@@ -48,14 +52,34 @@ impl HostRules {
             self.stopped.entry(*id).or_insert((notice.at, turn));
         }
         if !matches!(notice.standing, Standing::Repeat { .. }) {
-            self.content = HashMap::default();
+            (self.content, self.words) = Default::default();
         }
         let prompt = |id: &CommandId| session.commands[*id].prompt;
-        self.content
-            .extend(members.iter().filter_map(prompt).map(|prompt| (prompt.content, prompt.at)));
-        if let Some(follow_up) = notice.follow_up.as_ref().and_then(prompt) {
-            self.content.remove(&follow_up.content);
+        let follow_up = notice.follow_up.as_ref().and_then(prompt).map(|prompt| prompt.content);
+        let unnamed = session.unnamed_in_open_turn();
+        for stopped in members
+            .iter()
+            .chain(&unnamed)
+            .filter_map(prompt)
+            .filter(|own| Some(own.content) != follow_up)
+        {
+            self.content.insert(stopped.content, stopped.at);
+            self.words.extend(
+                stopped
+                    .words
+                    .map(|words| (words, stopped.at))
+                    .filter(|_| self.words.len() < MOST_SEARCHED),
+            );
         }
+    }
+
+    /// Where a stopped message that this prompt repeats was first sent.
+    fn original(&self, command: &Command, event: &Event<'_>) -> Option<At> {
+        let Body::User(user) = &event.view.body else { return None };
+        let text = user.all_text();
+        let inside = || self.words.iter().find(|(words, _)| words.are_in(&text)).map(|(_, at)| at);
+        let as_a_block = || user.content.items().find_map(|block| self.content.get(&Digest::of(block.get("text").str()?)));
+        self.content.get(&command.prompt?.content).or_else(as_a_block).or_else(inside).copied()
     }
 
     pub(super) fn frame(&self, event: &Event<'_>, out: &mut Ledger) {
@@ -79,9 +103,7 @@ impl HostRules {
             );
         } else if first_sent.is_none()
             && let Some(handover) = session.preemptions.handover
-            && let Some(&original) = session.commands[command]
-                .prompt
-                .and_then(|prompt| self.content.get(&prompt.content))
+            && let Some(original) = self.original(&session.commands[command], event)
         {
             let breach =
                 NO_RESEND_CONTENT.at(at, "the host sends the content of a preempted message again");

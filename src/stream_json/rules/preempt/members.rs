@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::{Event, ON_NOTICE, SOURCE};
 use crate::{
-    findings::{At, Breach, Culprit::Agent, Ledger, Needs, Rule},
+    findings::{At, Breach, Coverage, Culprit::Agent, Ledger, Needs, Rule},
     stream_json::session::{Change, Command, CommandId, Notice, Session, Step, Turn},
     wire::stream_json::State,
 };
@@ -31,7 +31,7 @@ static CANCELLED: Rule = Rule::error("preempt/members-cancelled", Agent, Needs::
 pub(super) static BELONG: Rule = Rule::error("preempt/members-belong", Agent, Needs::OUT)
     .on(ON_NOTICE)
     .once()
-    .states("No listed member is the follow-up, was consumed by an earlier turn, or starts in a later one.")
+    .states("No listed member is the follow-up, was consumed by an earlier turn, or starts in a later one. If the log has its start and the host's prompts, each is the uuid of one.")
     .except("Context sent with `shouldQuery: false`; turns with a `resume_reason`.")
     .source(SOURCE)
     .fix("List only the messages that the stopped turn was running.");
@@ -51,6 +51,7 @@ pub(super) fn at_notice(
     is_listed: bool,
     turn: &Turn,
     session: &Session,
+    log: &Coverage,
     held: &mut Vec<Breach>,
 ) -> Vec<CommandId> {
     let mut belonging = Vec::new();
@@ -69,6 +70,17 @@ pub(super) fn at_notice(
             let breach =
                 BELONG.at(notice.at, format!("{name} is listed, but belongs to an earlier turn"));
             held.push(breach.field(LIST).related(member.ran(), "it ran here").about(id));
+        } else if member.is_unheard_of()
+            && log.start
+            && log.both()
+            && session.commands.first_prompt.is_some()
+        {
+            held.push(
+                BELONG
+                    .at(notice.at, format!("{name} is listed, but the host never sent it"))
+                    .field(LIST)
+                    .about(id),
+            );
         } else if !ran_earlier {
             belonging.push(id);
         }

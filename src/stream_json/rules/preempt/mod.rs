@@ -71,7 +71,8 @@ impl Preempt {
         };
         let mut held = Vec::new();
         let follow_up = follow_up::queued(notice, session, log, &mut held);
-        let members = members::at_notice(notice, frame.lists_members, turn, session, &mut held);
+        let members =
+            members::at_notice(notice, frame.lists_members, turn, session, log, &mut held);
         self.host.notice(notice, &members, session);
         let rapid = frame.message.reason == "rapid_followup";
         self.stops.insert(notice.at, Stop { members, follow_up, rapid, held });
@@ -96,7 +97,8 @@ impl Preempt {
         if let Some(follow_up) = stop.follow_up.filter(|_| stop.rapid) {
             follow_up::before_output(notice, turn, &session.commands[follow_up], out);
         }
-        if notice::result_aborted(notice, turn, out) {
+        if self.notices.result_aborted(notice, turn, out) {
+            notice::stops_at_once(notice, turn, out);
             self.members.stopped(notice, &stop.members, turn, session, out);
             self.follow_up.stopped(notice, stop.follow_up, session);
         }

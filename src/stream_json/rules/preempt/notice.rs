@@ -2,13 +2,20 @@
 
 use super::{Event, ON_NOTICE, SOURCE};
 use crate::{
-    findings::{At, Culprit::Agent, Ledger, Needs, Rule, Subject},
+    findings::{At, Breach, Culprit::Agent, Ledger, Needs, Rule, Subject},
     stream_json::session::{Change, Notice, Standing, Turn},
     wire::stream_json::Version,
 };
 
-pub(crate) const RULES: &[&Rule] =
-    &[&BEFORE_RESULT, &ONCE_PER_BURST, &RESULT_ABORTED, &DECLARED, &VERSION, &SHELL_SURVIVES];
+pub(crate) const RULES: &[&Rule] = &[
+    &BEFORE_RESULT,
+    &ONCE_PER_BURST,
+    &RESULT_ABORTED,
+    &STOPS_AT_ONCE,
+    &DECLARED,
+    &VERSION,
+    &SHELL_SURVIVES,
+];
 
 static BEFORE_RESULT: Rule = Rule::error("preempt/before-result", Agent, Needs::OUT)
     .on(ON_NOTICE)
@@ -25,9 +32,17 @@ static ONCE_PER_BURST: Rule = Rule::error("preempt/once-per-burst", Agent, Needs
 static RESULT_ABORTED: Rule = Rule::error("preempt/result-aborted", Agent, Needs::OUT)
     .on(ON_NOTICE)
     .states("The stopped turn ends with a result whose `terminal_reason` is `aborted_streaming` or `aborted_tools`.")
-    .except("A crash: an error result with no `terminal_reason`. A missing result counts only if the log has its end.")
+    .except("A crash: an error result with no `terminal_reason`, and no turn after it. A missing result counts only if the log has its end.")
     .source(SOURCE)
     .fix("End a preempted turn as aborted, or send no notice for a turn that runs on.");
+
+static STOPS_AT_ONCE: Rule = Rule::error("preempt/stops-at-once", Agent, Needs::OUT)
+    .since(2)
+    .on(ON_NOTICE)
+    .states("After the notice, the stopped turn does not go back to the model: it starts no new message on the main thread.")
+    .except("The message that was in flight may be flushed; tool results; synthetic messages.")
+    .source(SOURCE)
+    .fix("Abort the turn at the notice, and leave the rest of its work to the follow-up's turn.");
 
 static DECLARED: Rule = Rule::error("preempt/declared", Agent, Needs::BOTH.and_start())
     .on(ON_NOTICE)
@@ -55,11 +70,17 @@ static SHELL_SURVIVES: Rule = Rule::error("preempt/shell-survives", Agent, Needs
 pub(super) struct Notices {
     /// A notice that came before the log gave a version.
     unversioned: Option<At>,
+    /// A stopped turn's result looked like a crash, which it was not if another turn runs.
+    crash: Option<Breach>,
 }
 
 impl Notices {
     pub(super) fn frame(&mut self, event: &Event<'_>, out: &mut Ledger) {
         let Event { at, session, .. } = *event;
+        if session.turns.open.as_ref().is_some_and(|turn| turn.init.or(turn.first_output).is_some())
+        {
+            out.report_all(self.crash.take());
+        }
         match event.change {
             Change::Notice(notice) => {
                 standing(notice, out);
@@ -107,26 +128,42 @@ fn standing(notice: &Notice, out: &mut Ledger) {
     }
 }
 
-/// Returns whether the turn was really stopped, without which nothing is owed afterwards.
-pub(super) fn result_aborted(notice: &Notice, turn: &Turn, out: &mut Ledger) -> bool {
-    match &turn.result {
-        Some(result) if result.aborted => return true,
-        Some(result) if !result.is_crash() => out.report(
-            RESULT_ABORTED
-                .at(result.at, "the result of a preempted turn is not aborted")
-                .related(notice.at, "this notice stopped the turn")
-                .about(turn.id),
-        ),
-        None if out.coverage.has_end() && !turn.dropped => {
-            out.report(
-                RESULT_ABORTED
-                    .at(notice.at, "the preempted turn never gets its result")
-                    .about(turn.id),
-            );
+impl Notices {
+    /// Returns whether the turn was really stopped, without which nothing is owed afterwards.
+    pub(super) fn result_aborted(
+        &mut self,
+        notice: &Notice,
+        turn: &Turn,
+        out: &mut Ledger,
+    ) -> bool {
+        match &turn.result {
+            Some(result) if result.aborted => return true,
+            Some(result) => {
+                let breach =
+                    RESULT_ABORTED.at(result.at, "the result of a preempted turn is not aborted");
+                let breach =
+                    breach.related(notice.at, "this notice stopped the turn").about(turn.id);
+                if result.is_crash() { self.crash = Some(breach) } else { out.report(breach) }
+            }
+            None if out.coverage.has_end() && !turn.dropped => {
+                out.report(
+                    RESULT_ABORTED
+                        .at(notice.at, "the preempted turn never gets its result")
+                        .about(turn.id),
+                );
+            }
+            None => {}
         }
-        _ => {}
+        false
     }
-    false
+}
+
+/// Judged only of a turn that was really stopped: one that runs on to its end is another fault.
+pub(super) fn stops_at_once(notice: &Notice, turn: &Turn, out: &mut Ledger) {
+    if let Some(asked) = turn.asked_after_notice {
+        let breach = STOPS_AT_ONCE.at(asked, "the preempted turn goes back to the model");
+        out.report(breach.related(notice.at, "this notice stopped it"));
+    }
 }
 
 fn shell_survives(shell: At, event: &Event<'_>, out: &mut Ledger) {
