@@ -49,7 +49,7 @@ impl Speaker {
     /// Text that the CLI puts into the model's mouth.
     pub(super) fn synthetic(&self, text: &str, fields: Value, out: &mut Outbox) {
         let mut message = api_message(&out.ids.uuid(), "<synthetic>", Tokens::default());
-        message["content"] = json!([{ "type": "text", "text": text }]);
+        message["content"] = json!([{ "type": "text", "text": text, "citations": [] }]);
         message["stop_reason"] = "stop_sequence".into();
         let mut frame = json!({ "type": "assistant", "message": message });
         fill(&mut frame, fields);
