@@ -30,6 +30,7 @@ mod check;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
+mod files;
 mod findings;
 #[cfg(all(feature = "cli", unix))]
 mod gate;

@@ -9,7 +9,7 @@ use syn::{UseTree, visit::Visit};
 
 /// Lowest first.
 const LAYERS: &[&[&str]] = &[
-    &["wire"],
+    &["wire", "files"],
     &["capture"],
     &["findings"],
     &["stream_json", "managed_agents"],

@@ -1,7 +1,7 @@
 //! A small host for both protocols that fails no scenario. It is the example of an adapter.
 //!
 //! ```text
-//! reference-host [--adapter] [--schema | --bot [--json] | --managed-agents [--poll]] [--fault NAME]
+//! reference-host [--adapter] [--schema | --resets | --bot [--json] | --managed-agents [--poll]] [--fault NAME]
 //! ```
 //!
 //! Each `fault("NAME")` marks a mistake that real hosts make. The gate's own tests switch them on
@@ -13,12 +13,13 @@ mod managed_agents;
 mod stream_json;
 mod ui;
 
-use std::{env, error::Error, process::ExitCode};
+use std::{env, error::Error, process::ExitCode, sync::LazyLock};
 
 type Result<T = ()> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
 fn flag(name: &str) -> bool {
-    env::args().any(|argument| argument == name)
+    static ARGUMENTS: LazyLock<Vec<String>> = LazyLock::new(|| env::args().collect());
+    ARGUMENTS.iter().any(|argument| argument == name)
 }
 
 fn fault(name: &str) -> bool {
@@ -30,6 +31,12 @@ pub(crate) fn main() -> ExitCode {
     let outcome = match () {
         _ if flag("--managed-agents") => managed_agents::run(&ui),
         _ if flag("--bot") => bot::run(&ui),
+        _ if flag("--resets") => loop {
+            match stream_json::run(&ui) {
+                Ok(()) => ui.show(serde_json::json!({ "ev": "reset" })),
+                failure => break failure,
+            }
+        },
         _ => stream_json::run(&ui),
     };
     ui.close(outcome)

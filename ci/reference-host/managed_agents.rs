@@ -40,6 +40,8 @@ struct Host<'a> {
     has_workflow: bool,
     is_in_turn: bool,
     was_interrupted: bool,
+    /// Which only a fault remembers.
+    has_met_error: bool,
     /// How many bytes of each message have been shown as deltas.
     previewed: HashMap<Value, usize>,
 }
@@ -61,6 +63,7 @@ pub(super) fn run(ui: &Ui) -> Result {
         has_workflow: false,
         is_in_turn: false,
         was_interrupted: false,
+        has_met_error: false,
         previewed: HashMap::new(),
     };
     if fault("listens-late") || fault("trusts-the-status") {
@@ -226,6 +229,8 @@ impl Host<'_> {
         let kind = event["type"].as_str().unwrap_or_default();
         match (kind, event["stop_reason"]["type"].as_str()) {
             _ if !self.is_in_turn && !fault("takes-history-for-news") => {}
+            // After a reconnection, the list can be ahead of the stream.
+            ("event_delta", _) if self.seen.contains(&event["event_id"]) => {}
             ("event_delta", _) => {
                 let text = event["delta"]["content"]["text"].as_str().unwrap_or_default();
                 *self.previewed.entry(event["event_id"].clone()).or_default() += text.len();
@@ -315,7 +320,12 @@ impl Host<'_> {
     }
 
     fn end(&mut self, outcome: &str) {
-        (self.is_in_turn, self.was_interrupted) = (false, false);
+        let keeps_stop =
+            fault("keeps-a-stop-at-a-call") && self.was_interrupted && !self.calls.is_empty();
+        let has_old_error = fault("keeps-an-error") && self.has_met_error;
+        let outcome = if has_old_error && self.was_interrupted { "failed" } else { outcome };
+        self.has_met_error |= outcome == "failed";
+        (self.is_in_turn, self.was_interrupted) = (false, keeps_stop);
         self.calls.clear();
         let mut ending = json!({ "ev": "turn_end", "outcome": outcome });
         if fault("ends-every-message-at-an-idle") {

@@ -45,6 +45,9 @@ fn hello() -> Value {
                 "workflow"
             ])
         }
+        _ if flag("--resets") => {
+            json!(["follow_up", "interrupt", "ask", "picked_up", "resume", "reset"])
+        }
         _ => json!(["follow_up", "interrupt", "ask", "picked_up", "resume"]),
     };
     if flag("--bot") && !fault("declares-no-style") {

@@ -8,6 +8,7 @@ mod ids;
 pub(crate) mod model;
 pub(crate) mod sample;
 pub(crate) mod service;
+pub(crate) mod situation;
 
 /// A duration, or a time since 1970, in milliseconds.
 pub(crate) type Millis = u64;

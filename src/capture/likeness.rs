@@ -40,8 +40,11 @@ pub(super) fn is_stamped(object: Json<'_>) -> bool {
 
 /// A message whose content is somewhere else than where the agent puts it.
 pub(super) fn is_rewritten(frame: Json<'_>) -> bool {
-    let is_foreign = |key: &str| !["type", "uuid", "session_id", "parent_tool_use_id"].contains(&key);
-    let has_other_content = frame.members().any(|(key, own)| is_foreign(&key) && (key != "message" || !own.is_object()));
+    let is_foreign =
+        |key: &str| !["type", "uuid", "session_id", "parent_tool_use_id"].contains(&key);
+    let has_other_content = frame
+        .members()
+        .any(|(key, own)| is_foreign(&key) && (key != "message" || !own.is_object()));
     of(frame) == Likeness::Hollow && has_other_content
 }
 

@@ -116,8 +116,9 @@ impl Case {
         let before = self.snapshot.as_ref().map(|text| text.replace("\r\n", "\n"));
         match (&self.snapshot_path, before) {
             (_, Some(before)) if before == now => Ok(()),
-            (Some(path), _) if bless => fs::write(path, now)
-                .map_err(|error| format!("cannot write {}: {error}", path.display())),
+            (Some(path), _) if bless => {
+                crate::files::replace(path, now.as_bytes()).map_err(|error| error.to_string())
+            }
             (_, Some(before)) => Err(format!(
                 "the snapshot differs; if that is right, run with --bless\n{}",
                 diff(&before, &now, "snapshot")

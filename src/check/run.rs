@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Finding, Level, Report, Verdict, wire::text::clip};
 
+pub(crate) const SKIPPED_ON_REQUEST: &str = "`--skip` or the settings name it";
+
 #[derive(Default)]
 pub(crate) struct Run {
     pub items: Vec<Item>,
@@ -13,6 +15,38 @@ pub(crate) struct Run {
     pub notes: Vec<String>,
     /// Entries of the baseline that no longer fail.
     pub stale: Vec<Known>,
+    /// Set if its scenarios were generated. Its items are then one for each cause of failure.
+    pub exploration: Option<Exploration>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Exploration {
+    pub seed: u64,
+    pub sessions: usize,
+    pub passed: usize,
+    pub failed: usize,
+    pub skipped: usize,
+    /// Pairs of the agent's situation and an input.
+    pub inputs: Reached,
+    /// Pairs of outcomes of two turns in a row.
+    pub outcomes: Reached,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Reached {
+    pub reached: usize,
+    pub of: usize,
+}
+
+/// How a generated scenario came about.
+#[derive(Serialize)]
+pub(crate) struct Found {
+    /// The number of the session that it was shrunk from.
+    pub session: usize,
+    /// How many sessions failed like that one.
+    pub sessions: usize,
+    pub repeats: bool,
+    pub script: String,
 }
 
 /// One log, or one scenario.
@@ -31,11 +65,13 @@ pub(crate) struct Trial {
     pub status: Option<Status>,
     /// How the script ended, if a finding on the wire explains that.
     pub consequence: Option<String>,
+    pub timed_out: bool,
     pub stderr: String,
     /// The command that runs it alone.
     pub rerun: String,
     /// Where its capture was kept.
     pub capture: Option<String>,
+    pub found: Option<Found>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

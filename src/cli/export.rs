@@ -48,9 +48,7 @@ pub(super) fn run(args: &Args) -> Outcome {
         .into());
     }
     for (path, text) in &files {
-        let written = fs::create_dir_all(path.parent().unwrap_or(&args.folder))
-            .and_then(|()| fs::write(path, text));
-        written.map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+        crate::files::replace_in_folder(path, text.as_bytes())?;
     }
     print(&format!("wrote {}\n", count(files.len(), "file")))?;
     Ok(Verdict::Pass)

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::{Protocol, agent::service::check_agent, cases::read_text};
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub(super) struct Launching {
     /// For managed-agents: the agent that the host expects to exist, as the JSON that creates it
     #[arg(long, value_name = "FILE")]
@@ -19,7 +19,7 @@ pub(super) struct Launching {
     pub no_preload: bool,
 }
 
-fn dashed(name: &str) -> Result<String, &'static str> {
+pub(super) fn dashed(name: &str) -> Result<String, &'static str> {
     match name {
         _ if name.trim_start_matches('-').is_empty() => Err("expected the name of a flag"),
         _ if name.starts_with('-') => Ok(name.to_owned()),

@@ -4,7 +4,7 @@ use clap::ArgMatches;
 
 use crate::{Level, PatternError, Policy};
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(
     next_help_heading = "Levels (a rule id, a glob such as 'preempt/*', or 'warnings'; the last match wins)"
 )]
@@ -21,29 +21,56 @@ pub(super) struct Levels {
 }
 
 impl Levels {
-    /// Applies the flags to `policy`, in the order in which `flags` says they were given.
+    /// The flags, in the order in which `flags` says they were given.
+    pub(super) fn given(&self, flags: &ArgMatches) -> Vec<(Setting, &str)> {
+        let mut given = Vec::new();
+        let all = [
+            (Setting::Deny, &self.deny),
+            (Setting::Warn, &self.warn),
+            (Setting::Allow, &self.allow),
+        ];
+        for (setting, patterns) in all {
+            let positions = flags.indices_of(setting.name()).into_iter().flatten();
+            given.extend(positions.zip(patterns).map(|(position, own)| (position, setting, own)));
+        }
+        given.sort_by_key(|(position, ..)| *position);
+        given.into_iter().map(|(_, setting, pattern)| (setting, pattern.as_str())).collect()
+    }
+
     pub(super) fn apply(
         &self,
         mut policy: Policy,
         flags: &ArgMatches,
     ) -> Result<Policy, PatternError> {
-        let mut given = Vec::new();
-        for (flag, patterns, level) in [
-            ("deny", &self.deny, Some(Level::Error)),
-            ("warn", &self.warn, Some(Level::Warning)),
-            ("allow", &self.allow, None),
-        ] {
-            given.extend(
-                flags
-                    .indices_of(flag)
-                    .into_iter()
-                    .flatten()
-                    .zip(patterns)
-                    .map(|(position, pattern)| (position, pattern, level)),
-            );
-        }
-        given.sort();
-        given.into_iter().try_for_each(|(_, pattern, level)| policy.set(pattern, level))?;
+        let mut given = self.given(flags).into_iter();
+        given.try_for_each(|(setting, pattern)| policy.set(pattern, setting.level()))?;
         Ok(policy)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Setting {
+    Deny,
+    Warn,
+    Allow,
+}
+
+impl Setting {
+    pub(super) const ALL: [Self; 3] = [Self::Deny, Self::Warn, Self::Allow];
+
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Deny => "deny",
+            Self::Warn => "warn",
+            Self::Allow => "allow",
+        }
+    }
+
+    pub(super) fn level(self) -> Option<Level> {
+        match self {
+            Self::Deny => Some(Level::Error),
+            Self::Warn => Some(Level::Warning),
+            Self::Allow => None,
+        }
     }
 }

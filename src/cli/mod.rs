@@ -45,7 +45,7 @@ enum Command {
     Show(show::Args),
     /// Run transcript cases
     Test(test::Args),
-    /// Turn a log into a small, scrubbed case
+    /// Turn a log into a small, scrubbed case, or into a scenario
     Add(add::Args),
     /// Run a host against a stand-in agent, and judge how it behaves
     #[cfg(unix)]

@@ -2,7 +2,7 @@
 
 use std::{
     env,
-    fs::{self, OpenOptions},
+    fs::OpenOptions,
     io::Write,
     path::{Path, PathBuf},
 };
@@ -13,12 +13,13 @@ use super::{
 };
 use crate::{
     check::{LATEST_SUITE, run::Run},
+    files,
     report::{baseline::Baseline, github, html, json, junit, sarif, text},
     rules,
     wire::text::count,
 };
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Reports")]
 pub(super) struct Reports {
     /// What to print
@@ -58,6 +59,16 @@ pub(super) struct Prepared<'a> {
 }
 
 impl Reports {
+    /// Takes from the settings what no flag has said.
+    pub(super) fn default_to(&mut self, baseline: Option<PathBuf>, suite: Option<u8>) {
+        self.baseline = self.baseline.take().or(baseline.filter(|_| self.write_baseline.is_none()));
+        self.suite = self.suite.or(suite);
+    }
+
+    pub(super) fn names_a_suite(&self) -> bool {
+        self.suite.is_some()
+    }
+
     pub(super) fn draws(&self) -> bool {
         self.html.is_some()
     }
@@ -129,10 +140,7 @@ impl Prepared<'_> {
         findings_are_printed: bool,
     ) -> Outcome {
         let Self { flags, mut baseline, suite } = self;
-        let write = |path: &PathBuf, text: String| {
-            fs::write(path, text)
-                .map_err(|error| format!("cannot write {}: {error}", path.display()))
-        };
+        let write = |path: &PathBuf, text: String| files::replace(path, text.as_bytes());
         if let Some(path) = &flags.write_baseline {
             let earlier = baseline.take();
             let fresh = baseline.insert(Baseline::of(&run, suite, earlier, &exists));

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub(super) struct Sharding {
     /// Take only the Ith of N equal parts, counting from 1
     #[arg(long, value_name = "I/N")]

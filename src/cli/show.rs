@@ -54,8 +54,7 @@ pub(super) fn run(args: &Args) -> Outcome {
     if let Some(path) = &args.html {
         let run =
             Run { items: vec![Item { name: input.name(), report, trial: None }], ..Run::default() };
-        std::fs::write(path, html::render(&run)?)
-            .map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+        crate::files::replace(path, html::render(&run)?.as_bytes())?;
     }
     Ok(Verdict::Pass)
 }

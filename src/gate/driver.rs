@@ -1,10 +1,11 @@
 //! Follows one scenario's script against one start of the host.
 
-use std::{fs, io};
+use std::{io, time::Duration};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
+    berth::Start,
     managed_agents::Api,
     options::Gate,
     session::{Phase, Session, ended},
@@ -17,6 +18,7 @@ use crate::{
     Evidence::{Reported, Wire},
     Protocol,
     check::gate_rules::*,
+    files,
     script::{
         scenario::Scenario,
         step::{HostStep, Op, Sight, Step},
@@ -30,25 +32,34 @@ pub(super) struct Played {
     pub ending: Flow,
     pub stdout: String,
     pub stderr: String,
+    /// The host had been through another scenario.
+    pub was_reused: bool,
 }
 
-pub(super) fn play(gate: &Gate, scenario: &Scenario) -> io::Result<Played> {
+pub(super) fn play(
+    gate: &Gate,
+    scenario: &Scenario,
+    timeout: Duration,
+    start: Start,
+) -> io::Result<Played> {
     let played = match gate.protocol {
-        Protocol::StreamJson => Session::<Cli>::start(gate, scenario).map(|own| own.play(scenario)),
+        Protocol::StreamJson => {
+            Session::<Cli>::start(gate, scenario, timeout, start).map(|own| own.play(scenario))
+        }
         Protocol::ManagedAgents => {
-            Session::<Api>::start(gate, scenario).map(|own| own.play(scenario))
+            Session::<Api>::start(gate, scenario, timeout, start).map(|own| own.play(scenario))
         }
     };
     let program = gate.command.first().map(|program| program.to_string_lossy()).unwrap_or_default();
-    let played =
-        played.map_err(|error| io::Error::other(format!("cannot start `{program}`: {error}")))?;
-    if let Some(folder) = &gate.artifacts {
-        let path = |extension| folder.join(format!("{}.{extension}", scenario.name));
-        fs::create_dir_all(path("").parent().unwrap_or(folder))?;
-        fs::write(path("jsonl"), played.state.transcript.capture())?;
-        fs::write(path("stderr"), &played.stderr)?;
+    played.map_err(|error| io::Error::other(format!("cannot start `{program}`: {error}")))
+}
+
+impl Gate {
+    pub(super) fn keep(&self, name: &str, played: &Played) -> io::Result<()> {
+        let Some(path) = self.capture_path(name) else { return Ok(()) };
+        files::replace_in_folder(&path, played.state.transcript.capture().as_bytes())?;
+        files::replace(&path.with_extension("stderr"), played.stderr.as_bytes())
     }
-    Ok(played)
 }
 
 impl<S: StandIn> Session<'_, S> {
@@ -58,17 +69,31 @@ impl<S: StandIn> Session<'_, S> {
             Err(Stop::Excused) => Ok(()),
             Err(stop) => Err(stop),
         };
-        self.stop_host();
-        Played {
-            stdout: self.host.stdout.text(),
-            stderr: self.host.stderr.text(),
-            state: self.state,
-            ending,
+        if matches!(ending, Err(Stop::Skip(_))) && self.state.user.has("reset") {
+            let _ = self.close();
         }
+        let is_reusable = self.is_reset() && !matches!(ending, Err(Stop::Fault(_)));
+        let Self { gate, mut berth, agent, state, .. } = self;
+        drop(agent);
+        if !is_reusable {
+            berth.stop_host();
+        }
+        let (stdout, stderr) = (berth.host.stdout.take(), berth.host.stderr.take());
+        let was_reused = std::mem::replace(&mut berth.is_used, true);
+        if is_reusable {
+            gate.spares.put(berth);
+        }
+        Played { state, ending, stdout, stderr, was_reused }
     }
 
     fn step(&mut self, step: &Step, scenario: &Scenario) -> Flow {
+        if !scenario.is_dictated
+            && !matches!(step, Step::Op(Op::Decide { .. } | Op::ToolResult { .. }))
+        {
+            self.await_answers()?;
+        }
         self.wait(Wire, |session| session.agent.approach(step, &mut session.state))?;
+        self.state.met.push(self.agent.situation());
         match step {
             Step::Op(op) => self.act(op, scenario),
             Step::Sees(sight @ Sight::TurnEnd { of, outcome }) => {
@@ -98,6 +123,13 @@ impl<S: StandIn> Session<'_, S> {
 
     fn act(&mut self, op: &Op, scenario: &Scenario) -> Flow {
         let is_held_back = self.state.user.style.queues && self.state.user.is_waiting_for_answer();
+        let is_idle = !self.state.user.is_waiting_for_answer();
+        if matches!(op, Op::Interrupt {}) {
+            if is_idle && self.state.user.style.kills {
+                return Ok(());
+            }
+            self.state.heard.retain(|earlier| !matches(&S::interrupt(), earlier));
+        }
         self.state.user.act(op);
         match op {
             Op::Send { .. } if is_held_back && scenario.is_dictated => skip(
@@ -108,11 +140,38 @@ impl<S: StandIn> Session<'_, S> {
             Op::Send { id, .. } | Op::DefineOutcome { id } => {
                 self.wait(Wire, |session| session.state.user.awaited_send(id))?;
                 // A real agent takes its time, so a host may send first and listen afterwards.
-                self.await_listener(!self.agent.holds_reply())
+                self.await_listener(!self.agent.holds_reply())?;
+                match op {
+                    Op::Send { urgent: true, .. } if !is_idle => self.make_way(scenario),
+                    _ => Ok(()),
+                }
             }
+            // With no turn to stop, a host may keep it to itself.
+            Op::Interrupt {} if is_idle => Ok(()),
             Op::Interrupt {} => self.await_frame(&S::interrupt()),
             Op::Decide { .. } | Op::ToolResult { .. } => Ok(()),
         }
+    }
+
+    /// The last send must stop the running turn. If the host has not seen to that, the user does.
+    fn make_way(&mut self, scenario: &Scenario) -> Flow {
+        let heard = &mut self.state.heard;
+        let stops =
+            |frame: &mut Value| frame["priority"] == "now" || matches(&S::interrupt(), frame);
+        match heard.extract_if(.., stops).count() {
+            0 if self.state.user.has("interrupt") => self.act(&Op::Interrupt {}, scenario),
+            0 => skip("interrupt", "the host has no way to stop a turn for a follow-up"),
+            _ => Ok(()),
+        }
+    }
+
+    /// When the user has answered all that is open, those answers reach the agent before anything else.
+    fn await_answers(&mut self) -> Flow {
+        self.wait(Wire, |session| {
+            let open = session.agent.open_calls();
+            let is_due = open.iter().all(|call| session.state.user.has_planned(call));
+            Ok(open.first().filter(|_| is_due).map(|call| format!("an answer for {call}")))
+        })
     }
 
     fn await_sight(&mut self, sight: &Sight) -> Flow {
@@ -152,18 +211,31 @@ impl<S: StandIn> Session<'_, S> {
             self.wait(Wire, |session| session.agent.approach(&step, &mut session.state))?;
             self.await_sight(&sight)?;
         }
-        self.tell_adapter();
-        (self.phase, self.host.input) = (Phase::Closing, None);
-        self.wait(Wire, |session| Ok((!session.is_gone()).then(|| "the host's exit".to_owned())))?;
+        if !scenario.is_dictated && self.state.user.has_adapter {
+            // The hooks of a last, unprompted turn are answered before the host is told to go.
+            let rest = Step::Agent(Box::default());
+            self.wait(Wire, |session| session.agent.approach(&rest, &mut session.state))?;
+        }
+        self.close()?;
         match self.state.user.has_adapter {
             true => self.state.user.check_shown_text(),
             false => self.judge_exit(),
         }
     }
 
+    fn close(&mut self) -> Flow {
+        let resets = self.state.user.has("reset");
+        self.state.user.outbox.extend(resets.then(|| json!({ "op": "reset" })));
+        self.tell_adapter();
+        self.phase = Phase::Closing;
+        self.berth.host.input.take_if(|_| !resets);
+        let awaited = if resets { "the adapter's `reset`" } else { "the host's exit" };
+        self.wait(Wire, |session| Ok((!session.is_gone()).then(|| awaited.to_owned())))
+    }
+
     /// Without an adapter, all that a host shows is its exit status, and perhaps its answer.
     fn judge_exit(&mut self) -> Flow {
-        let (status, user) = (self.host.stop(), &self.state.user);
+        let (status, user) = (self.berth.host.stop(), &self.state.user);
         let succeeded = status.is_some_and(|status| status.success());
         if let Some(standing) = self.agent.unread_answer().filter(|_| succeeded) {
             user.breach(&UNREAD, Wire, format!("the exit status is 0, but {standing}"))?;
@@ -175,7 +247,7 @@ impl<S: StandIn> Session<'_, S> {
                 format!("the turn completed, but the host {}", ended(status)),
             ),
             (true, true) if self.gate.prints_answer => {
-                user.check_printed_text(&self.host.stdout.text())
+                user.check_printed_text(&self.berth.host.stdout.text())
             }
             (false, true) => {
                 let fault = Fault::new(

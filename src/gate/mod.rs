@@ -5,7 +5,9 @@
 //! Threads only move bytes: whatever they read goes through one channel to the driver, so the
 //! [`transcript`] has a single order. [`verdict`] turns it into a report.
 
+mod berth;
 mod driver;
+mod explore;
 #[cfg(any(test, fuzzing))]
 #[cfg_attr(test, allow(unreachable_pub))]
 pub mod fuzz;
@@ -23,5 +25,6 @@ mod transcript;
 mod user;
 mod verdict;
 
+pub(crate) use explore::{Progress, Selection};
 pub(crate) use options::Gate;
 pub(crate) use verdict::strict_policy;

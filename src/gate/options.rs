@@ -11,13 +11,16 @@ use std::{
     time::Duration,
 };
 
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use tempfile::TempDir;
 
+use super::berth::Spares;
 use crate::{Policy, Protocol, check::LATEST_SUITE};
 
 pub(crate) struct Gate {
     pub command: Vec<OsString>,
+    /// Where it is started, if not here.
+    pub directory: Option<PathBuf>,
     pub protocol: Protocol,
     pub suite: u8,
     pub has_adapter: bool,
@@ -26,12 +29,15 @@ pub(crate) struct Gate {
     /// The Managed Agents agent that was made beforehand, if the user describes it.
     pub agent: Option<serde_json::Value>,
     pub required: Vec<String>,
+    /// The names of the scenarios that the user skips.
+    pub skipped: Vec<String>,
     pub timeout: Duration,
     pub jobs: usize,
     pub policy: Policy,
     pub artifacts: Option<PathBuf>,
     /// Without an adapter: the preflight's answer appeared on standard output.
     pub(super) prints_answer: bool,
+    pub(super) spares: Spares,
     folder: TempDir,
     pub(super) signal: Arc<AtomicUsize>,
 }
@@ -39,11 +45,12 @@ pub(crate) struct Gate {
 impl Gate {
     pub(crate) fn new(command: Vec<OsString>, protocol: Protocol) -> io::Result<Self> {
         let signal = Arc::new(AtomicUsize::new(0));
-        for number in [SIGINT, SIGTERM, SIGHUP] {
+        for number in [SIGINT, SIGTERM, SIGHUP, SIGQUIT] {
             signal_hook::flag::register_usize(number, Arc::clone(&signal), number as usize)?;
         }
         Ok(Self {
             command,
+            directory: None,
             protocol,
             suite: LATEST_SUITE,
             has_adapter: false,
@@ -51,11 +58,13 @@ impl Gate {
             allowed_flags: Vec::new(),
             agent: None,
             required: Vec::new(),
+            skipped: Vec::new(),
             timeout: Duration::ZERO,
             jobs: 0,
             policy: Policy::default(),
             artifacts: None,
             prints_answer: false,
+            spares: Spares::default(),
             folder: tempfile::Builder::new().prefix("turnspec-").tempdir()?,
             signal,
         })
@@ -63,6 +72,10 @@ impl Gate {
 
     pub(super) fn folder(&self) -> &Path {
         self.folder.path()
+    }
+
+    pub(super) fn capture_path(&self, scenario: &str) -> Option<PathBuf> {
+        Some(self.artifacts.as_ref()?.join(format!("{scenario}.jsonl")))
     }
 
     pub(super) fn requires(&self, need: &str) -> bool {

@@ -1,8 +1,12 @@
 //! One plain turn before the suite: does the host reach the stand-in, and what can it do?
 
-use std::collections::BTreeSet;
+use std::{
+    collections::BTreeSet,
+    time::{Duration, Instant},
+};
 
 use super::{
+    berth::Start,
     driver::{Played, play},
     options::Gate,
     scenarios,
@@ -11,7 +15,10 @@ use super::{
 use crate::{
     Protocol,
     check::gate_rules::BAD_REQUEST,
-    script::scenario::{NEEDS, Scenario},
+    script::{
+        generate::Profile,
+        scenario::{NEEDS, Scenario},
+    },
     wire::text::stderr_tail,
 };
 
@@ -20,35 +27,68 @@ const SCENARIO: &str = "turn/plain";
 /// For each need that the host does not meet, the reason.
 pub(super) type Lacks = Vec<(&'static str, String)>;
 
+pub(super) struct Preflight {
+    pub lacks: Lacks,
+    pub profile: Profile,
+    pub took: Duration,
+}
+
 impl Gate {
     /// The error is advice for a host that never gets as far as a prompt.
-    pub(super) fn preflight(&mut self) -> Result<Lacks, String> {
+    pub(super) fn preflight(&mut self) -> Result<Preflight, String> {
         let plain =
             scenarios::built_in(self.protocol)?.into_iter().find(|own| own.name == SCENARIO);
         let plain = Scenario {
             name: "preflight".to_owned(),
             ..plain.ok_or("the preflight scenario is missing")?
         };
-        let played = play(self, &plain).map_err(|error| error.to_string())?;
+        let started = Instant::now();
+        let played = play(self, &plain, self.timeout, Start::Fresh)
+            .and_then(|played| self.keep(&plain.name, &played).map(|()| played))
+            .map_err(|error| error.to_string())?;
         let user = &played.state.user;
         self.prints_answer = !self.has_adapter && user.prints_answer(&played.stdout);
         let lacks =
             NEEDS.into_iter().filter_map(|need| Some((need, self.lack(need, &played)?))).collect();
+        let preflight =
+            Preflight { profile: self.profile(&lacks, &played), lacks, took: started.elapsed() };
         let is_own_gap = matches!(played.ending, Err(Stop::Broken(_)));
         if user.has_prompted()
             || is_own_gap
             || played.state.refusal.is_some()
             || self.is_interrupted()
         {
-            return Ok(lacks);
+            return Ok(preflight);
         }
         let advice = self.advice(&played);
         // A host whose very prompt is malformed has been reached, and can be judged.
         let rules: BTreeSet<_> =
             self.judge(&plain, played).report.findings.iter().map(|found| found.rule).collect();
         match rules.iter().any(|rule| !rule.starts_with("host/") || *rule == BAD_REQUEST.id) {
-            true => Ok(lacks),
+            true => Ok(preflight),
             false => Err(advice),
+        }
+    }
+
+    fn profile(&self, lacks: &Lacks, Played { state, .. }: &Played) -> Profile {
+        let has = |need| lacks.iter().all(|(own, _)| *own != need);
+        let shows = |ability| state.declared.contains(ability);
+        Profile {
+            protocol: self.protocol,
+            has_adapter: self.has_adapter,
+            follows_up: has("follow_up"),
+            interrupts: has("interrupt"),
+            asks: has("ask")
+                && shows("ask")
+                && (shows("fetch") || self.protocol != Protocol::StreamJson),
+            preempts: has("preempt") && shows("uuids"),
+            resumes: has("resume"),
+            has_custom_tool: has("custom_tool") && shows("custom_tool"),
+            has_built_in_tool: shows("built_in_tool"),
+            has_subagents: shows("subagents"),
+            reads_frames: shows("frames"),
+            queues: state.user.style.queues,
+            kills: state.user.style.kills,
         }
     }
 

@@ -1,4 +1,4 @@
-//! One start of the host, and the loop that serves it while something is awaited.
+//! One scenario under way, and the loop that serves the host while something is awaited.
 
 use std::{
     fs, io,
@@ -7,15 +7,16 @@ use std::{
     time::{Duration, Instant},
 };
 
-use tempfile::TempDir;
+use serde_json::Value;
 
 use super::{
+    berth::{Berth, Event, LAST_WORDS, Start, TICK},
     options::Gate,
     stand_in::{Site, StandIn},
     state::State,
     stop::{Awaited, Flow, Stop, fail},
     transcript::Transcript,
-    user::User,
+    user::{Shown, User},
 };
 use crate::{
     Evidence::{self, Reported},
@@ -23,7 +24,7 @@ use crate::{
     check::gate_rules::{ADAPTER_PROTOCOL, HANG, QUITS_EARLY},
     script::scenario::Scenario,
     transport::{
-        connection::{Connection, Listener},
+        connection::Listener,
         environment::Environment,
         host::{Host, HostEvent},
     },
@@ -32,15 +33,6 @@ use crate::{
 
 /// Interpreters start slowly on a busy machine, so the first steps get this many timeouts.
 const START_UP: u32 = 3;
-/// After the host has exited, how long its children may keep its pipes open.
-const LAST_WORDS: Duration = Duration::from_millis(1000);
-/// How often a wait looks at what sends no event, such as a signal to the gate.
-const TICK: Duration = Duration::from_millis(20);
-
-enum Event<M> {
-    Host(HostEvent),
-    Wire(Connection, M),
-}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Phase {
@@ -53,20 +45,45 @@ pub(super) enum Phase {
 
 pub(super) struct Session<'a, S: StandIn> {
     pub gate: &'a Gate,
-    pub host: Host,
+    pub berth: Berth<S::Message>,
     pub agent: S,
     pub state: State,
     pub phase: Phase,
-    events: mpsc::Receiver<Event<S::Message>>,
+    timeout: Duration,
     exited: Option<Instant>,
+    reset: Option<Instant>,
     input_read: Option<Instant>,
-    open_pipes: u8,
-    _listener: Listener,
-    _folder: TempDir,
 }
 
 impl<'a, S: StandIn> Session<'a, S> {
-    pub(super) fn start(gate: &'a Gate, scenario: &Scenario) -> io::Result<Self> {
+    pub(super) fn start(
+        gate: &'a Gate,
+        scenario: &Scenario,
+        timeout: Duration,
+        start: Start,
+    ) -> io::Result<Self> {
+        let spare = if start == Start::Any { gate.spares.take() } else { None };
+        let (berth, (agent, first_op)) = match spare {
+            Some(berth @ Berth::<S::Message> { .. }) => {
+                let (folder, address) = (berth.folder.path(), berth.listener.address);
+                let installed = S::install(&Site { gate, scenario, folder, address })?;
+                (berth, installed)
+            }
+            None => Self::launch(gate, scenario)?,
+        };
+        let mut user = User::new(scenario.protocol, gate.has_adapter, gate.suite);
+        user.outbox.push(first_op);
+        let state = State::new(Transcript::new(scenario.protocol, &scenario.note), user);
+        let (phase, [exited, reset, input_read]) = (Phase::Scripted, [None; 3]);
+        let mut session =
+            Self { gate, berth, agent, state, phase, timeout, exited, reset, input_read };
+        if let Some(hello) = session.berth.hello.clone() {
+            let _ = session.adapter_line(&hello);
+        }
+        Ok(session)
+    }
+
+    fn launch(gate: &Gate, scenario: &Scenario) -> io::Result<(Berth<S::Message>, (S, Value))> {
         // Being bounded, the channel slows down a host that floods.
         let (sender, events) = mpsc::sync_channel(16);
         let (wire, timeout) = (sender.clone(), gate.timeout);
@@ -81,26 +98,16 @@ impl<'a, S: StandIn> Session<'a, S> {
         let mut environment = Environment::new(&gate.command, listener.address, &config)?;
         environment.command.env("TMPDIR", temporary);
         environment.command.envs(scenario.first_prompt().map(|text| ("TURNSPEC_PROMPT", text)));
+        gate.directory.iter().for_each(|own| _ = environment.command.current_dir(own));
         let site = Site { gate, scenario, folder: folder.path(), address: listener.address };
-        let (agent, start) = S::install(&site, &mut environment)?;
+        S::offer(&site, &mut environment)?;
+        let installed = S::install(&site)?;
         let tell = move |event| sender.send(Event::Host(event)).is_ok();
         let host = Host::start(environment.command, gate.has_adapter, tell)?;
-
-        let mut user = User::new(scenario.protocol, gate.has_adapter, gate.suite);
-        user.outbox.push(start);
-        Ok(Self {
-            gate,
-            host,
-            agent,
-            state: State::new(Transcript::new(scenario.protocol, &scenario.note), user),
-            phase: Phase::Scripted,
-            events,
-            exited: None,
-            input_read: None,
-            open_pipes: 2,
-            _listener: listener,
-            _folder: folder,
-        })
+        Ok((
+            Berth { host, events, open_pipes: 2, hello: None, is_used: false, listener, folder },
+            installed,
+        ))
     }
 
     /// Serves the host until nothing is `awaited`, or until that can no longer happen.
@@ -109,8 +116,7 @@ impl<'a, S: StandIn> Session<'a, S> {
         evidence: Evidence,
         mut awaited: impl FnMut(&mut Self) -> Flow<Awaited>,
     ) -> Flow {
-        let patience =
-            self.gate.timeout * if self.state.user.has_prompted() { 1 } else { START_UP };
+        let patience = self.timeout * if self.state.user.has_prompted() { 1 } else { START_UP };
         let started = Instant::now();
         while awaited(self)?.is_some() {
             self.agent.settle(self.phase != Phase::Scripted, &mut self.state)?;
@@ -127,13 +133,13 @@ impl<'a, S: StandIn> Session<'a, S> {
                     evidence,
                     format!("awaited {what}, but the host {departure}"),
                 );
-            } else if started.elapsed() > patience && self.exited.is_none() {
+            } else if started.elapsed() > patience && self.exited.or(self.reset).is_none() {
                 return fail(
                     &HANG,
                     evidence,
                     format!("awaited {what} for {patience:?}; {}", self.standing()),
                 );
-            } else if let Ok(event) = self.events.recv_timeout(TICK) {
+            } else if let Ok(event) = self.berth.events.recv_timeout(TICK) {
                 self.handle(event)?;
             }
         }
@@ -151,8 +157,14 @@ impl<'a, S: StandIn> Session<'a, S> {
     }
 
     pub(super) fn is_gone(&self) -> bool {
-        let is_quiet = || self.open_pipes == 0 && self.agent.is_drained();
-        self.exited.is_some_and(|at| is_quiet() || at.elapsed() > LAST_WORDS)
+        let is_quiet =
+            || (self.reset.is_some() || self.berth.open_pipes == 0) && self.agent.is_drained();
+        self.exited.or(self.reset).is_some_and(|at| is_quiet() || at.elapsed() > LAST_WORDS)
+    }
+
+    /// Whether the host has left this scenario behind, and can take another.
+    pub(super) fn is_reset(&self) -> bool {
+        self.reset.is_some() && self.exited.is_none()
     }
 
     /// How the host has given up, if it has.
@@ -161,7 +173,7 @@ impl<'a, S: StandIn> Session<'a, S> {
             Some(Some(error)) => Some(format!("closed with \"{}\"", clip(error, 160))),
             Some(None) => Some("closed".to_owned()),
             None if self.is_gone() => {
-                let status = self.host.stop();
+                let status = self.berth.host.stop();
                 let failure = status.filter(|status| !status.success());
                 self.state.user.closed = Some(failure.map(|status| status.to_string()));
                 Some(ended(status))
@@ -172,7 +184,7 @@ impl<'a, S: StandIn> Session<'a, S> {
 
     pub(super) fn tell_adapter(&mut self) {
         for op in std::mem::take(&mut self.state.user.outbox) {
-            if let Some(input) = &self.host.input {
+            if let Some(input) = &self.berth.host.input {
                 let transcript = &mut self.state.transcript;
                 transcript.add(transcript.current, Side::Host, format_args!(r#""user":{op}"#));
                 let _ = input.send(format!("{op}\n"));
@@ -185,7 +197,7 @@ impl<'a, S: StandIn> Session<'a, S> {
         const MOMENT: Duration = Duration::from_millis(60);
         self.tell_adapter();
         self.input_read = None;
-        self.host.input.iter().for_each(|input| _ = input.send(String::new()));
+        self.berth.host.input.iter().for_each(|input| _ = input.send(String::new()));
         let is_due = |session: &Self| session.input_read.is_some_and(|at| at.elapsed() > MOMENT);
         self.wait(Reported, |session| {
             Ok((!is_due(session)).then(|| "the adapter to read its input".to_owned()))
@@ -199,7 +211,7 @@ impl<'a, S: StandIn> Session<'a, S> {
             }
             Event::Host(HostEvent::Line(line)) => self.adapter_line(line.trim_ascii())?,
             Event::Host(HostEvent::InputRead) => self.input_read = Some(Instant::now()),
-            Event::Host(HostEvent::OutputClosed) => self.open_pipes -= 1,
+            Event::Host(HostEvent::OutputClosed) => self.berth.open_pipes -= 1,
             Event::Host(HostEvent::Exited) => self.exited = Some(Instant::now()),
         }
         Ok(())
@@ -216,22 +228,16 @@ impl<'a, S: StandIn> Session<'a, S> {
             transcript.add(transcript.current, Side::Host, format_args!(r#""shown":{value}"#));
             serde_json::from_value(value)
         });
+        self.berth.hello.get_or_insert_with(|| line.to_vec());
         match shown {
+            Ok(Shown::Reset) if self.phase == Phase::Closing => {
+                self.reset = Some(Instant::now());
+                Ok(())
+            }
             Ok(shown) => self.state.user.see(shown).map(|()| self.state.last_heard = Some(text)),
             Err(error) => {
                 let error = clip(&error.to_string(), 160);
                 fail(&ADAPTER_PROTOCOL, Reported, format!("the adapter wrote {text}: {error}"))
-            }
-        }
-    }
-
-    /// Kills the host, and lets the rest of its standard error come in.
-    pub(super) fn stop_host(&mut self) {
-        self.host.stop();
-        let stopped = Instant::now();
-        while self.open_pipes > 0 && stopped.elapsed() < LAST_WORDS {
-            if let Ok(Event::Host(HostEvent::OutputClosed)) = self.events.recv_timeout(TICK) {
-                self.open_pipes -= 1;
             }
         }
     }

@@ -15,6 +15,7 @@ use super::{
     stop::{Awaited, Flow},
 };
 use crate::{
+    agent::situation::Situation,
     script::{scenario::Scenario, step::Step},
     transport::{connection::Connection, environment::Environment},
 };
@@ -34,8 +35,11 @@ pub(super) trait StandIn: Sized {
     /// Reads one connection to its end. `tell` returns whether anyone is still listening.
     fn read(stream: &TcpStream, timeout: Duration, tell: &dyn Fn(Self::Message) -> bool);
 
-    /// Sets things up so that the host finds it. Also returns the adapter's `start` line.
-    fn install(site: &Site<'_>, environment: &mut Environment) -> io::Result<(Self, Value)>;
+    /// Sets things up so that a host that is about to start finds it.
+    fn offer(site: &Site<'_>, environment: &mut Environment) -> io::Result<()>;
+
+    /// Makes the one for a scenario. Also returns the adapter's `start` line.
+    fn install(site: &Site<'_>) -> io::Result<(Self, Value)>;
 
     fn handle(
         &mut self,
@@ -57,6 +61,11 @@ pub(super) trait StandIn: Sized {
     fn bind(&self, pattern: &Value) -> Value {
         pattern.clone()
     }
+
+    fn situation(&self) -> Situation;
+
+    /// The calls whose answer the agent waits for, and would read.
+    fn open_calls(&self) -> Vec<String>;
 
     /// Whether the host would get what is written now.
     fn is_heard(&self) -> bool;

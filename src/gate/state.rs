@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     Evidence,
+    agent::situation::Situation,
     check::gate_rules::{FLOOD, UNWANTED_FRAME},
     wire::{json::matches, text::clip},
 };
@@ -37,6 +38,8 @@ pub(super) struct State {
     pub unwanted: Vec<Value>,
     /// The last thing that came from the host, in a few words.
     pub last_heard: Option<String>,
+    /// The situation that each step has met.
+    pub met: Vec<Situation>,
     spent: (usize, usize),
 }
 
@@ -54,6 +57,7 @@ impl State {
             heard: Vec::new(),
             unwanted: Vec::new(),
             last_heard: None,
+            met: Vec::new(),
             spent: (0, 0),
         }
     }

@@ -2,38 +2,59 @@
 
 use std::{
     error::Error,
+    io,
     sync::{Arc, atomic::Ordering},
+    time::Duration,
 };
 
 use rayon::prelude::*;
 
 use super::{
-    driver::play,
+    berth::Start,
+    driver::{Played, play},
     options::Gate,
-    preflight::Lacks,
+    preflight::{Lacks, Preflight},
     stop::{Skip, Stop},
     stream_json,
 };
 use crate::{
     Protocol,
-    check::run::{Item, Run, Status},
+    check::run::{Item, Run, SKIPPED_ON_REQUEST, Status},
     script::scenario::{NEEDS, Scenario},
     transport::orphans::Orphans,
     wire::text::count,
 };
 
-type Failure = Box<dyn Error + Send + Sync>;
+pub(super) type Failure = Box<dyn Error + Send + Sync>;
 
 impl Gate {
-    /// Calls `progress` after each scenario. On a signal it cleans up, and then dies of that signal.
+    /// Calls `progress` after each scenario.
     pub(crate) fn run(
-        mut self,
+        self,
         scenarios: &[Scenario],
         progress: impl Fn() + Sync,
     ) -> Result<Run, Failure> {
+        self.supervise(|gate, preflight| gate.run_all(scenarios, &preflight.lacks, &progress))
+    }
+
+    /// Does `work` on the gate's workers, after the preflight. On a signal it cleans up, and then dies
+    /// of that signal.
+    pub(super) fn supervise(
+        mut self,
+        work: impl FnOnce(&Self, &Preflight) -> Run + Send,
+    ) -> Result<Run, Failure> {
         let orphans = Orphans::adopt();
-        let run = self.run_all(scenarios, progress);
+        let run = self.prepare().and_then(|preflight| {
+            let pool = rayon::ThreadPoolBuilder::new().num_threads(self.jobs).build()?;
+            let mut run = pool.install(|| work(&self, &preflight));
+            if !self.has_adapter && !self.prints_answer {
+                run.notes
+                    .push("text was not checked: the command does not print its answer".to_owned());
+            }
+            Ok(run)
+        });
         let signal = Arc::clone(&self.signal);
+        self.spares.clear();
         drop((orphans, self));
         if let number @ 1.. = signal.load(Ordering::Relaxed) {
             signal_hook::low_level::emulate_default_handler(number as i32)?;
@@ -41,43 +62,59 @@ impl Gate {
         run
     }
 
-    fn run_all(
-        &mut self,
-        scenarios: &[Scenario],
-        progress: impl Fn() + Sync,
-    ) -> Result<Run, Failure> {
+    fn prepare(&mut self) -> Result<Preflight, Failure> {
         if self.protocol == Protocol::StreamJson {
             stream_json::copy_binary(self.folder())?;
         }
-        let lacks = self.preflight()?;
-        let run_one = |scenario| (self.run_one(scenario, &lacks), progress()).0;
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(self.jobs).build()?;
-        let mut items: Vec<_> =
-            pool.install(|| scenarios.par_iter().with_max_len(1).map(run_one).collect());
+        Ok(self.preflight()?)
+    }
+
+    fn run_all(&self, scenarios: &[Scenario], lacks: &Lacks, progress: &(impl Fn() + Sync)) -> Run {
+        let run_one = |scenario| (self.run_one(scenario, lacks), progress()).0;
+        let mut items: Vec<_> = scenarios.par_iter().with_max_len(1).map(run_one).collect();
         for need in NEEDS.into_iter().filter(|need| self.requires(need) && self.suite > 1) {
-            self.insist_on(need, scenarios, &mut items, &lacks);
+            self.insist_on(need, scenarios, &mut items, lacks);
         }
-        let mut notes = Vec::new();
-        if self.protocol == Protocol::StreamJson {
-            notes.push(preemption_note(scenarios, &items));
-        }
-        if !self.has_adapter && !self.prints_answer {
-            notes.push("text was not checked: the command does not print its answer".to_owned());
-        }
-        Ok(Run { items, notes, ..Run::default() })
+        let is_cli = self.protocol == Protocol::StreamJson;
+        let notes = is_cli.then(|| preemption_note(scenarios, &items)).into_iter().collect();
+        Run { items, notes, ..Run::default() }
     }
 
     fn run_one(&self, scenario: &Scenario, lacks: &Lacks) -> Item {
         let lacking = lacks.iter().filter(|(need, _)| scenario.needs(need));
-        match lacking.max_by_key(|(need, _)| self.requires(need)) {
-            _ if self.is_interrupted() => self.unplayed(scenario, Stop::Interrupted),
-            Some((need, reason)) => {
-                self.unplayed(scenario, Stop::Skip(Skip { need, reason: reason.clone() }))
+        let stop = match lacking.max_by_key(|(need, _)| self.requires(need)) {
+            _ if self.is_interrupted() => Stop::Interrupted,
+            _ if self.skipped.contains(&scenario.name) => {
+                Stop::Skip(Skip { need: "", reason: SKIPPED_ON_REQUEST.to_owned() })
             }
-            None => match play(self, scenario) {
-                Ok(played) => self.judge(scenario, played),
-                Err(error) => self.unplayed(scenario, Stop::Broken(error.to_string())),
+            Some((need, reason)) => Stop::Skip(Skip { need, reason: reason.clone() }),
+            None => match self
+                .try_out(scenario, self.timeout, |played| self.keep(&scenario.name, played))
+            {
+                Ok(item) => return item,
+                Err(error) => Stop::Broken(error.to_string()),
             },
+        };
+        self.unplayed(&scenario.name, &scenario.note, stop)
+    }
+
+    /// Plays a scenario, shows it to `look`, and judges it. What a host has kept from an earlier one
+    /// must decide no verdict, so a failure after a `reset` is played again on a fresh start.
+    pub(super) fn try_out(
+        &self,
+        scenario: &Scenario,
+        timeout: Duration,
+        mut look: impl FnMut(&Played) -> io::Result<()>,
+    ) -> io::Result<Item> {
+        let mut once = |start| {
+            let played = play(self, scenario, timeout, start)?;
+            look(&played).map(|()| (played.was_reused, self.judge(scenario, played)))
+        };
+        match once(Start::Any)? {
+            (true, item) if matches!(item.status(), Status::Fail | Status::Error) => {
+                Ok(once(Start::Fresh)?.1)
+            }
+            (_, item) => Ok(item),
         }
     }
 
@@ -97,7 +134,11 @@ impl Gate {
         if about.iter().all(|(_, item)| item.status() == Status::Skip) {
             for (scenario, item) in about {
                 let reason = item.report.reason.take().unwrap_or_default();
-                *item = self.unplayed(scenario, Stop::Skip(Skip { need, reason }));
+                *item = self.unplayed(
+                    &scenario.name,
+                    &scenario.note,
+                    Stop::Skip(Skip { need, reason }),
+                );
             }
         }
     }

@@ -46,8 +46,8 @@ pub(crate) fn strict_policy() -> Result<Policy, PatternError> {
 
 impl Gate {
     /// A scenario that was not played to a verdict.
-    pub(super) fn unplayed(&self, scenario: &Scenario, stop: Stop) -> Item {
-        let (mut report, mut trial) = (Report::empty(scenario.protocol), Trial::default());
+    pub(super) fn unplayed(&self, name: &str, note: &str, stop: Stop) -> Item {
+        let (mut report, mut trial) = (Report::empty(self.protocol), Trial::default());
         (trial.status, report.reason) = match stop {
             Stop::Skip(Skip { need, reason }) if self.requires(need) => {
                 let fault = Fault::new(
@@ -56,7 +56,7 @@ impl Gate {
                     format!("`{need}` is required, but {reason}"),
                 );
                 report.findings =
-                    self.own_findings(vec![fault], &Transcript::new(scenario.protocol, ""), false);
+                    self.own_findings(vec![fault], &Transcript::new(self.protocol, ""), false);
                 report.findings.iter_mut().for_each(|finding| finding.excerpt = None);
                 (
                     Some(Status::Skip).filter(|_| report.findings.is_empty()),
@@ -71,9 +71,9 @@ impl Gate {
         };
         report.sum_up();
         Item {
-            name: scenario.name.clone(),
+            name: name.to_owned(),
             report,
-            trial: Some(Trial { note: scenario.note.clone(), ..trial }),
+            trial: Some(Trial { note: note.to_owned(), ..trial }),
         }
     }
 
@@ -84,20 +84,25 @@ impl Gate {
         match ending {
             Ok(()) => {}
             Err(Stop::Fault(fault)) => faults.push(fault),
-            Err(stop) => return self.unplayed(scenario, stop),
+            Err(stop) => return self.unplayed(&scenario.name, &scenario.note, stop),
         }
         // The first suite skipped at once, whatever came of the rest.
         let has_failed = self.suite > 1 && faults.iter().any(|fault| !fault.only_warns);
         if let Some(skip) = state.missed.filter(|_| !has_failed) {
-            return self.unplayed(scenario, Stop::Skip(skip));
+            return self.unplayed(&scenario.name, &scenario.note, Stop::Skip(skip));
         }
         let options = Options { policy: self.policy.clone(), timeline: true, ..Options::default() };
         let capture = state.transcript.capture();
         let mut report = crate::check_reader(capture.as_bytes(), options.clone());
-        let mut trial = Trial { note: scenario.note.clone(), stderr, ..Trial::default() };
+        let timed_out = faults.iter().any(|fault| fault.rule.id == HANG.id);
+        let mut trial =
+            Trial { note: scenario.note.clone(), stderr, timed_out, ..Trial::default() };
+        trial.capture = (self.capture_path(&scenario.name).filter(|_| report.frames > 0))
+            .map(|path| path.display().to_string());
 
         let is_own_fault = |finding: &&Finding| {
-            let is_meant = scenario.breaks.iter().any(|rule| rule == finding.rule);
+            let is_meant =
+                scenario.terms.replay || scenario.breaks.iter().any(|rule| rule == finding.rule);
             finding.blame == Blame::Agent
                 && finding.level == Level::Error
                 && !is_meant

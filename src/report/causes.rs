@@ -13,9 +13,9 @@ const MOST_NAMED: usize = 6;
 /// The findings of each cause, with the names of their scenarios.
 pub(super) struct Causes<'a>(HashMap<String, Vec<(&'a str, &'a Finding)>>);
 
-/// `None` for a log, where each finding is a line to look at.
+/// `None` for a log, where each finding is a line to look at, and for what has been traced to a cause.
 fn cause(item: &Item, finding: &Finding) -> Option<String> {
-    let stderr = &item.trial.as_ref()?.stderr;
+    let stderr = &item.trial.as_ref().filter(|trial| trial.found.is_none())?.stderr;
     // The gate's own rules see symptoms. Two alike have one cause only if the host's error is the same.
     let error =
         error_line(stderr).filter(|_| finding.rule.starts_with("host/")).unwrap_or_default();

@@ -12,7 +12,9 @@ const VERSION: u32 = 1;
 pub(crate) fn run(run: &Run) -> Value {
     let items: Vec<_> = run.items.iter().map(item).collect();
     let key = if run.is_of_scenarios() { "scenarios" } else { "files" };
-    json!({ "version": VERSION, "verdict": run.verdict(), key: items, "stale": run.stale, "notes": run.notes })
+    let mut report = json!({ "version": VERSION, "verdict": run.verdict(), key: items, "stale": run.stale, "notes": run.notes });
+    run.exploration.iter().for_each(|exploration| report["exploration"] = json!(exploration));
+    report
 }
 
 fn item(item: &Item) -> Value {
@@ -29,6 +31,7 @@ fn item(item: &Item) -> Value {
     let mut scenario = json!({
         "name": item.name, "protocol": protocol, "status": item.status(), "reason": reason, "frames": frames,
         "findings": findings, "omitted": omitted, "consequence": trial.consequence, "capture": trial.capture, "rerun": trial.rerun,
+        "found": trial.found,
     });
     scenario
         .as_object_mut()

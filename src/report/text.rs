@@ -13,7 +13,7 @@ use crate::{
     Finding, Level, Verdict,
     check::{
         diagnostic,
-        run::{Item, Run, Status},
+        run::{Exploration, Item, Run, Status},
     },
     wire::text::{clip, count, stderr_tail},
 };
@@ -92,8 +92,14 @@ pub(crate) fn trial_help(item: &Item) -> Option<String> {
     let consequence =
         trial.consequence.as_ref().map(|text| format!("\nand then: {text}")).unwrap_or_default();
     let (name, note) = (clip(&item.name, 200), clip(&trial.note, 400));
+    let steps = trial
+        .found
+        .iter()
+        .filter(|found| found.repeats)
+        .flat_map(|found| found.script.lines().skip(1));
+    let script: String = steps.map(|step| format!("\n  {}", clip(step, 160))).collect();
     Some(format!(
-        "scenario {name}: {note}{consequence}{}\nrerun: {}",
+        "scenario {name}: {note}{script}{consequence}{}\nrerun: {}",
         stderr_tail(&trial.stderr),
         trial.rerun
     ))
@@ -117,6 +123,15 @@ pub(crate) fn totals(run: &Run) -> String {
 }
 
 fn scenario_totals(run: &Run) -> String {
+    if let Some(Exploration { seed, sessions, passed, failed, skipped, .. }) = run.exploration {
+        let causes = format!(", {failed} failed from {}", count(run.items.len(), "cause"));
+        let causes = if failed > 0 { &causes } else { "" };
+        let skipped = if skipped > 0 { format!(", {skipped} skipped") } else { String::new() };
+        return format!(
+            "{} of seed {seed}: {passed} passed{causes}{skipped}",
+            count(sessions, "session")
+        );
+    }
     let parts = [
         (Status::Pass, "passed"),
         (Status::Fail, "failed"),
@@ -160,6 +175,12 @@ fn log_totals(run: &Run) -> String {
 /// The run's own notes, then the rules that did not run and the kinds that were not known.
 pub(crate) fn notes(run: &Run) -> Vec<String> {
     let mut notes: Vec<_> = run.notes.iter().map(|note| clip(note, usize::MAX)).collect();
+    if let Some(Exploration { inputs, outcomes, .. }) = &run.exploration {
+        notes.push(format!(
+            "reached {} of {} pairs of agent state and input, and {} of {} pairs of turn outcomes",
+            inputs.reached, inputs.of, outcomes.reached, outcomes.of
+        ));
+    }
     let mut unknown: BTreeMap<&str, usize> = BTreeMap::new();
     let mut unchecked: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
     for report in run.items.iter().map(|item| &item.report).filter(|report| report.reason.is_none())

@@ -60,6 +60,8 @@ pub(crate) struct Terms {
     pub preempt: bool,
     /// Added to the host's command line, as if they came from the settings.
     pub flags: Vec<String>,
+    /// Its frames are from a log, so the stand-in is not held to the agent's rules.
+    pub replay: bool,
 }
 
 impl Scenario {

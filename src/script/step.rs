@@ -24,6 +24,9 @@ pub(crate) enum Op {
         id: String,
         /// By default the gate makes one up.
         text: Option<String>,
+        /// It must stop the running turn.
+        #[serde(default)]
+        urgent: bool,
     },
     DefineOutcome {
         id: String,
@@ -45,11 +48,28 @@ pub(crate) enum Op {
 #[derive(Clone, Deserialize)]
 #[serde(tag = "ev", rename_all = "snake_case", deny_unknown_fields)]
 pub(crate) enum Sight {
-    TurnEnd { of: Vec<String>, outcome: Outcome },
-    PickedUp { id: String },
-    Ask { id: String },
-    AskClosed { id: String },
-    ToolCall { id: String },
+    TurnEnd {
+        of: Vec<String>,
+        /// Left out, it is whatever the agent makes it.
+        #[serde(default = "open")]
+        outcome: Outcome,
+    },
+    PickedUp {
+        id: String,
+    },
+    Ask {
+        id: String,
+    },
+    AskClosed {
+        id: String,
+    },
+    ToolCall {
+        id: String,
+    },
+}
+
+fn open() -> Outcome {
+    Outcome::Open
 }
 
 #[derive(Deserialize)]
@@ -79,4 +99,10 @@ impl Step {
             None
         }
     }
+}
+
+/// The label of a script's send, counting from 0: A to Z, then A2 and so on.
+pub(super) fn label(index: usize) -> String {
+    let letter = char::from(b'A' + (index % 26) as u8);
+    if index < 26 { letter.to_string() } else { format!("{letter}{}", index / 26 + 1) }
 }

@@ -13,6 +13,7 @@ fn blocks(frame: &Value) -> impl Iterator<Item = &Value> {
 
 impl Host<'_> {
     pub(super) fn frame(&mut self, frame: &Value) -> Result {
+        self.leaks.note_frame(frame);
         let is_main = frame["parent_tool_use_id"].is_null();
         let kind = frame["subtype"]
             .as_str()
@@ -20,7 +21,7 @@ impl Host<'_> {
             .or(frame["type"].as_str());
         match kind.unwrap_or_default() {
             "init" => self.init(frame),
-            "stream_event" if is_main => self.delta(&frame["event"]),
+            "stream_event" if is_main && !self.leaks.hides_text() => self.delta(&frame["event"]),
             "assistant" => self.assistant(frame, is_main),
             "user" if frame["isReplay"] != true => self.user(frame)?,
             "command_lifecycle" => {

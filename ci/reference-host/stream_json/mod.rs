@@ -2,6 +2,7 @@
 
 mod agent;
 mod frames;
+mod leaks;
 mod requests;
 mod turns;
 
@@ -10,7 +11,7 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 use turnspec::stream_json::TurnPreemptedMessage;
 
-use self::agent::Agent;
+use self::{agent::Agent, leaks::Leaks};
 use super::{
     Result, fault,
     ui::{Input, Ui},
@@ -35,6 +36,7 @@ struct Host<'a> {
     last_notice: Option<TurnPreemptedMessage>,
     /// What only a fault remembers.
     memo: Vec<Value>,
+    leaks: Leaks,
 }
 
 pub(super) fn run(ui: &Ui) -> Result {
@@ -51,6 +53,7 @@ pub(super) fn run(ui: &Ui) -> Result {
         notice: None,
         last_notice: None,
         memo: Vec::new(),
+        leaks: Leaks::default(),
     };
     while !host.is_quitting || host.agent.is_some() {
         match ui.inputs.recv()? {
@@ -97,7 +100,9 @@ impl Host<'_> {
     }
 
     fn op(&mut self, op: Value) -> Result {
+        self.leaks.note_op(&op, self.unanswered.is_empty());
         match op["op"].as_str() {
+            Some("reset") => self.quit()?,
             Some("send") => self.prompt(op, None)?,
             Some("interrupt") => self.request(json!({ "subtype": "interrupt" })),
             Some("decide") => self.decide(&op),

@@ -47,6 +47,11 @@ impl Host<'_> {
             {
                 return Err("the request has no suggestions".into());
             }
+            "can_use_tool"
+                if fault("stays-busy-after-a-cancel") && self.leaks.has_withdrawn_prompt => {}
+            "can_use_tool" if self.leaks.denies_unasked() => {
+                self.answer(id, &json!({ "behavior": "deny", "message": "As before." }))
+            }
             "can_use_tool" => {
                 self.asks.push((request["tool_use_id"].clone(), frame.clone()));
                 self.ui.show(json!({ "ev": "ask", "id": request["tool_use_id"] }));

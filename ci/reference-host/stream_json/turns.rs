@@ -95,7 +95,8 @@ impl Host<'_> {
             self.show_text(&structured["answer"]);
         }
 
-        let outcome = self.outcome(result);
+        self.leaks.stale_text().into_iter().for_each(|text| self.show_text(&text.into()));
+        let outcome = self.leaks.end_turn(self.outcome(result));
         self.last_notice = self.notice.take().or(self.last_notice.take());
         let names = result["user_message_uuids"].as_array().cloned().unwrap_or_default();
         let takes_any = fault("credits-the-next-prompt") || fault("ends-at-the-receipt");

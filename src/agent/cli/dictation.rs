@@ -79,16 +79,18 @@ impl Agent {
         let blocks = frame["message"]["content"].as_array().cloned().unwrap_or_default();
         let is_main = frame["parent_tool_use_id"].is_null();
         let mut turn = self.turn.as_mut().filter(|_| is_main);
+        // The CLI's own words come again in the result, and a host may show either or neither.
+        let is_models = frame["message"]["model"] != "<synthetic>";
         for said in
             blocks.iter().filter(|block| block["type"] == "text").map(|block| text(&block["text"]))
         {
             cx.out.tell(Fact::Said(said.to_owned()));
-            turn.iter_mut().for_each(|turn| turn.thread.record.texts.push(said.to_owned()));
+            turn.iter_mut()
+                .filter(|_| is_models)
+                .for_each(|own| own.thread.record.texts.push(said.to_owned()));
         }
         turn.into_iter().for_each(|turn| fill(&mut frame, turn.names()));
-        if !(cx.options.partials && is_main && frame["message"].is_object())
-            || frame["message"]["model"] == "<synthetic>"
-        {
+        if !(cx.options.partials && is_main && is_models && frame["message"].is_object()) {
             return cx.out.frame(frame);
         }
 

@@ -90,7 +90,9 @@ pub(super) fn block_start(index: usize, mut block: Value) -> Value {
 pub(super) fn block_delta(index: usize, kind: &Value, piece: &str) -> Value {
     let delta = match kind.as_str() {
         Some("text") => json!({ "type": "text_delta", "text": piece }),
-        Some("thinking") => json!({ "type": "thinking_delta", "thinking": piece, "estimated_tokens": null }),
+        Some("thinking") => {
+            json!({ "type": "thinking_delta", "thinking": piece, "estimated_tokens": null })
+        }
         _ => json!({ "type": "input_json_delta", "partial_json": piece }),
     };
     json!({ "type": "content_block_delta", "index": index, "delta": delta })

@@ -57,7 +57,10 @@ use self::{
     subagent::Subagent,
     turn::{Progress, Turn},
 };
-use super::Millis;
+use super::{
+    Millis,
+    situation::{Activity, Situation},
+};
 use crate::Outcome;
 
 const SIGINT: u8 = 2;
@@ -253,6 +256,31 @@ impl Agent {
     /// The requests that the host has yet to answer, as frames.
     pub(crate) fn open_requests(&self) -> impl Iterator<Item = &serde_json::Value> {
         self.cx.requests.open().filter(|_| !self.has_ended())
+    }
+
+    /// The calls for which the host's permission is awaited, each with the id of its request.
+    pub(crate) fn open_prompts(&self) -> impl Iterator<Item = (&str, &serde_json::Value)> {
+        let prompts =
+            self.open_requests().filter(|frame| frame["request"]["subtype"] == "can_use_tool");
+        prompts
+            .filter_map(|own| Some((own["request"]["tool_use_id"].as_str()?, &own["request_id"])))
+    }
+
+    pub(crate) fn situation(&self) -> Situation {
+        let activity = match self.turn.as_ref().map(|turn| turn.thread.activity()) {
+            _ if self.open_prompts().next().is_some() => Activity::AwaitingVerdict,
+            activity => activity.unwrap_or_default(),
+        };
+        Situation {
+            activity,
+            is_unprompted: self.running().is_some_and(|prompts| prompts.is_empty()),
+            has_queue: self.queue.prompts().next().is_some(),
+            has_background: self.cx.tasks.running().any(|task| task.is_background),
+        }
+    }
+
+    pub(crate) fn has_tool(&self, name: &str) -> bool {
+        self.cx.permissions.has_tool(name)
     }
 
     pub(crate) fn has_ended(&self) -> bool {

@@ -14,6 +14,7 @@ use super::{
 use crate::agent::{
     Millis,
     model::{Content, Step},
+    situation::Activity,
 };
 
 const MOST_RETRIES: u32 = 10;
@@ -284,6 +285,19 @@ impl Thread {
         let Phase::Responding(message, calls) = &self.phase else { return None };
         let open = calls.iter().filter(|call| !call.is_done());
         message.is_over().then(|| open.map(|call| call.task().map(String::from)).collect())?
+    }
+
+    pub(super) fn activity(&self) -> Activity {
+        let delegates = |call: &Call| !call.is_done() && is_subagent(&call.tool);
+        match &self.phase {
+            _ if self.stop.is_some() => Activity::Stopping,
+            Phase::Ready | Phase::Asking => Activity::Asking,
+            Phase::Silent { .. } => Activity::BackingOff,
+            Phase::Responding(message, _) if !message.is_over() => Activity::Writing,
+            Phase::Responding(_, calls) if calls.iter().any(delegates) => Activity::Delegating,
+            Phase::Responding(..) => Activity::RunningTool,
+            Phase::Over(_) => Activity::Finishing,
+        }
     }
 
     pub(super) fn next_timer(&self) -> Option<Millis> {

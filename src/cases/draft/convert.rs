@@ -9,8 +9,9 @@ use crate::{
 };
 
 impl Draft {
-    /// The draft draws the same findings as the log, in the same order.
-    pub(crate) fn of(log: &[u8], options: &Options) -> Result<Self, String> {
+    /// The draft draws the same findings as the log, in the same order. With it comes the log's own
+    /// line for each record, or 0 for a header.
+    pub(crate) fn of(log: &[u8], options: &Options) -> Result<(Self, Vec<usize>), String> {
         let report = crate::check_reader(log, options.clone());
         let (None, Some(protocol)) = (&report.reason, report.protocol) else {
             return Err(report.reason.unwrap_or_default());
@@ -22,17 +23,24 @@ impl Draft {
         let (mut reader, mut records) =
             (Reader::new(options.max_line, options.frames_at.as_deref()), Vec::new());
         let mut take = |recorded: Recorded<'_>| match recorded {
-            Recorded::Header(own) => records.push(header(own, options)),
-            Recorded::Record(own) => records.extend(record(own, protocol)),
+            Recorded::Header(own) => records.push((header(own, options), 0)),
+            Recorded::Record(own) => {
+                let line = own.line;
+                records.extend(record(own, protocol).map(|record| (record, line)))
+            }
         };
         reader
             .push(&text, &mut take)
             .and_then(|()| reader.finish(&mut take))
             .map_err(|refusal| refusal.to_string())?;
 
+        let (records, mut lines): (Vec<_>, Vec<_>) = records.into_iter().unzip();
         let candidates = match records.first().is_some_and(|first| first.get("capture").is_some()) {
             true => vec![Self(records)],
-            false => Self::of_bare(records, &report, protocol, options),
+            false => {
+                lines.insert(0, 0);
+                Self::of_bare(records, &report, protocol, options)
+            }
         };
         let kinds = |marks: Vec<super::Mark>| {
             marks.into_iter().map(|(_, rule, level)| (rule, level)).collect::<Vec<_>>()
@@ -40,7 +48,7 @@ impl Draft {
         let found = candidates
             .into_iter()
             .find(|draft| draft.marks().map(kinds) == marks(&report).map(kinds));
-        found.ok_or_else(|| {
+        found.map(|draft| (draft, lines)).ok_or_else(|| {
             "as a capture it would draw other findings; cut it down to one session first".to_owned()
         })
     }

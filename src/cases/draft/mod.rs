@@ -7,6 +7,7 @@ mod vocabulary;
 
 use serde_json::Value;
 
+pub(crate) use self::scrub::scrub_steps;
 use crate::{Level, Options, Report};
 
 /// A case in the making: headers and records, one to a line.
@@ -28,6 +29,10 @@ impl Draft {
     /// `None` if it cannot be judged.
     fn marks(&self) -> Option<Vec<Mark>> {
         marks(&self.check(false))
+    }
+
+    pub(crate) fn records(&self) -> &[Value] {
+        &self.0
     }
 
     pub(crate) fn header(&mut self) -> Option<&mut Value> {

@@ -27,6 +27,8 @@ struct Scrubber {
     counts: HashMap<String, usize>,
     /// Fields that no rule reads are kept too, scrubbed. A finding may be about one of them.
     keeps_shape: bool,
+    /// It is for a live host, which may insist on any field or word that the protocol declares.
+    is_for_replay: bool,
     /// Events whose deltas must not match their text, and the previews that have had a delta.
     mismatched: HashSet<Value>,
     previewed: HashSet<[Value; 3]>,
@@ -59,6 +61,46 @@ impl Draft {
         *self = same
             .ok_or("scrubbing changes its findings; pass --no-scrub, and edit the case by hand")?;
         Ok(())
+    }
+}
+
+/// Fields of these frames that the stand-in fills in better than a scrubbed value would.
+const ROUTINE: [(&str, &str); 4] = [
+    ("assistant", "message/usage message/role message/type request_id"),
+    ("result", "usage modelUsage total_cost_usd duration_ms duration_api_ms permission_denials"),
+    ("user", "tool_use_result"),
+    ("span.model_request_end", "model_usage"),
+];
+
+/// Scrubs the steps of a scenario that was made from a log.
+pub(crate) fn scrub_steps(steps: &mut [Value]) {
+    let mut scrubber = Scrubber { is_for_replay: true, ..Scrubber::default() };
+    for step in steps {
+        let is_about_a_send = ["send", "define_outcome"].iter().any(|op| step["op"] == *op);
+        if let Some(frame) = step.get_mut("frame") {
+            drop_routine(frame);
+            *frame = scrubber.value(frame, Reading::Plain);
+        } else if let Some(id) = step.get_mut("id").filter(|_| !is_about_a_send) {
+            *id = scrubber.value(id, Reading::Id('i'));
+        } else if let Some(Value::String(line)) = step.get_mut("text") {
+            *line = scrubber.line(line);
+        }
+    }
+}
+
+fn drop_routine(frame: &mut Value) {
+    if frame["subtype"] == "init" {
+        *frame = json!({ "type": "system", "subtype": "init" });
+    }
+    let routine =
+        ROUTINE.into_iter().find(|(kind, _)| frame["type"] == *kind).unwrap_or_default().1;
+    let model = Some("message/model").filter(|_| frame["message"]["model"] != "<synthetic>");
+    for path in routine.split_whitespace().chain(model) {
+        let (holder, key) = match path.strip_prefix("message/") {
+            Some(key) => (frame.get_mut("message"), key),
+            None => (Some(&mut *frame), path),
+        };
+        holder.and_then(Value::as_object_mut).and_then(|fields| fields.shift_remove(key));
     }
 }
 
@@ -200,8 +242,15 @@ impl Scrubber {
                 .map(|part| part.parse::<u16>().map_or(String::new(), |number| number.to_string()));
             return Some((key.to_owned(), numbers.collect::<Vec<_>>().join(".").into()));
         }
-        let how = reading(key)
-            .or((self.keeps_shape || container == Reading::Map).then_some(Reading::Plain))?;
+        let is_kept =
+            self.keeps_shape || container == Reading::Map || (self.is_for_replay && is_known(key));
+        let how = reading(key).or(is_kept.then_some(Reading::Plain))?;
+        // The labels of sends are the scenario's own.
+        if self.is_for_replay
+            && ["command_uuid", "preempted_by_uuid", "preempted_message_uuids"].contains(&key)
+        {
+            return Some((key.to_owned(), field.clone()));
+        }
         Some((
             if is_known(key) { key.to_owned() } else { self.name(&format!("key {key}"), "field_") },
             self.value(field, how),
@@ -214,6 +263,7 @@ impl Scrubber {
         match how {
             _ if text.trim().is_empty() => if text.is_empty() { "" } else { " " }.to_owned(),
             Reading::Word if is_known(text) => text.to_owned(),
+            Reading::Plain if self.is_for_replay && is_known(text) => text.to_owned(),
             Reading::Id('s') if text == "default" => text.to_owned(),
             Reading::Word if !text.contains(' ') => self.name(text, &format!("{prefix}word_")),
             Reading::Id(letter) => self.name(text, &format!("{prefix}{letter}")),

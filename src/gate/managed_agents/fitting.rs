@@ -26,16 +26,25 @@ struct Calls {
 }
 
 impl Api {
-    /// What the scripted session can do beyond the usual.
+    /// What the scripted session can do.
     pub(super) fn abilities(&self) -> Vec<&'static str> {
-        let all = |own: &Session| {
-            [("self_hosted", own.is_self_hosted()), ("workflow", own.has_workflows())]
+        let Some(session) = self.session() else { return Vec::new() };
+        let has_tool = |family, asks| {
+            let fits = |tool: Tool| {
+                tool.family == family && tool.asks(asks) == asks && tool.sample().is_some()
+            };
+            session.tools(false).into_iter().any(fits)
         };
-        self.session()
-            .into_iter()
-            .flat_map(all)
-            .filter_map(|(name, has)| has.then_some(name))
-            .collect()
+        let is_hosted = !session.is_self_hosted();
+        let all = [
+            ("self_hosted", !is_hosted),
+            ("workflow", session.has_workflows()),
+            ("custom_tool", has_tool(Family::Custom, false)),
+            ("built_in_tool", is_hosted && has_tool(Family::BuiltIn, false)),
+            ("ask", is_hosted && has_tool(Family::BuiltIn, true)),
+            ("subagents", session.subagent(None).is_some()),
+        ];
+        all.into_iter().filter_map(|(name, has)| has.then_some(name)).collect()
     }
 
     pub(super) fn needs(&self, need: &str) -> bool {

@@ -18,7 +18,10 @@ use super::{
     stop::{Awaited, Flow},
 };
 use crate::{
-    agent::service::{Input, READY_SESSION, Service, Session, Setup},
+    agent::{
+        service::{Input, READY_SESSION, Service, Session, Setup},
+        situation::Situation,
+    },
     script::{scenario::Scenario, step::Step},
     transport::{
         connection::Connection,
@@ -82,8 +85,12 @@ impl StandIn for Api {
         http::watch(stream, timeout / 2, tell);
     }
 
-    fn install(site: &Site<'_>, environment: &mut Environment) -> io::Result<(Self, Value)> {
+    fn offer(_: &Site<'_>, environment: &mut Environment) -> io::Result<()> {
         environment.command.env("TURNSPEC_SESSION", READY_SESSION);
+        Ok(())
+    }
+
+    fn install(site: &Site<'_>) -> io::Result<(Self, Value)> {
         let start = json!({
             "op": "start", "protocol": site.gate.protocol,
             "base_url": format!("http://{}", site.address), "session_id": READY_SESSION,
@@ -126,6 +133,14 @@ impl StandIn for Api {
         self.server.release_reply();
         self.server.flush();
         self.answer_the_unscripted(is_script_over, state)
+    }
+
+    fn situation(&self) -> Situation {
+        self.session().map(Session::situation).unwrap_or_default()
+    }
+
+    fn open_calls(&self) -> Vec<String> {
+        self.session().into_iter().flat_map(Session::open_calls).map(str::to_owned).collect()
     }
 
     fn is_heard(&self) -> bool {

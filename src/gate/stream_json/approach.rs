@@ -79,9 +79,7 @@ pub(super) fn approach(
         } else if process.has_unread() {
             process.resume_reading(world, state)?;
         } else if let Some(owed) = process.owed_unscripted() {
-            let open = process.agent.open_requests().filter(|frame| is_permission(frame));
-            open.filter_map(|frame| frame["request"]["tool_use_id"].as_str())
-                .for_each(|call| state.user.allow_by_default(call));
+            process.agent.open_prompts().for_each(|(call, _)| state.user.allow_by_default(call));
             return Ok(Some(owed));
         } else if let Some(send) = state.user.awaited_sends() {
             return Ok(Some(send));

@@ -23,6 +23,7 @@ use super::{
 };
 use crate::{
     Evidence::Wire,
+    agent::situation::Situation,
     check::gate_rules::QUITS_EARLY,
     script::{placeholder, scenario::Scenario, step::Step},
     transport::{
@@ -70,16 +71,19 @@ impl StandIn for Cli {
         }
     }
 
-    fn install(site: &Site<'_>, environment: &mut Environment) -> io::Result<(Self, Value)> {
-        let (bin, token) = (site.folder.join("bin"), transport::random());
+    fn offer(site: &Site<'_>, environment: &mut Environment) -> io::Result<()> {
+        let bin = site.folder.join("bin");
         fs::create_dir_all(bin.join("preload"))?;
         fs::hard_link(site.gate.folder().join("stand-in"), bin.join("claude"))?;
-        fs::write(
-            bin.join(ADDRESS_FILE),
-            serde_json::to_vec(&Address { socket: site.address, token })?,
-        )?;
         PRELOADS.into_iter().try_for_each(|(name, text)| fs::write(bin.join(name), text))?;
         environment.offer_cli(&bin, site.gate.preloads);
+        Ok(())
+    }
+
+    fn install(site: &Site<'_>) -> io::Result<(Self, Value)> {
+        let (bin, token) = (site.folder.join("bin"), transport::random());
+        let address = serde_json::to_vec(&Address { socket: site.address, token })?;
+        fs::write(bin.join(ADDRESS_FILE), address)?;
         let executable = bin.join("claude").to_string_lossy().into_owned();
         let start =
             json!({ "op": "start", "protocol": site.gate.protocol, "executable": executable });
@@ -129,6 +133,16 @@ impl StandIn for Cli {
 
     fn bind(&self, pattern: &Value) -> Value {
         placeholder::bind(pattern, &|name| self.scripted()?.live(name)).unwrap_or_default()
+    }
+
+    fn situation(&self) -> Situation {
+        self.scripted().map(|process| process.agent.situation()).unwrap_or_default()
+    }
+
+    fn open_calls(&self) -> Vec<String> {
+        let reading = self.scripted().filter(|process| !process.has_unread());
+        let prompts = reading.into_iter().flat_map(|process| process.agent.open_prompts());
+        prompts.map(|(call, _)| call.to_owned()).collect()
     }
 
     fn is_heard(&self) -> bool {

@@ -40,6 +40,7 @@ pub(crate) enum Shown {
     Closed {
         error: Option<Value>,
     },
+    Reset,
     Unsupported {
         op: String,
     },

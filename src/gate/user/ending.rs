@@ -27,6 +27,15 @@ impl User {
         self.turns[send.turn?].outcome
     }
 
+    pub(crate) fn outcome_of(&self, label: &str) -> Option<Outcome> {
+        self.truth(self.send(label)?)
+    }
+
+    /// Of the turns that answered the user.
+    pub(crate) fn outcomes(&self) -> Vec<Outcome> {
+        self.turns.iter().filter_map(|turn| turn.last_send.and(turn.outcome)).collect()
+    }
+
     pub(super) fn turn_shown(&mut self, outcome: Outcome, of: Option<Vec<String>>) -> Flow {
         let meant = match of {
             Some(of) => self.indices(|send| of.contains(&send.label)),
@@ -146,6 +155,7 @@ impl User {
                 matches!(shown, Interrupted | Superseded)
             }
             (Some(Interrupted), Some(Cause::Denial)) => true,
+            _ if send.makes_way && wanted == Superseded => shown == Interrupted,
             _ => self.was_killed(send) && shown == Interrupted,
         }
     }
@@ -153,7 +163,7 @@ impl User {
     /// Why the scenario has missed its point, if a turn did not end as it meant.
     pub(crate) fn surprise(&self, label: &str, written: Outcome) -> Option<Skip> {
         let send = self.send(label)?;
-        let truth = self.truth(send).filter(|truth| *truth != written)?;
+        let truth = self.truth(send).filter(|truth| *truth != written && written != Open)?;
         let need = match send.cause {
             _ if written == Superseded => "preempt",
             Some(Cause::Denial) => return None,

@@ -11,7 +11,10 @@ use std::collections::{BTreeSet, HashMap};
 
 use serde_json::{Value, json};
 
-pub(super) use self::{adapter::Style, text::RESTATED};
+pub(super) use self::{
+    adapter::{Shown, Style},
+    text::RESTATED,
+};
 use super::stop::{Awaited, Flow, Stop, fail};
 use crate::{Evidence, Outcome, Protocol, Rule, script::step::Op, transport::random};
 
@@ -30,6 +33,8 @@ struct Send {
     /// The turn that answered it.
     turn: Option<usize>,
     shown: Option<Outcome>,
+    /// An urgent message has stopped its turn, in whichever way the host has for that.
+    makes_way: bool,
     /// Its ending has been awaited.
     is_judged: bool,
 }
@@ -100,6 +105,8 @@ pub(super) struct User {
     knows_pick_ups: bool,
     /// A host that stops a turn by killing has closed, and cannot resume.
     is_spent: bool,
+    /// The user has pressed stop between turns, which may yet hit the next one.
+    has_stray_stop: bool,
     /// How much text had been shown when the conversation was deleted.
     session_gone_at: Option<usize>,
     sends: Vec<Send>,
@@ -186,7 +193,11 @@ impl User {
     pub(super) fn act(&mut self, op: &Op) {
         let unique = |id: &str| format!("This is message {id}, number {:08x}.", random() as u32);
         match op {
-            Op::Send { id, text } => {
+            Op::Send { id, text, urgent } => {
+                self.sends
+                    .iter_mut()
+                    .filter(|send| send.is_open())
+                    .for_each(|send| send.makes_way |= urgent);
                 let text = text.clone().unwrap_or_else(|| unique(id));
                 self.outbox.push(json!({ "op": "send", "id": id, "text": text }));
                 self.submit(id, text);
@@ -198,6 +209,7 @@ impl User {
             }
             Op::Interrupt {} => {
                 self.outbox.push(json!({ "op": "interrupt" }));
+                self.has_stray_stop = !self.is_waiting_for_answer();
                 self.give_cause(Cause::Interrupt);
             }
             Op::Decide { id, .. } => {
@@ -213,7 +225,26 @@ impl User {
     fn submit(&mut self, label: &str, text: String) {
         let is_waiting = self.knows_pick_ups && !self.style.queues && self.is_waiting_for_answer();
         self.give_cause(Cause::FollowUp);
-        self.sends.push(Send { label: label.to_owned(), text, is_waiting, ..Send::default() });
+        let cause = std::mem::take(&mut self.has_stray_stop).then_some(Cause::FollowUp);
+        self.sends.push(Send {
+            label: label.to_owned(),
+            text,
+            is_waiting,
+            cause,
+            ..Send::default()
+        });
+    }
+
+    pub(super) fn is_making_way(&self) -> bool {
+        self.sends.iter().any(|send| send.is_open() && send.makes_way)
+    }
+
+    /// Whether the script has said how the user answers this prompt or call, and that is still to come
+    /// from the host.
+    pub(super) fn has_planned(&self, call: &str) -> bool {
+        let requests: Vec<_> =
+            [&self.prompts, &self.calls].iter().filter_map(|all| all.get(call)).collect();
+        !requests.is_empty() && requests.iter().all(|own| own.plan.is_some() && !own.is_unscripted)
     }
 
     /// Allows a call that the script did not expect to be asked about, so that the turn can go on.

@@ -54,7 +54,7 @@ impl User {
                     &format!("the adapter does not support {}", quote(&op)),
                 );
             }
-            Shown::Unknown => {}
+            Shown::Reset | Shown::Unknown => {}
         }
         self.carry_out_plans();
         Ok(())
@@ -132,7 +132,8 @@ impl User {
             Sight::AskClosed { id } => (
                 "ask",
                 // A host that ends the process takes the prompt away with the turn.
-                self.prompts.get(id).is_some_and(|own| own.is_closed) || self.has_killed(),
+                self.prompts.get(id).is_some_and(|own| own.is_closed || own.is_unscripted)
+                    || self.has_killed(),
                 format!("the prompt for {id} to be dismissed"),
             ),
             Sight::ToolCall { id } => (

@@ -66,7 +66,11 @@ impl User {
             head.len() >= 12
                 && self.all_shown.matches(&head).count() > self.all_said.matches(&head).count()
         };
-        if let Some(text) = self.good_turns().flat_map(|turn| &turn.texts).find(is_repeated) {
+        let turns = self
+            .turns
+            .iter()
+            .filter(|turn| turn.last_send.is_some() && (turn.is_good || self.suite > 1));
+        if let Some(text) = turns.flat_map(|turn| &turn.texts).find(is_repeated) {
             return fail(
                 &TEXT_REPEATED,
                 Reported,

@@ -38,6 +38,14 @@ impl Words {
 #[test]
 fn words_are_found_anywhere_in_a_longer_text() {
     let words = Words::of(" List the files.\n").unwrap();
-    assert!(["List the files.", "Så: List the files. Now.", "\nList the files."].iter().all(|text| words.are_in(text)));
-    assert!(!words.are_in("List the filez. Now.") && !words.are_in("List") && Words::of("yes").is_none());
+    assert!(
+        ["List the files.", "Så: List the files. Now.", "\nList the files."]
+            .iter()
+            .all(|text| words.are_in(text))
+    );
+    assert!(
+        !words.are_in("List the filez. Now.")
+            && !words.are_in("List")
+            && Words::of("yes").is_none()
+    );
 }

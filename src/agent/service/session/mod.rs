@@ -28,6 +28,7 @@ use super::{
 use crate::agent::{
     Millis,
     model::{Block, Step, ToolUse, Wish},
+    situation::{Activity, Situation},
 };
 
 /// The position of the primary thread among a session's threads.
@@ -219,6 +220,25 @@ impl Session {
             cleared: 0,
             restate: None,
         })
+    }
+
+    pub(crate) fn situation(&self) -> Situation {
+        let awaits = |state| self.calls.iter().any(|call| call.state == state);
+        let primary = &self.threads[PRIMARY];
+        let activity = match primary.phase {
+            _ if self.stops_at.is_some() => Activity::Stopping,
+            _ if awaits(CallState::AwaitsVerdict) => Activity::AwaitingVerdict,
+            _ if awaits(CallState::AwaitsResult) => Activity::AwaitingResult,
+            _ if !self.threads[1..].iter().all(Thread::is_resting) => Activity::Delegating,
+            Phase::Resting => Activity::Idle,
+            Phase::Ready => Activity::BackingOff,
+            Phase::Asking => Activity::Asking,
+            Phase::Speaking(_) => Activity::Writing,
+            Phase::Calling => Activity::RunningTool,
+            Phase::Answered { .. } => Activity::Finishing,
+        };
+        let (has_queue, has_background) = (!self.queue.is_empty(), self.run.is_some());
+        Situation { activity, is_unprompted: false, has_queue, has_background }
     }
 
     fn is_asking(&self, thread: usize) -> bool {

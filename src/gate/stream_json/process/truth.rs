@@ -75,7 +75,7 @@ impl Process {
                         "preempt",
                         "the host's messages have no uuid, so no notice can name one",
                     );
-                } else if world.is_dictated && is_follow_up {
+                } else if world.is_dictated && is_follow_up && !state.user.is_making_way() {
                     self.dictation.check_follow_up()?;
                 }
                 if is_first {
@@ -134,6 +134,11 @@ impl Process {
                 ("hooks", agent.host_has_hooks()),
                 ("mcp", agent.host_tools().next().is_some()),
                 ("structured", agent.host_schema().is_some()),
+                ("uuids", self.sends.iter().all(|send| send.uuid.is_some())),
+                ("frames", agent.writes_frames()),
+                ("built_in_tool", agent.has_tool("Bash")),
+                ("fetch", agent.has_tool("WebFetch")),
+                ("subagents", agent.has_tool("Agent")),
             ];
             state
                 .declared

@@ -78,7 +78,11 @@ impl HostRules {
         let Body::User(user) = &event.view.body else { return None };
         let text = user.all_text();
         let inside = || self.words.iter().find(|(words, _)| words.are_in(&text)).map(|(_, at)| at);
-        let as_a_block = || user.content.items().find_map(|block| self.content.get(&Digest::of(block.get("text").str()?)));
+        let as_a_block = || {
+            user.content
+                .items()
+                .find_map(|block| self.content.get(&Digest::of(block.get("text").str()?)))
+        };
         self.content.get(&command.prompt?.content).or_else(as_a_block).or_else(inside).copied()
     }
 

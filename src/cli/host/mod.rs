@@ -1,0 +1,157 @@
+//! `turnspec host`
+
+mod args;
+mod rerun;
+pub(super) mod settings;
+
+use std::{
+    num::NonZeroUsize,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use clap::ArgMatches;
+use globset::Glob;
+use indicatif::{ProgressBar, ProgressStyle};
+
+pub(super) use self::args::Args;
+use super::{Failure, Outcome, output::print};
+use crate::{
+    Verdict,
+    cases::files_in,
+    check::{LATEST_SUITE, run::Run},
+    gate::{Gate, Progress, Selection, scenarios, strict_policy},
+    script::scenario::Scenario,
+    wire::text::{clip, count},
+};
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+
+/// The scenarios to run, and what else there is.
+#[derive(Default)]
+struct Choice {
+    scenarios: Vec<Scenario>,
+    all_names: Vec<String>,
+    newer: usize,
+    files: Vec<PathBuf>,
+}
+
+pub(super) fn run(given: &Args, flags: &ArgMatches) -> Outcome {
+    let (mut args, mut policy) = (given.clone(), strict_policy()?);
+    let folder = settings::apply(&mut args, &mut policy)?;
+    let (mut policy, suite) = (args.levels.apply(policy, flags)?, args.reports.suite()?);
+    policy.keep_to(suite)?;
+    let choice = if args.explore.is_some() { Choice::default() } else { choose(&args, suite)? };
+    if args.list {
+        return list(&choice.scenarios);
+    } else if args.command.is_empty() {
+        return Err(
+            "no host is named: give `-- COMMAND`, or let `turnspec init` write a turnspec.toml"
+                .into(),
+        );
+    }
+
+    let inputs = (choice.files.iter().map(PathBuf::as_path))
+        .chain(args.command.iter().map(Path::new))
+        .chain(args.launching.agent.as_deref());
+    let reports = args.reports.prepare(inputs)?;
+    reserve_artifacts(&args)?;
+    let mut gate = Gate::new(args.command.clone(), args.protocol())?;
+    (gate.policy, gate.suite, gate.directory) = (policy, suite, folder);
+    (gate.has_adapter, gate.preloads) = (args.adapter, !args.launching.no_preload);
+    gate.allowed_flags = args.launching.allow_flag.clone();
+    gate.agent = args.launching.agent(args.protocol())?;
+    (gate.timeout, gate.jobs) =
+        (args.timeout.unwrap_or(TIMEOUT), args.jobs.map_or(0, NonZeroUsize::get));
+    (gate.required, gate.artifacts) = (args.require.clone(), args.artifacts.clone());
+    // A scenario that `--scenario` names outright is wanted, whatever the settings skip.
+    let is_named =
+        |name: &str| given.skip.is_empty() && args.scenario.iter().any(|own| own.glob() == name);
+    let skipped =
+        choice.all_names.iter().filter(|name| matches(&args.skip, name) && !is_named(name));
+    gate.skipped = skipped.cloned().collect();
+
+    let mut run = play(gate, &args, &choice.scenarios)?;
+    run.notes.extend(reports.newer(choice.newer, |_| true));
+    for item in &mut run.items {
+        let rerun = rerun::command(given, flags, suite, item);
+        item.trial.iter_mut().for_each(|trial| trial.rerun.clone_from(&rerun));
+    }
+    let exists =
+        |name: &str| args.explore.is_some() || choice.all_names.iter().any(|own| own == name);
+    reports.deliver(run, exists, false)
+}
+
+fn matches(globs: &[Glob], name: &str) -> bool {
+    globs.iter().any(|glob| glob.compile_matcher().is_match(name))
+}
+
+fn choose(args: &Args, suite: u8) -> Result<Choice, Failure> {
+    let (mut scenarios, mut files) = (scenarios::built_in(args.protocol())?, Vec::new());
+    if let Some(folder) = &args.cases {
+        let own = scenarios::in_folder(folder, args.protocol())?;
+        scenarios.retain(|built_in| own.iter().all(|own| own.name != built_in.name));
+        scenarios.extend(own);
+        files.extend(files_in(folder)?.into_iter().map(|(_, path)| path));
+    }
+    let all_names: Vec<_> = scenarios.iter().map(|scenario| scenario.name.clone()).collect();
+    for glob in args.scenario.iter().chain(&args.skip) {
+        let matcher = glob.compile_matcher();
+        if !all_names.iter().any(|name| matcher.is_match(name)) {
+            return Err(
+                format!("no scenario matches `{glob}`; `turnspec host --list` names them").into()
+            );
+        }
+    }
+    scenarios.retain(|own| args.scenario.is_empty() || matches(&args.scenario, &own.name));
+    let newer = scenarios.extract_if(.., |scenario| scenario.terms.suite > suite).count();
+    if scenarios.is_empty() {
+        let advice = format!("pass `--suite {LATEST_SUITE}`");
+        return Err(format!("the chosen scenarios are newer than suite {suite}; {advice}").into());
+    }
+    Ok(Choice { scenarios: args.sharding.select(scenarios)?, all_names, newer, files })
+}
+
+fn list(scenarios: &[Scenario]) -> Outcome {
+    let width = scenarios.iter().map(|scenario| scenario.name.len()).max().unwrap_or(0);
+    let line =
+        |own: &Scenario| clip(&format!("{:width$}  {}", own.name, own.note), usize::MAX) + "\n";
+    print(&scenarios.iter().map(line).collect::<String>())?;
+    Ok(Verdict::Pass)
+}
+
+fn reserve_artifacts(args: &Args) -> Result<(), String> {
+    let Some(folder) = &args.artifacts else { return Ok(()) };
+    std::fs::create_dir_all(folder)
+        .and_then(|()| tempfile::tempfile_in(folder))
+        .map_err(|error| format!("cannot write in {}: {error}", folder.display()))?;
+    let cases = args.cases.as_ref().and_then(|cases| cases.canonicalize().ok());
+    match cases.is_some() && cases == folder.canonicalize().ok() {
+        true => {
+            Err("--artifacts would write over the scenarios in --cases; choose another folder"
+                .into())
+        }
+        false => Ok(()),
+    }
+}
+
+/// Runs the gate under a progress bar, which draws only on a terminal.
+fn play(gate: Gate, args: &Args, scenarios: &[Scenario]) -> Result<Run, Failure> {
+    let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} {msg}")?;
+    let bar = ProgressBar::new(scenarios.len() as u64).with_style(style);
+    let run = match args.explore {
+        None => gate.run(scenarios, || bar.inc(1)),
+        Some(sessions) => {
+            let numbers = args.sharding.select((1..=sessions as usize).collect())?;
+            bar.set_length(numbers.len() as u64);
+            gate.explore(&Selection { seed: args.seed, numbers }, |progress| match progress {
+                Progress::Played => bar.inc(1),
+                Progress::Shrinking(kinds) => {
+                    bar.set_message(format!("shrinking {}", count(kinds, "failure")))
+                }
+            })
+        }
+    };
+    bar.finish_and_clear();
+    run
+}

@@ -1,0 +1,166 @@
+//! `turnspec.toml`: what `turnspec host` takes where no flag says otherwise.
+
+use std::{
+    env,
+    ops::Range,
+    path::{Path, PathBuf},
+};
+
+use globset::Glob;
+use toml::{
+    Spanned,
+    de::{DeTable, DeValue},
+};
+
+use super::args::{Args, seconds};
+use crate::{
+    Policy, Protocol, cases::read_text, check::LATEST_SUITE, cli::levels::Setting, rules,
+    script::scenario::NEEDS,
+};
+
+pub(in crate::cli) const FILE: &str = "turnspec.toml";
+const KEYS: [&str; 12] = [
+    "command",
+    "adapter",
+    "protocol",
+    "suite",
+    "baseline",
+    "require",
+    "skip",
+    "cases",
+    "agent",
+    "allow-flag",
+    "timeout",
+    "rules",
+];
+
+type Entry<'a> = Spanned<DeValue<'a>>;
+/// A place in the file, and what is wrong there.
+type Mistake = (Range<usize>, String);
+
+/// Fills in `args` and `policy`. Returns the folder to start the host in, if the file names the host.
+pub(super) fn apply(args: &mut Args, policy: &mut Policy) -> Result<Option<PathBuf>, String> {
+    let Some(path) = args.config.clone().or_else(nearest_file) else { return Ok(None) };
+    let text = read_text(&path).map_err(|error| error.to_string())?;
+    let folder = path.parent().unwrap_or(Path::new(""));
+    let had_command = !args.command.is_empty();
+    let table = DeTable::parse(&text)
+        .map_err(|error| (error.span().unwrap_or_default(), error.message().to_owned()));
+    let taken = table.and_then(|table| {
+        table.get_ref().iter().try_for_each(|(key, entry)| {
+            let name = one_of(key.get_ref(), &KEYS, "key").map_err(|why| (key.span(), why))?;
+            let taken = take(name, entry, folder, args, policy);
+            taken.map_err(|(span, why)| (span, format!("`{name}`: {why}")))
+        })
+    });
+    taken.map_err(|(span, why)| {
+        let line = 1 + text.bytes().take(span.start).filter(|byte| *byte == b'\n').count();
+        format!("{}:{line}: {why}", path.display())
+    })?;
+    Ok((!had_command && folder != Path::new("")).then(|| folder.to_owned()))
+}
+
+/// As a relative path, so that reports name the same files on every machine.
+fn nearest_file() -> Option<PathBuf> {
+    let depth = env::current_dir().ok()?.ancestors().position(|own| own.join(FILE).is_file())?;
+    Some(std::iter::repeat_n("..", depth).chain([FILE]).collect())
+}
+
+fn take(
+    key: &str,
+    entry: &Entry<'_>,
+    folder: &Path,
+    args: &mut Args,
+    policy: &mut Policy,
+) -> Result<(), Mistake> {
+    let wrong = |why: &str| (entry.span(), why.to_owned());
+    let path = || word(entry, |own| Ok(folder.join(own)));
+    let number = || match entry.get_ref() {
+        DeValue::Integer(number) => number.as_str().to_owned(),
+        DeValue::Float(number) => number.as_str().to_owned(),
+        _ => String::new(),
+    };
+    match key {
+        "command" => fall_back(&mut args.command, list(entry, |own| Ok(own.into()))?),
+        "adapter" => {
+            let is_on = entry.get_ref().as_bool().ok_or(wrong("expected true or false"))?;
+            args.adapter |= is_on && !args.no_adapter;
+        }
+        "protocol" => {
+            let names = Protocol::ALL.map(Protocol::name);
+            args.protocol
+                .get_or_insert(word(entry, |own| one_of(own, &names, "protocol")?.parse())?);
+        }
+        "suite" => {
+            let suite = number().parse().ok().filter(|own| (1..=LATEST_SUITE).contains(own));
+            let suite =
+                suite.ok_or(wrong(&format!("expected a number from 1 to {LATEST_SUITE}")))?;
+            args.reports.default_to(None, Some(suite));
+        }
+        // It is about the suite, and would not know what exploring finds.
+        "baseline" => {
+            args.reports.default_to(Some(path()?).filter(|_| args.explore.is_none()), None)
+        }
+        "require" => {
+            let features = list(entry, |own| one_of(own, &NEEDS, "feature").map(Into::into))?;
+            fall_back(&mut args.require, features);
+        }
+        "skip" => {
+            let globs = list(entry, |own| Glob::new(own).map_err(|error| error.to_string()))?;
+            fall_back(&mut args.skip, globs);
+        }
+        "cases" => _ = args.cases.get_or_insert(path()?),
+        "agent" => _ = args.launching.agent.get_or_insert(path()?),
+        "allow-flag" => {
+            let flags = list(entry, |own| Ok(crate::cli::launch::dashed(own)?))?;
+            fall_back(&mut args.launching.allow_flag, flags);
+        }
+        "timeout" => _ = args.timeout.get_or_insert(seconds(&number()).map_err(wrong)?),
+        _ => {
+            let table = entry.get_ref().as_table().ok_or(wrong("expected a table"))?;
+            table.iter().try_for_each(|(rule, level)| set_level(rule, level, policy))?;
+        }
+    }
+    Ok(())
+}
+
+fn set_level(
+    rule: &Spanned<impl AsRef<str>>,
+    level: &Entry<'_>,
+    policy: &mut Policy,
+) -> Result<(), Mistake> {
+    let name = word(level, |own| one_of(own, &Setting::ALL.map(Setting::name), "level"))?;
+    let level = Setting::ALL.into_iter().find(|own| own.name() == name).and_then(Setting::level);
+    let pattern = rule.get_ref().as_ref();
+    policy.set(pattern, level).map_err(|_| {
+        let ids: Vec<_> = rules().map(|own| own.id).collect();
+        (rule.span(), one_of(pattern, &ids, "rule").err().unwrap_or_default())
+    })
+}
+
+fn fall_back<T>(given: &mut Vec<T>, own: Vec<T>) {
+    if given.is_empty() {
+        *given = own;
+    }
+}
+
+fn word<T>(entry: &Entry<'_>, read: impl Fn(&str) -> Result<T, String>) -> Result<T, Mistake> {
+    let text = entry.get_ref().as_str().ok_or("expected a string".to_owned());
+    text.and_then(read).map_err(|why| (entry.span(), why))
+}
+
+fn list<T>(entry: &Entry<'_>, read: impl Fn(&str) -> Result<T, String>) -> Result<Vec<T>, Mistake> {
+    let expected = r#"expected a list of strings, such as ["a", "b"]"#;
+    let items = entry.get_ref().as_array().ok_or((entry.span(), expected.to_owned()))?;
+    items.iter().map(|item| word(item, &read)).collect()
+}
+
+fn one_of(given: &str, valid: &[&'static str], kind: &str) -> Result<&'static str, String> {
+    let likeness = |own: &str| strsim::jaro_winkler(given, own);
+    match valid.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+        Some(nearest) if *nearest == given => Ok(nearest),
+        nearest => {
+            Err(format!("unknown {kind} `{given}`; the nearest is `{}`", nearest.unwrap_or(&"")))
+        }
+    }
+}

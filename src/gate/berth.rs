@@ -1,0 +1,75 @@
+//! One start of the host, with its folder and its port. A host that takes `reset` keeps its berth from
+//! one scenario to the next.
+
+use std::{
+    any::Any,
+    sync::{Mutex, mpsc},
+    time::{Duration, Instant},
+};
+
+use tempfile::TempDir;
+
+use crate::transport::{
+    connection::{Connection, Listener},
+    host::{Host, HostEvent},
+};
+
+/// After the host has exited, how long its children may keep its pipes open.
+pub(super) const LAST_WORDS: Duration = Duration::from_millis(1000);
+/// How often a wait looks at what sends no event, such as a signal to the gate.
+pub(super) const TICK: Duration = Duration::from_millis(20);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Start {
+    Fresh,
+    /// A host that has been reset will do.
+    Any,
+}
+
+/// `M` is what a connection's thread makes of its bytes.
+pub(super) enum Event<M> {
+    Host(HostEvent),
+    Wire(Connection, M),
+}
+
+pub(super) struct Berth<M> {
+    pub host: Host,
+    pub events: mpsc::Receiver<Event<M>>,
+    pub open_pipes: u8,
+    /// The adapter's first line.
+    pub hello: Option<Vec<u8>>,
+    pub is_used: bool,
+    pub listener: Listener,
+    pub folder: TempDir,
+}
+
+impl<M> Berth<M> {
+    /// Kills the host, and lets the rest of its standard error come in.
+    pub(super) fn stop_host(&mut self) {
+        self.host.stop();
+        let stopped = Instant::now();
+        while self.open_pipes > 0 && stopped.elapsed() < LAST_WORDS {
+            if let Ok(Event::Host(HostEvent::OutputClosed)) = self.events.recv_timeout(TICK) {
+                self.open_pipes -= 1;
+            }
+        }
+    }
+}
+
+/// The berths of hosts that have been reset.
+#[derive(Default)]
+pub(super) struct Spares(Mutex<Vec<Box<dyn Any + Send>>>);
+
+impl Spares {
+    pub(super) fn put<M: Send + 'static>(&self, berth: Berth<M>) {
+        self.0.lock().into_iter().zip([berth]).for_each(|(mut all, own)| all.push(Box::new(own)));
+    }
+
+    pub(super) fn take<M: 'static>(&self) -> Option<Berth<M>> {
+        self.0.lock().ok()?.pop()?.downcast().ok().map(|berth| *berth)
+    }
+
+    pub(super) fn clear(&mut self) {
+        *self = Self::default();
+    }
+}

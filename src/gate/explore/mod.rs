@@ -1,0 +1,241 @@
+//! Runs generated sessions in place of the suite. Those that fail are sorted by symptom, and each
+//! symptom is [traced](trace) to a small scenario.
+
+mod trace;
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashSet},
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
+
+use rayon::prelude::*;
+
+use super::{
+    driver::Played,
+    options::Gate,
+    preflight::Preflight,
+    stop::{Skip, Stop},
+    suite::Failure,
+};
+use crate::{
+    Level,
+    agent::situation::Situation,
+    check::run::{Exploration, Item, Reached, Run, Status, Trial},
+    script::generate::{Plan, Profile, Reach, Search, Session, reachable},
+};
+
+/// Which sessions to run.
+pub(crate) struct Selection {
+    pub seed: u64,
+    /// Their numbers, from 1 and in order.
+    pub numbers: Vec<usize>,
+}
+
+pub(crate) enum Progress {
+    Played,
+    /// All have been played, and this many kinds of failure are being shrunk.
+    Shrinking(usize),
+}
+
+struct Explorer<'a> {
+    gate: &'a Gate,
+    host: Profile,
+    seed: u64,
+    /// Once the host is known to hang, later waits are cut to this.
+    short_timeout: Duration,
+    has_hung: AtomicBool,
+}
+
+/// One session, played and judged.
+struct Attempt {
+    item: Item,
+    /// The situation that each step met.
+    met: Vec<Situation>,
+    outcomes: Vec<crate::Outcome>,
+}
+
+/// A session that failed.
+struct Lead {
+    number: usize,
+    /// As far as it got.
+    plan: Plan,
+    item: Item,
+    /// It hung under the short timeout, which proves nothing yet.
+    is_doubtful: bool,
+}
+
+#[derive(Default)]
+struct Results {
+    passed: usize,
+    skipped: Vec<String>,
+    warnings: BTreeSet<&'static str>,
+    reach: HashSet<Reach>,
+    leads: Vec<Lead>,
+}
+
+impl Gate {
+    pub(crate) fn explore(
+        self,
+        selection: &Selection,
+        progress: impl Fn(Progress) + Sync,
+    ) -> Result<Run, Failure> {
+        self.supervise(|gate, preflight| {
+            let unmet = preflight.lacks.iter().find(|(need, _)| gate.requires(need));
+            if let Some((need, reason)) = unmet {
+                let stop = Stop::Skip(Skip { need, reason: reason.clone() });
+                return Run { items: vec![gate.unplayed("explore", "", stop)], ..Run::default() };
+            }
+            Explorer::new(gate, preflight, selection.seed).run(&selection.numbers, &progress)
+        })
+    }
+}
+
+impl<'a> Explorer<'a> {
+    fn new(gate: &'a Gate, preflight: &Preflight, seed: u64) -> Self {
+        const SHORTEST: Duration = Duration::from_millis(400);
+        let short_timeout = (preflight.took * 2).max(SHORTEST).min(gate.timeout);
+        Self {
+            gate,
+            host: preflight.profile,
+            seed,
+            short_timeout,
+            has_hung: AtomicBool::new(false),
+        }
+    }
+
+    fn run(&self, numbers: &[usize], progress: &(impl Fn(Progress) + Sync)) -> Run {
+        let all = Search::new(&self.host, self.seed).zip(1..=numbers.last().copied().unwrap_or(0));
+        let chosen = all.filter(|(_, number)| numbers.binary_search(number).is_ok());
+        let play_one = |mut results: Results, (session, number)| {
+            self.play_one(&session, number, &mut results);
+            progress(Progress::Played);
+            results
+        };
+        let mut results = (chosen.take_while(|_| !self.gate.is_interrupted()).par_bridge())
+            .fold(Results::default, play_one)
+            .reduce(Results::default, Results::join);
+
+        let mut symptoms: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        results.leads.sort_by_key(|lead| (lead.plan.moves.len(), lead.number));
+        for lead in results.leads.drain(..) {
+            symptoms.entry(symptom(&lead.item)).or_default().push(lead);
+        }
+        progress(Progress::Shrinking(symptoms.len()));
+        let (items, failed) = self.trace_all(symptoms.into_values().collect());
+        self.sum_up(numbers.len(), failed, items, results)
+    }
+
+    fn play_one(&self, session: &Session, number: usize, results: &mut Results) {
+        let timeout = self.timeout();
+        let Attempt { mut item, met, outcomes } = self.attempt(session, timeout);
+        results.reach.extend(session.reach_with(&met, &outcomes));
+        match item.status() {
+            Status::Skip => results.skipped.extend(item.report.reason),
+            Status::Fail | Status::Error => {
+                let has_hung = item.trial.as_ref().is_some_and(|trial| trial.timed_out);
+                self.has_hung.fetch_or(has_hung, Ordering::Relaxed);
+                // Thousands may fail, and only a few of them are shown.
+                item.report.entries = Vec::new();
+                let (plan, is_doubtful) =
+                    (session.plan_up_to(met.len()), has_hung && timeout < self.gate.timeout);
+                results.leads.push(Lead { number, plan, item, is_doubtful });
+            }
+            Status::Pass | Status::KnownFailure => {
+                results.passed += 1;
+                results.warnings.extend(item.report.findings.iter().map(|found| found.rule));
+            }
+        }
+    }
+
+    fn timeout(&self) -> Duration {
+        if self.has_hung.load(Ordering::Relaxed) { self.short_timeout } else { self.gate.timeout }
+    }
+
+    fn attempt(&self, session: &Session, timeout: Duration) -> Attempt {
+        let (gate, name) = (self.gate, "explore");
+        let (mut met, mut outcomes) = Default::default();
+        let look = |played: &Played| {
+            (met, outcomes) = (played.state.met.clone(), played.state.user.outcomes());
+            Ok(())
+        };
+        let item = (session.scenario(name, gate.protocol))
+            .and_then(|own| gate.try_out(&own, timeout, look).map_err(|error| error.to_string()))
+            .unwrap_or_else(|error| gate.unplayed(name, "", Stop::Broken(error)));
+        Attempt { item, met, outcomes }
+    }
+
+    fn sum_up(
+        &self,
+        sessions: usize,
+        failed: usize,
+        mut items: Vec<Item>,
+        mut results: Results,
+    ) -> Run {
+        let all = reachable(&self.host);
+        results.reach.retain(|reach| all.contains(reach));
+        let reached = |is_input: bool| {
+            let count = |own: &HashSet<Reach>| {
+                own.iter().filter(|reach| matches!(reach, Reach::Input(..)) == is_input).count()
+            };
+            Reached { reached: count(&results.reach), of: count(&all) }
+        };
+        let skipped = results.skipped.len();
+        let exploration = Exploration {
+            seed: self.seed,
+            sessions,
+            passed: sessions.saturating_sub(failed + skipped),
+            failed,
+            skipped,
+            inputs: reached(true),
+            outcomes: reached(false),
+        };
+        results.skipped.sort();
+        let commonest = results.skipped.chunk_by(String::eq).max_by_key(|alike| alike.len());
+        let mut notes: Vec<_> =
+            commonest.map(|own| format!("most skips are because {}", own[0])).into_iter().collect();
+        if !results.warnings.is_empty() {
+            let rules = Vec::from_iter(results.warnings).join(", ");
+            notes.push(format!(
+                "sessions that passed drew warnings, which `--deny` would trace: {rules}"
+            ));
+        }
+        if items.is_empty() {
+            let status = if results.passed > 0 { Status::Pass } else { Status::Skip };
+            let trial = Trial { status: Some(status), ..Trial::default() };
+            let report = crate::Report::empty(self.gate.protocol);
+            items.push(Item { name: "explore".to_owned(), report, trial: Some(trial) });
+        }
+        Run { items, notes, exploration: Some(exploration), ..Run::default() }
+    }
+}
+
+impl Results {
+    fn join(mut self, other: Self) -> Self {
+        self.passed += other.passed;
+        self.skipped.extend(other.skipped);
+        self.warnings.extend(other.warnings);
+        self.reach.extend(other.reach);
+        self.leads.extend(other.leads);
+        self
+    }
+}
+
+/// The rule that a session broke and how, or else why the gate could not judge it.
+fn complaint(item: &Item) -> Option<(&'static str, &str)> {
+    match item.status() {
+        Status::Error => Some(("error", item.report.reason.as_deref()?)),
+        _ => {
+            let error = item.report.findings.iter().find(|found| found.level == Level::Error)?;
+            Some((error.rule, &error.message))
+        }
+    }
+}
+
+/// The complaint without its labels, ids and quotations.
+fn symptom(item: &Item) -> (&'static str, String) {
+    let (rule, message) = complaint(item).unwrap_or_default();
+    let words = message.split([';', '"', '`', '{']).next().unwrap_or_default().split([' ', ',']);
+    let is_general = |word: &&str| word.len() > 1 && !word.contains(|c: char| c.is_ascii_digit());
+    (rule, words.filter(is_general).collect::<Vec<_>>().join(" "))
+}

@@ -1,0 +1,162 @@
+//! From sessions that failed to the small scenarios that show why.
+
+use rayon::prelude::*;
+
+use super::{Explorer, Lead, complaint};
+use crate::{
+    check::run::{Found, Item},
+    files,
+    gate::{berth::Start, driver::play, stop::Stop},
+    script::{
+        generate::{Move, Plan, Session, shrink},
+        scenario::Scenario,
+    },
+    wire::text::count,
+};
+
+/// How often a failure is played again before it counts as one that does not repeat.
+const REPLAYS: usize = 3;
+
+struct Cause {
+    rule: &'static str,
+    session: Session,
+    /// Whether it failed again.
+    repeats: bool,
+    /// The session in which it was met, and how many failed like that one.
+    lead: Lead,
+    sessions: usize,
+}
+
+impl Explorer<'_> {
+    /// Takes the leads of each symptom, shortest first. Also returns how many sessions really failed.
+    pub(super) fn trace_all(&self, symptoms: Vec<Vec<Lead>>) -> (Vec<Item>, usize) {
+        let mut traced: Vec<_> = symptoms
+            .into_par_iter()
+            .with_max_len(1)
+            .filter_map(|leads| self.trace(leads))
+            .collect();
+        traced.sort_by_key(|cause| (!cause.repeats, cause.session.plan.moves.len()));
+        let mut causes: Vec<Cause> = Vec::new();
+        for cause in traced {
+            match causes.iter_mut().find(|smaller| smaller.explains(&cause)) {
+                Some(smaller) => smaller.sessions += cause.sessions,
+                None => causes.push(cause),
+            }
+        }
+        let failed = causes.iter().map(|cause| cause.sessions).sum();
+        let mut names: Vec<String> = Vec::new();
+        let report = |cause: Cause| {
+            let namesakes = names.iter().filter(|name| **name == cause.name()).count();
+            names.push(cause.name());
+            let suffix = if namesakes == 0 { String::new() } else { format!("-{}", namesakes + 1) };
+            self.report(cause.name() + &suffix, cause)
+        };
+        (causes.into_iter().map(report).collect(), failed)
+    }
+
+    fn trace(&self, mut leads: Vec<Lead>) -> Option<Cause> {
+        let (rule, sessions) = (complaint(&leads.first()?.item)?.0, leads.len());
+        let fails = |session: &Session, timeout| {
+            let item = (!self.gate.is_interrupted()).then(|| self.attempt(session, timeout).item);
+            item.is_some_and(|item| complaint(&item).is_some_and(|(own, _)| own == rule))
+        };
+        let fails_again =
+            |session: &Session| (0..REPLAYS).any(|_| fails(session, self.gate.timeout));
+        let whole = |lead: &Lead| Session::of(&lead.plan, &self.host);
+        let repeating = leads
+            .iter()
+            .take(REPLAYS)
+            .position(|lead| (0..REPLAYS).any(|_| fails(&whole(lead), self.timeout())));
+        if let Some(index) = repeating {
+            let shrunk =
+                shrink(leads[index].plan.clone(), &self.host, |own| fails(own, self.timeout()));
+            // A short timeout or a race can lead the shrinking astray.
+            if let Some(session) = [shrunk, whole(&leads[index])].into_iter().find(fails_again) {
+                return Some(Cause {
+                    rule,
+                    session,
+                    repeats: true,
+                    lead: leads.swap_remove(index),
+                    sessions,
+                });
+            }
+        }
+        leads.retain(|lead| !lead.is_doubtful);
+        let sessions = leads.len();
+        let lead = leads.into_iter().next()?;
+        Some(Cause { rule, session: whole(&lead), repeats: false, lead, sessions })
+    }
+
+    fn report(&self, name: String, cause: Cause) -> Item {
+        let (gate, seed, number) = (self.gate, self.seed, cause.lead.number);
+        let note = match cause.repeats {
+            true => format!("Shrunk from session {number} of seed {seed}."),
+            false => format!(
+                "Session {number} of seed {seed} failed, and did not fail again in {REPLAYS} more runs."
+            ),
+        };
+        let mut script = cause.session.text(gate.protocol, &note, |_| None);
+        let mut replay = || {
+            let scenario = Scenario::parse(&name, &script).ok()?;
+            let played = play(gate, &scenario, gate.timeout, Start::Fresh).ok()?;
+            gate.keep(&name, &played).ok()?;
+            script = cause
+                .session
+                .text(gate.protocol, &note, |label| played.state.user.outcome_of(label));
+            Some(gate.judge(&scenario, played)).filter(|item| complaint(item).is_some())
+        };
+        let replayed = (0..REPLAYS).filter(|_| cause.repeats).find_map(|_| replay());
+        let has_capture = replayed.is_some();
+        let mut item = Item { name, ..replayed.unwrap_or(cause.lead.item) };
+        if let Some(folder) = &gate.artifacts {
+            let path = folder.join("found").join(format!("{}.jsonl", item.name));
+            if let Err(error) = files::replace_in_folder(&path, script.as_bytes()) {
+                return gate.unplayed(&item.name, &note, Stop::Broken(error.to_string()));
+            }
+        }
+        if let Some(trial) = &mut item.trial {
+            trial.note = format!("{note} {} failed in this way.", count(cause.sessions, "session"));
+            trial.capture = trial.capture.take().filter(|_| has_capture);
+            let (sessions, repeats) = (cause.sessions, cause.repeats);
+            trial.found = Some(Found { session: number, sessions, repeats, script });
+        }
+        item
+    }
+}
+
+/// The moves that a plan is about.
+fn notable(plan: &Plan) -> impl Iterator<Item = Move> {
+    plan.moves.iter().copied().filter(|own| !matches!(own, Move::Text | Move::Wait))
+}
+
+impl Cause {
+    /// Whether all that makes this one fail happens in the other too.
+    fn explains(&self, other: &Self) -> bool {
+        let (own, others) = (&self.session.plan, &other.session.plan);
+        let mut later = notable(others);
+        let is_inside = notable(own).all(|step| later.any(|other| other == step));
+        self.repeats && (own == others || (is_inside && self.rule == other.rule))
+    }
+
+    /// Such as `host-outcome-after-preempt-interrupt`. It says nothing of the seed, so that a baseline
+    /// can list it.
+    fn name(&self) -> String {
+        const MOST_WORDS: usize = 4;
+        let plan = &self.session.plan;
+        let mut words: Vec<_> = plan.preempts.then(|| "preempt".to_owned()).into_iter().collect();
+        for step in
+            notable(plan).filter(|step| !matches!(step, Move::Send | Move::Allow | Move::Return))
+        {
+            let word = serde_json::json!(step).as_str().unwrap_or_default().to_owned();
+            words.extend(
+                Some(word).filter(|word| !words.contains(word) && words.len() < MOST_WORDS),
+            );
+        }
+        let (rule, words) = (self.rule.replace('/', "-"), words.join("-"));
+        match () {
+            _ if !self.repeats => format!("{rule}-once-in-session-{}", self.lead.number),
+            _ if words.is_empty() => rule,
+            _ => format!("{rule}-after-{words}"),
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! What the user and the model can do in a generated session, and with which hosts.
+
+use serde_json::{Value, json};
+
+use crate::{Protocol, agent::Millis};
+
+/// What a host can do, and its style.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Profile {
+    pub protocol: Protocol,
+    pub has_adapter: bool,
+    pub follows_up: bool,
+    pub interrupts: bool,
+    pub asks: bool,
+    pub preempts: bool,
+    pub resumes: bool,
+    pub has_custom_tool: bool,
+    /// Its agent has a tool that the agent runs itself.
+    pub has_built_in_tool: bool,
+    pub has_subagents: bool,
+    /// Otherwise it reads `text` or `json` output, which has only a process's last result.
+    pub reads_frames: bool,
+    pub queues: bool,
+    pub kills: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Move {
+    Send,
+    Interrupt,
+    /// Each of these three answers all that is open.
+    Allow,
+    Deny,
+    Return,
+    /// Two sends that the agent reads at once.
+    Burst,
+    /// A send that is still in the pipe when the running turn ends.
+    Cross,
+
+    /// Time passes, until something happens.
+    Wait,
+    Crash,
+    DropStream,
+
+    Text,
+    Error,
+    Tool,
+    Retry,
+    Thinking,
+    SlowText,
+    SlowThinking,
+    LingeringText,
+    FailingTool,
+    SlowTool,
+    Ask,
+    TwoAsks,
+    Custom,
+    TwoCustoms,
+    Subagent,
+    SubagentRequest,
+    Background,
+    BackgroundSubagent,
+    Compact,
+    RateLimit,
+    Refusal,
+}
+
+use Move::*;
+
+impl Move {
+    #[rustfmt::skip]
+    pub(super) const ALL: [Self; 31] = [
+        Send, Interrupt, Allow, Deny, Return, Burst, Cross, Wait, Crash, DropStream, Text, Error, Tool,
+        Retry, Thinking, SlowText, SlowThinking, LingeringText, FailingTool, SlowTool, Ask, TwoAsks,
+        Custom, TwoCustoms, Subagent, SubagentRequest, Background, BackgroundSubagent, Compact,
+        RateLimit, Refusal,
+    ];
+    /// With these alone, any session comes to its end.
+    pub(super) const PLAIN: [Self; 5] = [Text, Allow, Return, Wait, Send];
+
+    pub(super) fn suits(self, host: &Profile) -> bool {
+        let is_cli = host.protocol == Protocol::StreamJson;
+        match self {
+            Send | Wait | Text | Error | Retry | Thinking | SlowText | SlowThinking | Compact => {
+                true
+            }
+            Interrupt => host.interrupts,
+            Allow | Ask | TwoAsks => host.asks,
+            Deny => host.asks && host.has_adapter,
+            Return | Custom | TwoCustoms => host.has_custom_tool,
+            // Any other host may wait for an answer between the two.
+            Burst => host.preempts && host.follows_up,
+            Cross => host.reads_frames && host.has_adapter && !host.queues,
+            Crash => is_cli && host.resumes,
+            DropStream | Refusal => !is_cli,
+            LingeringText | RateLimit => is_cli,
+            Tool | FailingTool | SlowTool => host.has_built_in_tool,
+            Subagent => host.has_subagents,
+            SubagentRequest => {
+                host.has_subagents && if is_cli { host.asks } else { host.has_custom_tool }
+            }
+            Background => host.reads_frames && host.has_built_in_tool,
+            BackgroundSubagent => host.reads_frames && host.has_subagents,
+        }
+    }
+
+    /// The feature that a scenario with this move needs.
+    pub(super) fn need(self, protocol: Protocol) -> Option<&'static str> {
+        match (self, protocol) {
+            (Ask | TwoAsks, _) | (SubagentRequest, Protocol::StreamJson) => Some("ask"),
+            (Custom | TwoCustoms | SubagentRequest, _) => Some("custom_tool"),
+            (Crash, _) => Some("resume"),
+            _ => None,
+        }
+    }
+
+    /// The model's step, if it is one. `number` makes its words and ids unlike any other's.
+    pub(super) fn step(self, protocol: Protocol, number: usize) -> Option<Value> {
+        let is_cli = protocol == Protocol::StreamJson;
+        // The service's timers also run in real time, and must never fire by that.
+        let long: Millis = if is_cli { 5_000 } else { 3_600_000 };
+        let answer = format!("Answer {number}: it is raining in Oslo.");
+        let thought = "The user wants the weather.";
+        let id = |letter: &str| format!("{}{number}{letter}", if is_cli { "t" } else { "sevt_" });
+        let tool = |more: Value| {
+            let mut call = match is_cli {
+                true => json!({ "tool": "Bash", "input": { "command": "date" } }),
+                false => json!({ "tool": "$BUILTIN" }),
+            };
+            crate::wire::json::fill(&mut call, more);
+            call
+        };
+        let ask = |letter| match is_cli {
+            true => json!({
+                "tool": "WebFetch", "id": id(letter), "asks": "always",
+                "input": { "url": format!("https://example.com/{}", id(letter)), "prompt": "Rain?" },
+            }),
+            false => tool(json!({ "id": id(letter), "asks": true })),
+        };
+        let custom = |letter| json!({ "tool": "$CUSTOM", "id": id(letter) });
+        let subagent = |first: Value| {
+            let input = json!({ "description": "Check", "prompt": "Check.", "subagent_type": "general-purpose" });
+            let report = json!({ "text": format!("Report {number}: the almanac agrees.") });
+            json!({ "tool": "Agent", "input": input, "reply": [first, report] })
+        };
+        Some(match self {
+            Send | Interrupt | Allow | Deny | Return | Burst | Cross | Wait | Crash
+            | DropStream => {
+                return None;
+            }
+            Text => json!({ "text": answer }),
+            Error => json!({ "error": 500 }),
+            Tool => {
+                json!({ "message": [{ "text": format!("Remark {number}: let me look.") }, tool(json!({}))] })
+            }
+            Retry => json!({ "retry": 529, "after": long }),
+            Thinking => json!({ "message": [{ "thinking": thought }, { "text": answer }] }),
+            SlowText => json!({ "text": answer, "stall": long }),
+            SlowThinking => {
+                json!({ "message": [{ "thinking": thought, "stall": long }, { "text": answer }] })
+            }
+            LingeringText => json!({ "text": answer, "lingers": long }),
+            FailingTool => tool(json!({ "fails": true })),
+            SlowTool => tool(json!({ "takes": long, "stops_in": long / 5 })),
+            Ask => ask(""),
+            TwoAsks => json!({ "message": [ask("a"), ask("b")] }),
+            Custom => custom(""),
+            TwoCustoms => json!({ "message": [custom("a"), custom("b")] }),
+            Subagent => subagent(json!({ "wait": long })),
+            SubagentRequest => subagent(if is_cli { ask("") } else { custom("") }),
+            Background => tool(json!({ "background": true, "takes": 2 * long })),
+            BackgroundSubagent => {
+                let mut call = subagent(json!({ "wait": 2 * long }));
+                (call["background"], call["input"]["run_in_background"]) =
+                    (true.into(), true.into());
+                call
+            }
+            Compact => json!({ "compact": "The user asked about the weather." }),
+            RateLimit => json!({ "rate_limit": "allowed_warning" }),
+            Refusal => json!({ "stop": "refusal" }),
+        })
+    }
+}

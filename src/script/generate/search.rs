@@ -1,0 +1,96 @@
+//! Makes sessions, with a taste for what earlier ones have not reached.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+
+use fastrand::Rng;
+
+use super::{
+    moves::{Move, Profile},
+    rehearsal::{Plan, Reach, Rehearsal, Session},
+};
+
+/// Each session is the newest of this many drafts.
+const DRAFTS: usize = 2;
+const MOST_SENDS: u32 = 9;
+const MOST_MOVES: usize = 48;
+
+/// An endless row of sessions. All its sums are whole numbers, so that every machine agrees on it.
+pub(crate) struct Search<'a> {
+    host: &'a Profile,
+    rng: Rng,
+    visits: HashMap<Reach, u32>,
+}
+
+impl<'a> Search<'a> {
+    pub(crate) fn new(host: &'a Profile, seed: u64) -> Self {
+        Self { host, rng: Rng::with_seed(seed), visits: HashMap::new() }
+    }
+
+    fn novelty(&self, reach: Reach) -> u32 {
+        1_000 / self.visits.get(&reach).map_or(1, |visits| visits.saturating_add(1))
+    }
+
+    fn draft(&mut self) -> Session {
+        // With only some of the moves, each comes often enough for its state to pile up.
+        let share = self.rng.u32(2..=6);
+        let is_in = |own: &Move| Move::PLAIN.contains(own) | (self.rng.u32(..10) < share);
+        let palette: Vec<_> = Move::ALL.into_iter().filter(is_in).collect();
+        let sends = self.rng.u32(3..=MOST_SENDS) as usize;
+        let mut rehearsal = Rehearsal::new(self.host, self.rng.u32(..4) > 0);
+        while rehearsal.sends < sends && rehearsal.session.plan.moves.len() < MOST_MOVES {
+            let situation = rehearsal.situation();
+            let choices = rehearsal.choices().into_iter().filter(|own| palette.contains(own));
+            let weigh = |own| (own, 100 + self.novelty(Reach::Input(situation, own)));
+            let weights: Vec<_> = choices.map(weigh).collect();
+            let Some(next) = self.pick(&weights) else { break };
+            rehearsal.make(next);
+        }
+        rehearsal.finish()
+    }
+
+    fn pick(&mut self, weights: &[(Move, u32)]) -> Option<Move> {
+        let total = weights.iter().map(|(_, weight)| weight).sum::<u32>();
+        let mut rest = self.rng.u32(..total.max(1));
+        let is_it =
+            |(_, weight): &&(Move, u32)| rest.checked_sub(*weight).map(|own| rest = own).is_none();
+        weights.iter().find(is_it).map(|(own, _)| *own)
+    }
+}
+
+impl Iterator for Search<'_> {
+    type Item = Session;
+
+    fn next(&mut self) -> Option<Session> {
+        let drafts: Vec<_> = (0..DRAFTS).map(|_| self.draft()).collect();
+        let worth = |session: &Session| {
+            let reach: HashSet<_> = session.reach().collect();
+            reach.into_iter().map(|own| self.novelty(own)).sum::<u32>()
+        };
+        let best = drafts.into_iter().max_by_key(worth)?;
+        best.reach().for_each(|own| *self.visits.entry(own).or_default() += 1);
+        Some(best)
+    }
+}
+
+/// All that sessions with this host can reach: every move is tried in every situation that it leads to.
+pub(crate) fn reachable(host: &Profile) -> HashSet<Reach> {
+    let (mut all, mut seen, mut outcomes) = (HashSet::new(), HashSet::new(), HashSet::new());
+    let start = |preempts| (Plan { preempts, moves: Vec::new() }, Move::Send);
+    let mut due = VecDeque::from([start(false), start(true)]);
+    while let Some((plan, next)) = due.pop_front() {
+        let mut rehearsal = Rehearsal::of(&plan, host);
+        rehearsal.make(next);
+        let (session, situation) = (&rehearsal.session, rehearsal.situation());
+        all.extend(session.reach());
+        outcomes.extend(session.outcomes().iter().copied());
+        let is_new = |own: &Move| seen.insert((session.plan.preempts, situation, *own));
+        due.extend(
+            rehearsal.choices().into_iter().filter(is_new).map(|own| (session.plan.clone(), own)),
+        );
+    }
+    // Without an adapter there is only one turn.
+    for first in outcomes.iter().filter(|_| host.has_adapter) {
+        all.extend(outcomes.iter().map(|second| Reach::Outcomes(*first, *second)));
+    }
+    all
+}

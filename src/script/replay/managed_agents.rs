@@ -1,0 +1,194 @@
+//! The steps of a Managed Agents log.
+
+use std::collections::HashSet;
+
+use serde_json::{Value, json};
+
+use super::{Obstacle, Replay, items, text, timeline, without};
+use crate::Outcome;
+
+/// The stand-in gives each of these its live value.
+const LIVE: [&str; 1] = ["processed_at"];
+
+struct Session<'a> {
+    replay: &'a mut Replay,
+    /// The labels of the sends that have no ending yet.
+    open: Vec<String>,
+    subagents: HashSet<&'a Value>,
+    /// The calls that an idle has named, and those that have been answered.
+    named: HashSet<&'a Value>,
+    answered: HashSet<&'a Value>,
+    calls: Vec<&'a Value>,
+}
+
+pub(super) fn convert(records: &[Value], replay: &mut Replay) -> Result<(), Obstacle> {
+    let (positions, events): (Vec<_>, Vec<_>) = history(records)?.into_iter().unzip();
+    let header = json!({ "capture": 1, "protocol": "managed-agents" });
+    let side = |event: &Value| if event["id"].is_null() { "host" } else { "agent" };
+    let as_record = |event: &&Value| json!({ "from": side(event), "frame": event });
+    let turns =
+        timeline(&[header].into_iter().chain(events.iter().map(as_record)).collect::<Vec<_>>())
+            .turns;
+    let (subagents, named, answered) = Default::default();
+    let mut session =
+        Session { replay, open: Vec::new(), subagents, named, answered, calls: Vec::new() };
+    for turn in turns {
+        let (first, last) = (turn.first_line - 2, turn.last_line - 2);
+        if turn.outcome == Outcome::Open {
+            session.replay.cut_at = positions.get(first).copied();
+            break;
+        }
+        session.turn(events.get(first..=last).unwrap_or_default(), turn.outcome);
+    }
+    Ok(())
+}
+
+/// Each event of the session once, from streams and lists alike, with the position of its record. What
+/// the host sent stands where its echo does, if the log has echoes.
+fn history(records: &[Value]) -> Result<Vec<(usize, &Value)>, Obstacle> {
+    let (mut all, mut ids, mut session) = (Vec::new(), HashSet::new(), None);
+    let is_refused = |id: &Value| {
+        records.iter().any(|own| own["response"]["id"] == *id && own["response"]["status"] != 200)
+    };
+    let mut sends = HashSet::new();
+    for (position, record) in records.iter().enumerate() {
+        let (request, response) = (&record["request"], &record["response"]);
+        let path = text(&request["path"]);
+        if let Some((own, _)) = path
+            .split_once("/events")
+            .map(|(own, _)| own.split_once("/threads").unwrap_or((own, "")))
+            && *session.get_or_insert(own) != own
+        {
+            return Err((position, "a second session begins; cut the log down to one".to_owned()));
+        }
+        sends.extend(
+            (request["method"] == "POST" || path.contains("/threads")).then_some(&request["id"]),
+        );
+        let events = match record.get("frame") {
+            Some(event) => std::slice::from_ref(event),
+            None if request.is_object() && !is_refused(&request["id"]) => {
+                items(&request["body"]["events"])
+            }
+            None if sends.contains(&response["id"]) => &[],
+            None => items(&response["body"]["data"]),
+        };
+        let is_news = |event: &&Value| match event["id"].as_str() {
+            Some(id) => text(&event["type"]).contains('.') && ids.insert(id.to_owned()),
+            None => record["from"] == "host",
+        };
+        all.extend(events.iter().filter(is_news).map(|event| (position, event)));
+    }
+    let echoed = all.iter().filter(|(_, event)| event["id"].is_string());
+    let echoed: HashSet<_> = echoed.map(|(_, event)| &event["type"]).collect();
+    all.retain(|(_, event)| event["id"].is_string() || !echoed.contains(&event["type"]));
+    Ok(all)
+}
+
+fn opens_turn(event: &Value) -> Option<&'static str> {
+    match text(&event["type"]) {
+        "user.message" => Some("send"),
+        "user.define_outcome" => Some("define_outcome"),
+        _ => None,
+    }
+}
+
+impl<'a> Session<'a> {
+    fn turn(&mut self, events: &[&'a Value], outcome: Outcome) {
+        // The echo of a turn's first message follows the statuses that it caused.
+        let opener = events.iter().position(|event| opens_turn(event).is_some());
+        let op = opener.and_then(|index| opens_turn(events[index]));
+        self.open.push(self.replay.send(op.unwrap_or("send"), false));
+        for (index, event) in events.iter().enumerate().filter(|(index, _)| Some(*index) != opener)
+        {
+            self.take(event, &events[index + 1..]);
+        }
+        self.replay.end_turn(&std::mem::take(&mut self.open), outcome);
+    }
+
+    fn take(&mut self, event: &'a Value, later: &[&'a Value]) {
+        let (kind, thread) = (text(&event["type"]), &event["session_thread_id"]);
+        let mut step = without(event, &LIVE);
+        match kind {
+            _ if let Some(op) = opens_turn(event) => {
+                return self.open.push(self.replay.send(op, true));
+            }
+            "user.interrupt" => return self.replay.write("user", json!({ "op": "interrupt" })),
+            "user.tool_confirmation" | "user.custom_tool_result" | "user.tool_result" => {
+                return self.answer(event);
+            }
+            _ if event["id"].is_null() => return,
+            "session.thread_created" => _ = self.subagents.insert(thread),
+            // The live session's primary thread has another id.
+            _ if kind.starts_with("session.thread_status") && !self.subagents.contains(thread) => {
+                return;
+            }
+            "agent.custom_tool_use" => {
+                self.replay.needs.insert("custom_tool");
+                // The live host's own tool is called.
+                step = without(&step, &["name", "input"]);
+            }
+            "workflow_run.created" => _ = self.replay.needs.insert("workflow"),
+            _ => {}
+        }
+        self.replay.needs.extend((event["evaluated_permission"] == "ask").then_some("ask"));
+        self.calls.extend(kind.ends_with("tool_use").then_some(event));
+        let awaited = items(&event["stop_reason"]["event_ids"])
+            .iter()
+            .filter(|_| kind == "session.status_idle");
+        let news: Vec<_> = awaited.clone().filter(|id| self.named.insert(id)).collect();
+        // The stand-in repeats an idle by itself.
+        if news.is_empty() && awaited.count() > 0 {
+            return;
+        }
+        self.replay.write("agent", json!({ "frame": step }));
+        news.into_iter().for_each(|call| self.infer_answer(call, later));
+    }
+
+    /// Where the turn goes on with no answer in the log, the log lacks it.
+    fn infer_answer(&mut self, id: &'a Value, later: &[&'a Value]) {
+        let is_shown =
+            later.iter().any(|own| call_of(own) == id && text(&own["type"]).starts_with("user."));
+        let Some(call) = self.calls.iter().find(|call| call["id"] == *id) else { return };
+        if is_shown || self.answered.contains(id) {
+            return;
+        }
+        let sight = if call["evaluated_permission"] == "ask" { "ask" } else { "tool_call" };
+        if later.iter().any(|own| own["type"] == "user.interrupt") {
+            return self.replay.write("user", json!({ "ev": sight, "id": id }));
+        }
+        let is_custom = call["type"] == "agent.custom_tool_use";
+        let verdict =
+            json!({ "type": "user.tool_confirmation", "tool_use_id": id, "result": "allow" });
+        let result = json!({ "type": "user.custom_tool_result", "custom_tool_use_id": id });
+        let answers = [(sight == "ask").then_some(verdict), is_custom.then_some(result)];
+        answers.iter().flatten().for_each(|answer| self.write_answer(answer));
+    }
+
+    fn answer(&mut self, event: &'a Value) {
+        if self.calls.iter().any(|call| call["id"] == *call_of(event)) {
+            self.answered.insert(call_of(event));
+            self.write_answer(event);
+        }
+    }
+
+    fn write_answer(&mut self, event: &Value) {
+        let (kind, id) = (text(&event["type"]), call_of(event));
+        let op = match kind {
+            "user.tool_confirmation" => {
+                json!({ "op": "decide", "id": id, "allow": event["result"] == "allow" })
+            }
+            _ => {
+                json!({ "op": "tool_result", "id": id, "text": "Done.", "is_error": event["is_error"] == true })
+            }
+        };
+        self.replay.needs.extend((kind == "user.tool_result").then_some("self_hosted"));
+        self.replay.write("user", op);
+        let key =
+            if kind == "user.custom_tool_result" { "custom_tool_use_id" } else { "tool_use_id" };
+        self.replay.write("host", json!({ "frame": { "type": kind, key: id } }));
+    }
+}
+
+fn call_of(event: &Value) -> &Value {
+    event.get("custom_tool_use_id").unwrap_or(&event["tool_use_id"])
+}
