@@ -6,7 +6,7 @@ use std::{
     path::Path,
 };
 
-fn naming(path: &Path) -> impl Fn(io::Error) -> io::Error {
+pub(crate) fn naming(path: &Path) -> impl Fn(io::Error) -> io::Error {
     move |error| io::Error::new(error.kind(), format!("cannot write {}: {error}", path.display()))
 }
 

@@ -320,12 +320,10 @@ impl Host<'_> {
     }
 
     fn end(&mut self, outcome: &str) {
-        let keeps_stop =
-            fault("keeps-a-stop-at-a-call") && self.was_interrupted && !self.calls.is_empty();
         let has_old_error = fault("keeps-an-error") && self.has_met_error;
         let outcome = if has_old_error && self.was_interrupted { "failed" } else { outcome };
         self.has_met_error |= outcome == "failed";
-        (self.is_in_turn, self.was_interrupted) = (false, keeps_stop);
+        (self.is_in_turn, self.was_interrupted) = (false, false);
         self.calls.clear();
         let mut ending = json!({ "ev": "turn_end", "outcome": outcome });
         if fault("ends-every-message-at-an-idle") {

@@ -157,6 +157,6 @@ pub(crate) static ADAPTER_PROTOCOL: Rule = rule(
 
 pub(crate) static FEATURE_REQUIRED: Rule = rule(
     "host/feature-required",
-    "No scenario is skipped for want of a feature that `--require` names.",
-    "Restore the feature, or drop it from `--require`.",
+    "No scenario is skipped for want of a feature that `--require` names, and none that the baseline has as passed.",
+    "Restore the feature, or else drop it from `--require` and write the baseline anew.",
 );

@@ -1,6 +1,6 @@
 //! Everything that one command judged. Every output format is a view of this.
 
-use std::{fmt, process::ExitCode};
+use std::{collections::HashMap, fmt, process::ExitCode, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
@@ -54,6 +54,7 @@ pub(crate) struct Item {
     pub name: String,
     pub report: Report,
     pub trial: Option<Trial>,
+    pub took: Duration,
 }
 
 /// What a scenario has besides its report.
@@ -72,6 +73,8 @@ pub(crate) struct Trial {
     /// Where its capture was kept.
     pub capture: Option<String>,
     pub found: Option<Found>,
+    /// The id that each of the user's messages had on the wire, and the script's name for it.
+    pub names: Vec<(String, String)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -93,12 +96,6 @@ pub(crate) struct Known {
     /// The user's own words on why it fails.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
-}
-
-impl Known {
-    pub(crate) fn is(&self, name: &str, rule: &str) -> bool {
-        self.name.trim_start_matches("./") == name.trim_start_matches("./") && self.rule == rule
-    }
 }
 
 impl fmt::Display for Known {
@@ -125,6 +122,22 @@ impl Status {
 }
 
 impl Item {
+    pub(crate) fn new(name: String, report: Report, trial: Option<Trial>) -> Self {
+        Self { name, report, trial, took: Duration::ZERO }
+    }
+
+    pub(crate) fn was_skipped_on_request(&self) -> bool {
+        self.report.reason.as_deref() == Some(SKIPPED_ON_REQUEST)
+    }
+
+    /// Each finding with its number, from 1, among those of its rule. That outlasts its line.
+    pub(crate) fn numbered_findings(&self) -> impl Iterator<Item = (&Finding, usize)> {
+        let mut counts = HashMap::new();
+        self.report.findings.iter().map(move |finding| {
+            (finding, *counts.entry(finding.rule).and_modify(|count| *count += 1).or_insert(1))
+        })
+    }
+
     pub(crate) fn status(&self) -> Status {
         let own = match self.report.verdict {
             Verdict::Fail => Status::Fail,

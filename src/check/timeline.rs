@@ -7,23 +7,21 @@ use crate::{Report, Side, Turn, findings::Entry, wire::text::short};
 const WIDEST_HOST_COLUMN: usize = 48;
 
 pub(crate) fn render(report: &Report) -> String {
-    let hosts = report.entries.iter().filter(|entry| entry.from != Some(Side::Agent));
-    let width = hosts
-        .map(|entry| label(entry).chars().count())
-        .max()
-        .unwrap_or(0)
-        .clamp(4, WIDEST_HOST_COLUMN);
-    let digits = report.entries.last().map_or(0, |entry| entry.at.line.to_string().len()).max(4);
+    let runs: Vec<_> = report.entries.chunk_by(Entry::runs_into).collect();
+    let hosts = runs.iter().filter(|run| run[0].from != Some(Side::Agent));
+    let width =
+        hosts.map(|run| label(run).chars().count()).max().unwrap_or(0).clamp(4, WIDEST_HOST_COLUMN);
+    let digits = runs.last().map_or(0, |run| run[0].at.line.to_string().len()).max(4);
     let mut turns: Vec<_> = report.turns.iter().zip(1..).collect();
     turns.sort_by_key(|(turn, _)| turn.span.1);
     let (mut turns, mut findings) =
         (turns.into_iter().peekable(), report.findings.iter().peekable());
 
     let mut text = format!("{:>digits$}  {:width$}     agent\n", "line", "host");
-    for (position, entry) in report.entries.iter().enumerate() {
-        let next = report.entries.get(position + 1).map(|next| next.at);
+    for (position, run) in runs.iter().enumerate() {
+        let (entry, next) = (&run[0], runs.get(position + 1).map(|next| next[0].at));
         let is_due = |at| next.is_none_or(|next| at < next);
-        let (line, label) = (entry.at.line, label(entry));
+        let (line, label) = (entry.at.line, label(run));
         let _ = match entry.from {
             None => write!(text, "{line:>digits$}  {label}"),
             Some(Side::Host) => write!(text, "{line:>digits$}  {label:width$} ->"),
@@ -40,11 +38,10 @@ pub(crate) fn render(report: &Report) -> String {
     text
 }
 
-pub(crate) fn label(entry: &Entry) -> String {
-    if entry.count > 1 {
-        format!("{} ×{}", entry.summary, entry.count)
-    } else {
-        entry.summary.clone()
+pub(crate) fn label(run: &[Entry]) -> String {
+    match run {
+        [first, _, ..] => format!("{} ×{}", first.summary, run.len()),
+        _ => run.iter().map(|only| &*only.summary).collect(),
     }
 }
 

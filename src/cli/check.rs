@@ -1,6 +1,9 @@
 //! `turnspec check`
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    time::Instant,
+};
 
 use clap::ArgMatches;
 use indicatif::{ProgressBar, ProgressStyle};
@@ -63,10 +66,11 @@ pub(super) fn run(args: &Args, flags: &ArgMatches) -> Outcome {
 
     let progress = progress_bar(inputs.iter().map(Input::size).sum());
     let check = |input: &Input| {
-        let name = input.name();
+        let (name, started) = (input.name(), Instant::now());
         let found =
             |finding: &Finding| drop(is_live.then(|| print(&text::finding(finding, &name))));
-        Item { report: input.check(options.clone(), &progress, found), name, trial: None }
+        let report = input.check(options.clone(), &progress, found);
+        Item { took: started.elapsed(), ..Item::new(name, report, None) }
     };
     let items = match &inputs[..] {
         [only] => vec![check(only)],

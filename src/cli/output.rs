@@ -16,11 +16,12 @@ pub(super) fn print(text: &str) -> io::Result<()> {
 }
 
 pub(super) fn print_json(value: &serde_json::Value) -> io::Result<()> {
-    // JSON leaves DEL and the C1 controls as they are, and a terminal would act on them.
+    // JSON leaves DEL and the C1 controls as they are, and a terminal would act on them. A CI
+    // runner would act on `##[`.
     let escape = |c: char| {
         if c.is_control() && c != '\n' { format!("\\u{:04x}", c as u32) } else { c.into() }
     };
-    let text = format!("{value:#}\n");
+    let text = format!("{value:#}\n").replace("##[", r"##\u005b").replace("##vso[", r"##vso\u005b");
     let is_plain = !text.contains(|c: char| c.is_control() && c != '\n');
     print(&if is_plain { text } else { text.chars().map(escape).collect() })
 }

@@ -70,8 +70,8 @@ pub(super) fn run(args: &Args) -> Result<ExitCode, Failure> {
         _ => format!("cannot write {}: {error}", out.display()),
     })?;
     let status = match &args.upstream {
-        Some(upstream) => proxy::record(upstream, &args.command, file),
-        None => pipes::record(&args.command, file),
+        Some(upstream) => proxy::record(upstream, &args.command, (path.clone(), file)),
+        None => pipes::record(&args.command, (path.clone(), file)),
     };
     // Hosts also run probes such as `--version`, whose captures would make the folder unreadable.
     const LONGEST_PROBE: u64 = 1 << 16;

@@ -5,6 +5,7 @@ use std::{
     fs::OpenOptions,
     io::Write,
     path::{Path, PathBuf},
+    sync::OnceLock,
 };
 
 use super::{
@@ -40,6 +41,9 @@ pub(super) struct Reports {
     /// Keep to the scenarios and rules of this suite [default: the baseline's, or else the latest]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=i64::from(LATEST_SUITE)))]
     suite: Option<u8>,
+    /// The baseline is read once: it may be large, or a pipe.
+    #[arg(skip)]
+    read: OnceLock<Result<Baseline, String>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -54,7 +58,7 @@ pub(super) enum Format {
 /// Reports whose files are known to be writable.
 pub(super) struct Prepared<'a> {
     flags: &'a Reports,
-    baseline: Option<Baseline>,
+    baseline: Option<&'a Baseline>,
     suite: u8,
 }
 
@@ -88,12 +92,13 @@ impl Reports {
     }
 
     /// The baseline to apply, or the one to rewrite.
-    fn earlier(&self) -> Result<Option<Baseline>, String> {
+    fn earlier(&self) -> Result<Option<&Baseline>, String> {
         let rewritten = self
             .write_baseline
             .as_ref()
             .filter(|path| path.metadata().is_ok_and(|file| file.len() > 0));
-        self.baseline.as_ref().or(rewritten).map(|path| Baseline::read(path)).transpose()
+        let read = |path: &PathBuf| self.read.get_or_init(|| Baseline::read(path)).as_ref();
+        self.baseline.as_ref().or(rewritten).map(read).transpose().map_err(Clone::clone)
     }
 
     pub(super) fn suite(&self) -> Result<u8, String> {
@@ -139,14 +144,13 @@ impl Prepared<'_> {
         exists: impl Fn(&str) -> bool,
         findings_are_printed: bool,
     ) -> Outcome {
-        let Self { flags, mut baseline, suite } = self;
+        let Self { flags, baseline, suite } = self;
         let write = |path: &PathBuf, text: String| files::replace(path, text.as_bytes());
         if let Some(path) = &flags.write_baseline {
-            let earlier = baseline.take();
-            let fresh = baseline.insert(Baseline::of(&run, suite, earlier, &exists));
-            write(path, serde_json::to_string_pretty(fresh)? + "\n")?;
-        }
-        if let Some(baseline) = baseline {
+            let fresh = Baseline::of(&run, suite, baseline, &exists);
+            write(path, serde_json::to_string_pretty(&fresh)? + "\n")?;
+            fresh.apply(&mut run, suite, exists);
+        } else if let Some(baseline) = baseline {
             baseline.apply(&mut run, suite, exists);
         }
         match flags.format {
@@ -154,10 +158,9 @@ impl Prepared<'_> {
             Format::Json => print_json(&json::run(&run))?,
             Format::Sarif => print_json(&sarif::render(&run))?,
             Format::Github => {
-                print(&github::annotations(&run))?;
-                if let Some(path) =
-                    env::var_os("GITHUB_STEP_SUMMARY").filter(|path| !path.is_empty())
-                {
+                let summary = env::var_os("GITHUB_STEP_SUMMARY").filter(|path| !path.is_empty());
+                print(&github::annotations(&run, summary.is_some()))?;
+                if let Some(path) = summary {
                     let file = OpenOptions::new().create(true).append(true).open(path);
                     file.and_then(|mut file| file.write_all(github::summary(&run).as_bytes()))
                         .map_err(|error| format!("cannot write the step summary: {error}"))?;

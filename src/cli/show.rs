@@ -52,8 +52,7 @@ pub(super) fn run(args: &Args) -> Outcome {
         _ => print(&timeline::render(&report))?,
     }
     if let Some(path) = &args.html {
-        let run =
-            Run { items: vec![Item { name: input.name(), report, trial: None }], ..Run::default() };
+        let run = Run { items: vec![Item::new(input.name(), report, None)], ..Run::default() };
         crate::files::replace(path, html::render(&run)?.as_bytes())?;
     }
     Ok(Verdict::Pass)

@@ -1,6 +1,10 @@
 //! `turnspec test`
 
-use std::{num::NonZeroUsize, path::PathBuf};
+use std::{
+    num::NonZeroUsize,
+    panic::{self, AssertUnwindSafe},
+    path::PathBuf,
+};
 
 use libtest_mimic::Arguments;
 
@@ -58,7 +62,10 @@ pub(super) fn run(args: Args) -> Outcome {
         print(&trials.iter().map(|trial| format!("{}\n", trial.name())).collect::<String>())?;
         return Ok(Verdict::Pass);
     }
-    // libtest-mimic panics when its output is closed; end quietly instead, as other tools do.
+    // libtest-mimic panics when it cannot write. A closed pipe ends us quietly, as it does other tools.
     sigpipe::reset();
-    Ok(if libtest_mimic::run(&runner, trials).has_failed() { Verdict::Fail } else { Verdict::Pass })
+    panic::set_hook(Box::new(|_| {}));
+    let conclusion = panic::catch_unwind(AssertUnwindSafe(|| libtest_mimic::run(&runner, trials)))
+        .map_err(|_| "cannot write to standard output")?;
+    Ok(if conclusion.has_failed() { Verdict::Fail } else { Verdict::Pass })
 }

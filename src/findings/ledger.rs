@@ -21,8 +21,6 @@ use crate::{
 const MOST_REPEATS: usize = 20;
 /// How many unknown kinds are counted by name, so that a log of random types stays small.
 const MOST_UNKNOWN_KINDS: usize = 100;
-/// How much of a frame's text the timeline keeps.
-const ENTRY_TEXT: usize = 2000;
 
 #[derive(Default)]
 pub(crate) struct Ledger {
@@ -110,21 +108,8 @@ impl Ledger {
         text: &[u8],
         summary: impl FnOnce() -> String,
     ) {
-        if !self.keeps_timeline {
-            return;
-        }
-        let (from, summary) = (from.into(), clip(&summary(), 80));
-        match self.entries.last_mut() {
-            Some(run)
-                if run.summary == summary && run.from == from && summary.ends_with("delta") =>
-            {
-                run.count += 1
-            }
-            _ => {
-                let head = String::from_utf8_lossy(&text[..text.len().min(4 * ENTRY_TEXT)]);
-                let text = head.chars().take(ENTRY_TEXT).collect();
-                self.entries.push(Entry { at, count: 1, from, summary, text });
-            }
+        if self.keeps_timeline {
+            self.entries.push(Entry::new(at, from.into(), &summary(), text));
         }
     }
 

@@ -234,7 +234,11 @@ impl<'a, S: StandIn> Session<'a, S> {
                 self.reset = Some(Instant::now());
                 Ok(())
             }
-            Ok(shown) => self.state.user.see(shown).map(|()| self.state.last_heard = Some(text)),
+            Ok(shown) => self
+                .state
+                .user
+                .see(shown, self.state.transcript.latest())
+                .map(|()| self.state.last_heard = Some(text)),
             Err(error) => {
                 let error = clip(&error.to_string(), 160);
                 fail(&ADAPTER_PROTOCOL, Reported, format!("the adapter wrote {text}: {error}"))

@@ -36,11 +36,30 @@ pub(super) struct Fault {
     pub only_warns: bool,
     /// The record that it is about; by default the last one before the script stopped.
     pub mark: Option<Mark>,
+    /// The records that prove it, and the part that each plays.
+    pub proofs: Vec<(Proof, &'static str)>,
+}
+
+pub(super) enum Proof {
+    At(Mark),
+    /// The first record that holds this text.
+    Holding(String),
 }
 
 impl Fault {
     pub(super) fn new(rule: &'static Rule, evidence: Evidence, message: impl Into<String>) -> Self {
-        Self { rule, message: message.into(), evidence, only_warns: false, mark: None }
+        Self {
+            rule,
+            message: message.into(),
+            evidence,
+            only_warns: false,
+            mark: None,
+            proofs: Vec::new(),
+        }
+    }
+
+    pub(super) fn proved_by<T>(self, proofs: Vec<(Proof, &'static str)>) -> Flow<T> {
+        Err(Stop::Fault(Self { proofs, ..self }))
     }
 }
 

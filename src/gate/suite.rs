@@ -4,7 +4,7 @@ use std::{
     error::Error,
     io,
     sync::{Arc, atomic::Ordering},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use rayon::prelude::*;
@@ -110,12 +110,14 @@ impl Gate {
             let played = play(self, scenario, timeout, start)?;
             look(&played).map(|()| (played.was_reused, self.judge(scenario, played)))
         };
-        match once(Start::Any)? {
+        let started = Instant::now();
+        let item = match once(Start::Any)? {
             (true, item) if matches!(item.status(), Status::Fail | Status::Error) => {
-                Ok(once(Start::Fresh)?.1)
+                once(Start::Fresh)?.1
             }
-            (_, item) => Ok(item),
-        }
+            (_, item) => item,
+        };
+        Ok(Item { took: started.elapsed(), ..item })
     }
 
     /// A feature that the host claims is not shown if every scenario about it was skipped on the way.

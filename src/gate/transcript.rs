@@ -47,6 +47,24 @@ impl Transcript {
         &self.records[mark.0].1
     }
 
+    /// Each record that has the text in one of its strings.
+    pub(super) fn holding(&self, text: &str) -> impl Iterator<Item = Mark> {
+        let quoted = Value::from(text.chars().take(200).collect::<String>()).to_string();
+        let holds =
+            move |index: &usize| self.records[*index].1.contains(&quoted[1..quoted.len() - 1]);
+        (0..self.records.len()).filter(holds).map(Mark)
+    }
+
+    /// The id on the wire of the user's message with this text.
+    pub(super) fn id_of_message(&self, text: &str) -> Option<String> {
+        self.holding(text).find_map(|mark| {
+            let record: Value = serde_json::from_str(self.text_at(mark)).ok()?;
+            let is_prompt = record["frame"]["type"].as_str()?.starts_with("user");
+            let id = record["frame"]["uuid"].as_str().or(record["frame"]["id"].as_str());
+            id.filter(|_| is_prompt).map(str::to_owned)
+        })
+    }
+
     /// The record's line in [`Self::capture`].
     pub(super) fn line_of(&self, mark: Mark) -> usize {
         let own = (self.records[mark.0].0, mark.0);

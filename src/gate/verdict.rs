@@ -3,8 +3,8 @@
 use super::{
     driver::Played,
     options::Gate,
-    stop::{Fault, Skip, Stop},
-    transcript::Transcript,
+    stop::{Fault, Proof, Skip, Stop},
+    transcript::{Mark, Transcript},
 };
 use crate::{
     Blame, Evidence, Finding, Level, Options, PatternError, Policy, Report,
@@ -70,11 +70,7 @@ impl Gate {
             }
         };
         report.sum_up();
-        Item {
-            name: name.to_owned(),
-            report,
-            trial: Some(Trial { note: note.to_owned(), ..trial }),
-        }
+        Item::new(name.to_owned(), report, Some(Trial { note: note.to_owned(), ..trial }))
     }
 
     pub(super) fn judge(&self, scenario: &Scenario, played: Played) -> Item {
@@ -166,9 +162,20 @@ impl Gate {
         if let Some((why, mark)) = refusal.filter(|_| trial.consequence.is_some()) {
             faults.push(Fault { mark: Some(mark), ..Fault::new(&REFUSED, Evidence::Wire, why) });
         }
+        let is_stuck = |fault: &&mut Fault| has_missed(fault) && fault.proofs.is_empty();
+        faults
+            .iter_mut()
+            .filter(is_stuck)
+            .for_each(|own| own.proofs = state.user.unfinished_story());
+        let id = |(label, text)| Some((state.transcript.id_of_message(text)?, String::from(label)));
+        trial.names = state.user.messages().filter_map(id).collect();
         for mut finding in self.own_findings(faults, &state.transcript, scenario.terms.robustness) {
-            let frame = report.entries.iter().rev().find(|entry| entry.at.line <= finding.line);
-            finding.at = frame.map_or(At::default(), |entry| entry.at);
+            let place = |line| {
+                let frame = report.entries.iter().rev().find(|entry| entry.at.line <= line);
+                At { index: frame.map_or(0, |entry| entry.at.index), line }
+            };
+            finding.at = place(finding.line);
+            finding.related.iter_mut().for_each(|other| other.at = place(other.line));
             report.findings.push(finding);
         }
         if scenario.terms.robustness {
@@ -184,7 +191,7 @@ impl Gate {
             (trial.status, report.reason) = (Some(Status::Error), own_fault);
             report.sum_up();
         }
-        Item { name: scenario.name.clone(), report, trial: Some(trial) }
+        Item::new(scenario.name.clone(), report, Some(trial))
     }
 
     fn own_findings(
@@ -195,21 +202,32 @@ impl Gate {
     ) -> Vec<Finding> {
         let mut ledger = Ledger::new(self.policy.clone(), false);
         for fault in faults {
-            let mark = fault.mark.unwrap_or(transcript.latest());
-            let record = transcript.text_at(mark);
-            let member =
-                ["frame", "shown", "user", "request", "response"].into_iter().find(|key| {
-                    record
-                        .split(',')
-                        .nth(2)
-                        .is_some_and(|third| third.starts_with(&format!("\"{key}\":")))
-                });
-            let at = ledger.mark(transcript.line_of(mark), record.as_bytes(), member);
-            ledger.report(fault.rule.at(at, fault.message).warn_if(fault.only_warns || only_warn));
+            let at = quote(transcript, fault.mark.unwrap_or(transcript.latest()), &mut ledger);
+            let mut breach =
+                fault.rule.at(at, fault.message).warn_if(fault.only_warns || only_warn);
+            for (proof, part) in fault.proofs {
+                let mark = match proof {
+                    Proof::At(mark) => Some(mark),
+                    Proof::Holding(text) => transcript.holding(&text).next(),
+                };
+                let other = mark.map(|mark| quote(transcript, mark, &mut ledger));
+                breach = breach.related(other.filter(|other| other.line != at.line), part);
+            }
+            ledger.report(breach);
             if let Some(finding) = ledger.findings.last_mut().filter(|finding| finding.at == at) {
                 finding.evidence = Some(fault.evidence);
             }
         }
         ledger.findings
     }
+}
+
+/// Gives the ledger a record to quote.
+fn quote(transcript: &Transcript, mark: Mark, ledger: &mut Ledger) -> At {
+    let record = transcript.text_at(mark);
+    let third = record.split(',').nth(2).unwrap_or_default();
+    let member = ["frame", "shown", "user", "request", "response"]
+        .into_iter()
+        .find(|key| third.starts_with(&format!("\"{key}\":")));
+    ledger.mark(transcript.line_of(mark), record.as_bytes(), member)
 }

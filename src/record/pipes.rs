@@ -5,17 +5,16 @@ use std::{
     fs::File,
     io::{self, Read, Write},
     os::unix::process::ExitStatusExt,
+    path::PathBuf,
     process::{Command, ExitStatus, Stdio},
-    sync::mpsc,
     thread,
-    time::Duration,
 };
 
 use super::NOTE;
 use crate::{
     Protocol, Side,
     capture::writer::{self, header, wire_line},
-    transport::{capture_file::CaptureFile, wrapped::Wrapped},
+    transport::{capture_file::CaptureFile, pipe::UntilExit, wrapped::Wrapped},
 };
 
 /// A longer line is recorded in pieces, to bound memory.
@@ -48,8 +47,9 @@ fn pass(
         sink.write_all(&chunk[..length]).and_then(|()| sink.flush())?;
     }
 }
+
 /// Runs the agent to its end, and returns how it ended.
-pub(crate) fn record(command: &[OsString], file: File) -> io::Result<ExitStatus> {
+pub(crate) fn record(command: &[OsString], file: (PathBuf, File)) -> io::Result<ExitStatus> {
     let (program, arguments) =
         command.split_first().ok_or_else(|| io::Error::other("no command"))?;
     let mut header = header(Protocol::StreamJson, NOTE, "recorded");
@@ -75,19 +75,21 @@ pub(crate) fn record(command: &[OsString], file: File) -> io::Result<ExitStatus>
         pass(&for_stdin, io::stdin(), &mut stdin, Side::Host, wire_line)
             .map(|()| for_stdin.add(Side::Host, r#""eof":true"#))
     });
-    let (done, stderr_done) = mpsc::channel();
-    let output =
-        thread::spawn(move || pass(&for_stdout, stdout, io::stdout(), Side::Agent, wire_line));
-    thread::spawn(move || {
-        done.send(pass(&for_stderr, stderr, io::stderr(), Side::Agent, |line| {
-            writer::stderr_line(&String::from_utf8_lossy(line))
-        }))
-    });
+    let (exit, while_alive) = io::pipe()?;
+    let (stdout, stderr) =
+        (UntilExit::new(stdout, exit.try_clone()?), UntilExit::new(stderr, exit));
+    let outputs = [
+        thread::spawn(move || pass(&for_stdout, stdout, io::stdout(), Side::Agent, wire_line)),
+        thread::spawn(move || {
+            pass(&for_stderr, stderr, io::stderr(), Side::Agent, |line| {
+                writer::stderr_line(&String::from_utf8_lossy(line))
+            })
+        }),
+    ];
 
     let status = agent.wait()?;
-    let _ = output.join();
-    // A server that the agent started may hold its standard error open for good.
-    let _ = stderr_done.recv_timeout(Duration::from_secs(1));
+    drop(while_alive);
+    outputs.into_iter().for_each(|output| drop(output.join()));
     capture.add(
         Side::Agent,
         &format!(

@@ -8,6 +8,7 @@ use std::{
     ffi::OsString,
     fs::File,
     io::{self, Read, Write},
+    path::PathBuf,
     process::{Command, ExitStatus},
     sync::{
         Arc,
@@ -66,7 +67,11 @@ struct Exchange {
 }
 
 /// Runs the host to its end, and returns how it ended.
-pub(crate) fn record(upstream: &str, command: &[OsString], file: File) -> io::Result<ExitStatus> {
+pub(crate) fn record(
+    upstream: &str,
+    command: &[OsString],
+    file: (PathBuf, File),
+) -> io::Result<ExitStatus> {
     let config = Agent::config_builder()
         .http_status_as_error(false)
         .max_redirects(0)

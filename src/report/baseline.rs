@@ -2,27 +2,33 @@
 
 use std::{collections::BTreeSet, path::Path};
 
+use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Level,
+    Evidence, Finding, Level,
     cases::read_text,
     check::{
         LATEST_SUITE,
-        run::{Known, Run, Status},
+        gate_rules::FEATURE_REQUIRED,
+        run::{Item, Known, Run, Status},
     },
+    findings::{At, Ledger},
     rules,
 };
 
 const VERSION: u32 = 1;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Baseline {
     baseline: u32,
     /// The suite that it was written with.
     #[serde(default = "first_suite")]
     pub suite: u8,
     known: BTreeSet<Known>,
+    /// The scenarios that passed.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    passed: BTreeSet<String>,
 }
 
 fn first_suite() -> u8 {
@@ -46,54 +52,103 @@ impl Baseline {
         }
     }
 
-    /// The errors of a run. Of `earlier`, it keeps the notes, and what the run did not look at.
+    /// The errors and the passes of a run. Of `earlier`, it keeps the notes, and what the run did
+    /// not look at.
     pub(crate) fn of(
         run: &Run,
         suite: u8,
-        earlier: Option<Self>,
+        earlier: Option<&Self>,
         exists: impl Fn(&str) -> bool,
     ) -> Self {
-        let earlier = earlier.map(|earlier| earlier.known).unwrap_or_default();
+        let none = Self::default();
+        let Self { known: earlier, passed, .. } = earlier.unwrap_or(&none);
+        let notes: HashMap<_, _> =
+            earlier.iter().filter_map(|known| Some((key(known), known.note.as_ref()?))).collect();
         let errors = run.findings().filter(|(_, finding)| finding.level == Level::Error).map(
-            |(item, finding)| {
-                let note = earlier
-                    .iter()
-                    .find(|known| known.is(&item.name, finding.rule))
-                    .and_then(|known| known.note.clone());
-                Known { name: item.name.clone(), rule: finding.rule.to_owned(), note }
+            |(item, finding)| Known {
+                name: item.name.clone(),
+                rule: finding.rule.to_owned(),
+                note: notes.get(&(plain(&item.name), finding.rule)).map(|note| (*note).clone()),
             },
         );
-        let unjudged =
-            earlier.iter().filter(|known| !was_judged(known, run, suite) && exists(&known.name));
-        Self { baseline: VERSION, suite, known: errors.chain(unjudged.cloned()).collect() }
+        let judged = Judged::of(run, suite);
+        let unjudged = earlier.iter().filter(|known| !judged.has(known) && exists(&known.name));
+        let passes = (run.items.iter())
+            .filter(|item| item.trial.is_some() && run.exploration.is_none())
+            .filter(|item| item.status() == Status::Pass);
+        let earlier_passes =
+            passed.iter().filter(|name| !judged.names.contains(name.as_str()) && exists(name));
+        Self {
+            baseline: VERSION,
+            suite,
+            known: errors.chain(unjudged.cloned()).collect(),
+            passed: passes.map(|item| &item.name).chain(earlier_passes).cloned().collect(),
+        }
     }
 
     /// Marks the known errors, and lists the stale entries. One that the run did not look at is
     /// stale only if its file or scenario no longer `exists`.
     pub(crate) fn apply(&self, run: &mut Run, suite: u8, exists: impl Fn(&str) -> bool) {
-        let mut unmatched: BTreeSet<_> = self.known.iter().collect();
+        let known: HashSet<_> = self.known.iter().map(key).collect();
         for item in &mut run.items {
-            for finding in
-                item.report.findings.iter_mut().filter(|finding| finding.level == Level::Error)
+            if item.status() == Status::Skip
+                && self.passed.contains(&item.name)
+                && !item.was_skipped_on_request()
             {
-                let entries = self.known.iter().filter(|known| known.is(&item.name, finding.rule));
-                finding.known = entries.inspect(|known| _ = unmatched.remove(known)).count() > 0;
+                fail_lost_pass(item);
+            }
+            let errors = item.report.findings.iter_mut().filter(|own| own.level == Level::Error);
+            for finding in errors {
+                finding.known = known.contains(&(plain(&item.name), finding.rule));
             }
             item.report.sum_up();
         }
-        run.stale = unmatched
-            .into_iter()
-            .filter(|known| was_judged(known, run, suite) || !exists(&known.name))
-            .cloned()
-            .collect();
+        let matched = run.findings().filter(|(_, finding)| finding.known);
+        let matched: HashSet<_> =
+            matched.map(|(item, own)| (plain(&item.name), own.rule)).collect();
+        let judged = Judged::of(run, suite);
+        let unmatched = self.known.iter().filter(|known| !matched.contains(&key(known)));
+        run.stale =
+            unmatched.filter(|known| judged.has(known) || !exists(&known.name)).cloned().collect();
     }
 }
 
-fn was_judged(known: &Known, run: &Run, suite: u8) -> bool {
-    let is_newer = rules().any(|rule| rule.id == known.rule && rule.suite > suite);
-    !is_newer
-        && run
-            .items
-            .iter()
-            .any(|item| known.is(&item.name, &known.rule) && item.status() != Status::Error)
+/// A scenario that is no longer played would leave the gate green, and guarding less.
+fn fail_lost_pass(item: &mut Item) {
+    let reason = item.report.reason.take().unwrap_or_default();
+    let message = format!("the baseline has this scenario as passed, but it is skipped: {reason}");
+    let mut ledger = Ledger::default();
+    ledger.report(FEATURE_REQUIRED.at(At { index: 0, line: 1 }, message));
+    let reported = |own| Finding { evidence: Some(Evidence::Reported), ..own };
+    item.report.findings.extend(ledger.findings.into_iter().map(reported));
+    item.trial.iter_mut().for_each(|trial| trial.status = None);
+}
+
+fn plain(name: &str) -> &str {
+    name.trim_start_matches("./")
+}
+
+fn key(known: &Known) -> (&str, &str) {
+    (plain(&known.name), &known.rule)
+}
+
+/// What a run has looked at.
+struct Judged<'a> {
+    names: HashSet<&'a str>,
+    newer_rules: HashSet<&'static str>,
+}
+
+impl<'a> Judged<'a> {
+    fn of(run: &'a Run, suite: u8) -> Self {
+        let items = (run.items.iter())
+            .filter(|item| item.status() != Status::Error && !item.was_skipped_on_request());
+        Self {
+            names: items.map(|item| plain(&item.name)).collect(),
+            newer_rules: rules().filter(|rule| rule.suite > suite).map(|rule| rule.id).collect(),
+        }
+    }
+
+    fn has(&self, known: &Known) -> bool {
+        self.names.contains(plain(&known.name)) && !self.newer_rules.contains(&*known.rule)
+    }
 }

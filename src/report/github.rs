@@ -1,6 +1,6 @@
 //! GitHub Actions: an annotation for each finding, and a summary in Markdown.
 
-use std::fmt::Write;
+use std::{cmp::Reverse, collections::HashMap, fmt::Write};
 
 use super::text;
 use crate::{
@@ -15,37 +15,51 @@ use crate::{
 /// GitHub drops a step summary over 1 MiB.
 const MOST_ROWS: usize = 500;
 
-/// Every line is a command of ours, so nothing from a log can start one.
-pub(crate) fn annotations(run: &Run) -> String {
-    let mut text = String::new();
-    for item in &run.items {
-        text.extend(item.report.findings.iter().map(|finding| annotation(item, finding)));
-        text.extend(
-            diagnostic::omitted(&item.report)
-                .map(|note| command("notice", &[("title", &item.name)], &note)),
-        );
-        if let Some(reason) = item.report.reason.as_ref().filter(|_| item.status() != Status::Skip)
-        {
-            let properties: Vec<_> = item
-                .file()
-                .map(|file| ("file", file))
-                .into_iter()
-                .chain([("title", "not judged")])
-                .collect();
-            text += &command("error", &properties, &format!("{}: {reason}", item.name));
-        }
+/// GitHub shows this many annotations of one level for each step.
+const MOST_ANNOTATIONS: usize = 10;
+
+/// Errors, then warnings, then what is known. Within each, every rule comes once before any repeats.
+fn gravest_first(run: &Run) -> Vec<(&Item, &Finding)> {
+    let (mut findings, mut repeats) = (Vec::from_iter(run.findings()), HashMap::new());
+    findings.sort_by_cached_key(|(_, own)| {
+        let earlier = repeats.entry((own.known, own.level, own.rule)).and_modify(|n| *n += 1);
+        (own.known, Reverse(own.level), *earlier.or_insert(0))
+    });
+    findings
+}
+
+/// Every line is a command of ours, so nothing from a log can start one. What GitHub would not show
+/// is left out, if a job summary has it.
+pub(crate) fn annotations(run: &Run, has_summary: bool) -> String {
+    let unjudged =
+        run.items.iter().filter(|item| item.status() != Status::Skip).filter_map(|item| {
+            let file = item.file().map(|file| ("file", file));
+            let properties: Vec<_> = file.into_iter().chain([("title", "not judged")]).collect();
+            let reason = item.report.reason.as_ref()?;
+            Some(command("error", &properties, &format!("{}: {reason}", item.name)))
+        });
+    let stale = (run.stale.iter())
+        .map(|known| command("error", &[("title", "stale baseline entry")], &known.to_string()));
+    let omitted = run.items.iter().flat_map(|item| {
+        diagnostic::omitted(&item.report)
+            .map(|note| command("notice", &[("title", &item.name)], &note))
+    });
+    let findings = gravest_first(run).into_iter().map(|(item, own)| annotation(item, own));
+    let all: Vec<_> = findings.chain(unjudged).chain(stale).chain(omitted).collect();
+
+    // The last notice is the verdict.
+    let levels = [("::error", 0), ("::warning", 0), ("::notice", 1)];
+    let shown = levels.into_iter().flat_map(|(level, kept_free)| {
+        let most = if has_summary { MOST_ANNOTATIONS - kept_free } else { usize::MAX };
+        all.iter().filter(move |line| line.starts_with(level)).take(most)
+    });
+    let shown: Vec<_> = shown.map(String::as_str).collect();
+    let mut notes = text::notes(run);
+    if let more @ 1.. = all.len() - shown.len() {
+        notes.push(format!("{more} more in the job summary"));
     }
-    text.extend(
-        run.stale.iter().map(|known| {
-            command("error", &[("title", "stale baseline entry")], &known.to_string())
-        }),
-    );
-    let summary = text::notes(run).into_iter().chain([format!(
-        "{}: {}",
-        text::verdict(run),
-        text::totals(run)
-    )]);
-    text + &command("notice", &[("title", "turnspec")], &summary.collect::<Vec<_>>().join("\n"))
+    notes.push(format!("{}: {}", text::verdict(run), text::totals(run)));
+    shown.concat() + &command("notice", &[("title", "turnspec")], &notes.join("\n"))
 }
 
 fn annotation(item: &Item, finding: &Finding) -> String {
@@ -87,21 +101,16 @@ fn command(name: &str, properties: &[(&str, &str)], message: &str) -> String {
 }
 
 pub(crate) fn summary(run: &Run) -> String {
-    let mut rows = Vec::new();
-    for item in &run.items {
-        let row = |result: &str, rule: &str, what: &str| {
-            format!("| {result} | {} | {rule} | {} |\n", literal(&item.name), literal(what))
-        };
-        rows.extend(item.report.findings.iter().map(|finding| {
-            let level = if finding.known { "known".to_owned() } else { finding.level.to_string() };
-            row(
-                &level,
-                &format!("`{}`", finding.rule),
-                &format!("line {}, {}: {}", finding.line, finding.blame, finding.message),
-            )
-        }));
-        rows.extend(item.report.reason.iter().map(|reason| row(item.status().name(), "", reason)));
-    }
+    let row = |item: &Item, result: &str, rule: &str, what: &str| {
+        format!("| {result} | {} | {rule} | {} |\n", literal(&item.name), literal(what))
+    };
+    let findings = gravest_first(run).into_iter().map(|(item, own)| {
+        let what = format!("line {}, {}: {}", own.line, own.blame, own.message);
+        row(item, text::standing(own), &format!("`{}`", own.rule), &what)
+    });
+    let reasons = (run.items.iter())
+        .filter_map(|item| Some(row(item, item.status().name(), "", item.report.reason.as_ref()?)));
+    let mut rows: Vec<_> = findings.chain(reasons).collect();
     rows.extend(run.stale.iter().map(|known| {
         format!("| stale | {} | | {} |\n", literal(&known.name), literal(&known.to_string()))
     }));

@@ -22,11 +22,13 @@ pub(crate) fn render(run: &Run) -> Result<String, SerializeError> {
     });
     let (mut report, mut suite) = (Report::new("turnspec"), TestSuite::new(name));
     suite.add_test_cases(run.items.iter().map(case).chain(stale).map(|mut case| {
-        case.set_classname(name);
+        case.set_classname(name).time.get_or_insert_default();
         case
     }));
     suite.set_system_out(text::notes(run).join("\n"));
-    report.add_test_suite(suite);
+    let took = run.items.iter().map(|item| item.took).sum();
+    suite.set_time(took);
+    report.set_time(took).add_test_suite(suite);
     report.to_string()
 }
 
@@ -61,6 +63,7 @@ fn case(item: &Item) -> TestCase {
         status.set_type(rule).set_description(&*details);
     }
     let mut case = TestCase::new(clip(&item.name, usize::MAX), status);
+    case.set_time(item.took);
     if rule.is_empty() && !details.is_empty() {
         case.set_system_out(details);
     }

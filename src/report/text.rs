@@ -105,6 +105,15 @@ pub(crate) fn trial_help(item: &Item) -> Option<String> {
     ))
 }
 
+/// A finding's level, unless a baseline has taken the sting out of it.
+pub(super) fn standing(finding: &Finding) -> &'static str {
+    match finding.level {
+        _ if finding.known => "known",
+        Level::Error => "error",
+        Level::Warning => "warning",
+    }
+}
+
 pub(crate) fn verdict(run: &Run) -> &'static str {
     match run.verdict() {
         Verdict::Pass => "pass",

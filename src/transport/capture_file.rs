@@ -11,7 +11,7 @@ use std::{
 
 use serde_json::Value;
 
-use crate::{Side, capture::writer};
+use crate::{Side, capture::writer, files::naming};
 
 #[derive(Clone)]
 pub(crate) struct CaptureFile {
@@ -22,7 +22,7 @@ pub(crate) struct CaptureFile {
 enum State {
     /// The folder and the header of a file that is made with the first record.
     Due(PathBuf, Value),
-    Open(File),
+    Open(PathBuf, File),
     /// A write has failed. The traffic matters more, and goes on.
     Stopped,
 }
@@ -36,9 +36,9 @@ pub(crate) fn create_in(folder: &Path) -> io::Result<(PathBuf, File)> {
 }
 
 impl CaptureFile {
-    pub(crate) fn begin(mut file: File, header: &Value) -> io::Result<Self> {
-        file.write_all(format!("{header}\n").as_bytes())?;
-        Ok(Self::with(State::Open(file)))
+    pub(crate) fn begin((path, mut file): (PathBuf, File), header: &Value) -> io::Result<Self> {
+        file.write_all(format!("{header}\n").as_bytes()).map_err(naming(&path))?;
+        Ok(Self::with(State::Open(path, file)))
     }
 
     /// A capture with no record would only make its folder unreadable, so none is left.
@@ -57,11 +57,13 @@ impl CaptureFile {
         let written = match &mut *state {
             State::Due(folder, header) => {
                 let text = format!("{header}\n{record}");
-                create_in(folder).and_then(|(_, mut file)| {
-                    file.write_all(text.as_bytes()).map(|()| *state = State::Open(file))
+                create_in(folder).map_err(naming(folder)).and_then(|(path, mut file)| {
+                    file.write_all(text.as_bytes()).map_err(naming(&path))?;
+                    *state = State::Open(path, file);
+                    Ok(())
                 })
             }
-            State::Open(file) => file.write_all(record.as_bytes()),
+            State::Open(path, file) => file.write_all(record.as_bytes()).map_err(naming(path)),
             State::Stopped => Ok(()),
         };
         if let Err(error) = written {

@@ -1,9 +1,9 @@
-//! Looks into the pipe between a stand-in and its host, to see how much the host has left unread.
-//! Only Linux can do this, and only for a pipe: Node's sockets are read as fast as they fill.
+//! How much lies unread in a pipe. Only Linux can look into that of another process, and only if it
+//! is a pipe: Node's sockets are read as fast as they fill.
 
 use std::{
     fs::{self, File},
-    io::{self, IsTerminal},
+    io::{self, IsTerminal, PipeReader, Read},
     os::{
         fd::AsFd,
         unix::fs::{FileTypeExt, MetadataExt},
@@ -12,7 +12,10 @@ use std::{
     time::Duration,
 };
 
-use rustix::fs::{FileType, Mode, OFlags};
+use rustix::{
+    event::{PollFd, PollFlags, poll},
+    fs::{FileType, Mode, OFlags},
+};
 use serde::{Deserialize, Serialize};
 
 /// Another process's standard output.
@@ -62,5 +65,35 @@ pub(super) fn await_reader(pipe: impl AsFd) {
             break;
         }
         thread::sleep(Duration::from_millis(1));
+    }
+}
+
+/// A child's output, which ends with what the child has written: a server that it started may hold
+/// the pipe open for good.
+pub(crate) struct UntilExit<P> {
+    pipe: io::Take<P>,
+    /// Its other end is closed when the child has exited.
+    exit: Option<PipeReader>,
+}
+
+impl<P: Read + AsFd> UntilExit<P> {
+    pub(crate) fn new(pipe: P, exit: PipeReader) -> Self {
+        Self { pipe: pipe.take(u64::MAX), exit: Some(exit) }
+    }
+}
+
+impl<P: Read + AsFd> Read for UntilExit<P> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if let Some(exit) = &self.exit {
+            let pipe = self.pipe.get_ref();
+            let mut ends = [PollFd::new(exit, PollFlags::IN), PollFd::new(pipe, PollFlags::IN)];
+            poll(&mut ends, None)?;
+            if !ends[0].revents().is_empty() {
+                let unread = rustix::io::ioctl_fionread(pipe)?;
+                self.pipe.set_limit(unread);
+                self.exit = None;
+            }
+        }
+        self.pipe.read(buffer)
     }
 }

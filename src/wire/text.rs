@@ -1,6 +1,6 @@
 //! Text from the wire, made safe and short enough to show.
 
-/// At most `width` characters of `text`, with anything that could steer a terminal escaped.
+/// At most `width` characters of `text`, with anything that could steer a terminal or a CI runner escaped.
 pub(crate) fn clip(text: &str, width: usize) -> String {
     let mut clipped = String::new();
     for (position, character) in text.chars().enumerate() {
@@ -8,6 +8,9 @@ pub(crate) fn clip(text: &str, width: usize) -> String {
         let illegal_in_xml = matches!(character, '\u{fffe}' | '\u{ffff}');
         if position == width {
             return clipped + "…";
+        } else if character == '[' && (clipped.ends_with("##") || clipped.ends_with("##vso")) {
+            // GitHub and Azure take these for a command, anywhere in a line.
+            clipped.extend(character.escape_unicode());
         } else if character.is_control() || reorders || illegal_in_xml {
             clipped.extend(character.escape_default());
         } else {

@@ -4,6 +4,7 @@ mod add;
 mod check;
 mod forms;
 mod nested;
+mod page;
 #[cfg(unix)]
 mod proxy;
 #[cfg(unix)]

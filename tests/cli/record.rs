@@ -73,3 +73,16 @@ fn a_signal_is_forwarded_and_a_killed_run_leaves_a_readable_capture() {
         assert!(turnspec::check(read(&capture)).passed());
     }
 }
+
+#[test]
+fn it_ends_with_the_agent_though_a_grandchild_holds_the_pipes() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_turnspec"));
+    // The grandchild lives until `record` has closed its input, by ending.
+    command.args(["record", "--out"]).arg(folder.path().join("run.jsonl"));
+    command.args(["--", "sh", "-c", "exec 3<&0; cat <&3 & echo last words; exit 3"]);
+    let mut tap = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let _open = tap.stdin.take();
+    let output = tap.wait_with_output().unwrap();
+    assert_eq!((output.status.code(), &output.stdout[..]), (Some(3), &b"last words\n"[..]));
+}

@@ -1,6 +1,6 @@
 //! Each report format, and that text from a log stays text in all of them.
 
-use std::{env, fs, path::Path};
+use std::{collections::BTreeMap, env, fs, io::Write, path::Path};
 
 use serde_json::{Value, json};
 
@@ -38,6 +38,10 @@ fn each_format_matches_its_snapshot() {
         let text = text
             .replace(&read("src/report/html/page.css").trim_end().to_owned(), "")
             .replace(env!("CARGO_PKG_VERSION"), "VERSION");
+        let mut parts = text.split(" time=\"");
+        let head = parts.next().unwrap().to_owned();
+        let text =
+            parts.fold(head, |text, part| text + " time=\"T\"" + part.split_once('"').unwrap().1);
         let path = root().join("tests/cli/snapshots").join(name);
         if env::var_os("BLESS").is_some() {
             fs::write(&path, &text).unwrap();
@@ -51,7 +55,7 @@ fn each_format_matches_its_snapshot() {
     }
 }
 
-const HOSTILE: &str = "<script>]]>\n::error::x\r\u{1b}[2J\u{9b}|[a](b)%0A\u{202e}";
+const HOSTILE: &str = "<script>##[error]]]>\n::error::x\r\u{1b}[2J\u{9b}|[a](b)%0A\u{202e}";
 
 #[track_caller]
 fn assert_inert(name: &str, text: &str) {
@@ -60,6 +64,7 @@ fn assert_inert(name: &str, text: &str) {
         !text.lines().any(|line| line.trim_start().starts_with("::error::x")),
         "{name} holds a workflow command"
     );
+    assert!(!text.contains("##["), "{name} holds a runner's command");
     match name.rsplit('.').next().unwrap() {
         "json" | "sarif" => assert!(serde_json::from_str::<Value>(text).is_ok()),
         "xml" => assert!(
@@ -115,21 +120,86 @@ fn a_report_that_cannot_be_written_stops_the_run_and_none_replaces_an_input() {
     );
 }
 
+#[cfg(unix)]
 #[test]
-fn the_page_of_a_long_log_keeps_what_surrounds_the_finding() {
-    let (folder, mut log) = (tempfile::tempdir().unwrap(), records(LATE_NOTICE));
-    log.splice(
-        3..3,
-        std::iter::repeat_n(json!({ "from": "agent", "frame": { "type": "keep_alive" } }), 5000),
-    );
-    let page = folder.path().join("page.html");
-    run(turnspec().args(["show", "-", "--html"]).arg(&page).write_stdin(json_lines(&log)));
-    let page = read(page);
+fn a_write_that_fails_leaves_the_old_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let old = r#"{"baseline":1,"known":[]}"#;
+    for flag in ["--write-baseline", "--junit", "--html"] {
+        let path = folder.path().join("old");
+        fs::write(&path, old).unwrap();
+        let script =
+            format!(r#"trap "" XFSZ; ulimit -f 0; exec "$0" check {LATE_NOTICE} {flag} "$1""#);
+        let mut shell = assert_cmd::Command::new("sh");
+        let (status, text) =
+            run(shell.args(["-c", &script, env!("CARGO_BIN_EXE_turnspec")]).arg(&path));
+        assert!(
+            status == 2 && text.contains(&format!("cannot write {}", path.display())),
+            "{text}"
+        );
+        assert_eq!((read(&path).as_str(), fs::read_dir(&folder).unwrap().count()), (old, 1));
+    }
     assert!(
-        page.len() < 100_000
-            && page.contains("frames left out")
-            && page.contains("result aborted_streaming")
+        run(turnspec().args(["check", CLEAN, "--junit", "/dev/stdout"])).1.contains("<testsuites")
     );
+}
+
+#[test]
+fn github_gets_ten_of_a_level_with_each_rule_first_and_the_rest_in_the_summary() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(
+        folder.path().join("a.jsonl"),
+        "{\"type\":\"result\",\"result_index\":4}\n".repeat(16),
+    )
+    .unwrap();
+    fs::write(folder.path().join("b.jsonl"), read(LATE_NOTICE)).unwrap();
+    let reports = BTreeMap::from_iter(all_formats(folder.path(), &["."]));
+    let errors: Vec<_> =
+        reports["annotations.txt"].lines().filter(|line| line.starts_with("::error")).collect();
+    assert!(errors.len() == 10 && errors[1].contains("preempt/before-result"), "{errors:#?}");
+    assert!(reports["annotations.txt"].contains("6 more in the job summary"));
+    assert_eq!(reports["summary.md"].matches("| error |").count(), 16);
+}
+
+#[test]
+fn a_sarif_fingerprint_outlasts_a_move_of_its_line() {
+    let folder = tempfile::tempdir().unwrap();
+    let [before, after] = ["", "\n\n"].map(|padding| {
+        fs::write(
+            folder.path().join("log"),
+            read(LATE_NOTICE).replacen('\n', &format!("\n{padding}"), 1),
+        )
+        .unwrap();
+        let (_, text) =
+            run(turnspec().current_dir(&folder).args(["check", "log", "--format=sarif"]));
+        serde_json::from_str::<Value>(&text).unwrap()["runs"][0]["results"][0].take()
+    });
+    assert_ne!(before["locations"], after["locations"]);
+    assert!(before["partialFingerprints"].is_object());
+    assert_eq!(before["partialFingerprints"], after["partialFingerprints"]);
+}
+
+#[test]
+fn a_gzip_of_endless_lines_is_refused() {
+    let mut member = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::best());
+    member.write_all(&[b'\n'; 1 << 20]).unwrap();
+    let (status, text) =
+        run(turnspec().args(["check", "-"]).write_stdin(member.finish().unwrap().repeat(900)));
+    assert!(status == 2 && text.contains("50 lines for each of its bytes"), "{text}");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_full_device_is_an_error_and_no_panic() {
+    for (command, cause) in [
+        ("test preempt >/dev/full", "standard output"),
+        ("record --force --out /dev/full -- true", "cannot write /dev/full"),
+    ] {
+        let mut shell = assert_cmd::Command::new("sh");
+        let (status, text) =
+            run(shell.args(["-c", &format!("\"$0\" {command}"), env!("CARGO_BIN_EXE_turnspec")]));
+        assert!(status == 2 && text.contains(cause) && !text.contains("panic"), "{text}");
+    }
 }
 
 #[test]

@@ -2,6 +2,8 @@
 //! build is needed.
 #![cfg_attr(not(unix), allow(unused))]
 
+mod daily;
+mod explore;
 mod faults;
 #[cfg(unix)]
 mod hosts;
@@ -9,6 +11,7 @@ mod notation;
 #[path = "../../ci/reference-host/main.rs"]
 mod reference_host;
 mod released;
+mod replay;
 mod service;
 #[path = "../support/mod.rs"]
 mod support;
@@ -42,6 +45,7 @@ fn main() -> ExitCode {
             trial(format!("the reference host passes: {mode}"), move || passes(mode, least))
         }));
         trials.extend(faults::trials().chain(hosts::trials()).chain(released::trials()));
+        trials.extend(explore::trials().chain(replay::trials()).chain(daily::trials()));
         trials.extend(notation::trials().chain(service::trials()));
     }
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()

@@ -204,7 +204,7 @@ impl<'a> Explorer<'a> {
             let status = if results.passed > 0 { Status::Pass } else { Status::Skip };
             let trial = Trial { status: Some(status), ..Trial::default() };
             let report = crate::Report::empty(self.gate.protocol);
-            items.push(Item { name: "explore".to_owned(), report, trial: Some(trial) });
+            items.push(Item::new("explore".to_owned(), report, Some(trial)));
         }
         Run { items, notes, exploration: Some(exploration), ..Run::default() }
     }

@@ -78,9 +78,11 @@ impl Api {
                 if state.user.has_prompted() {
                     let is_good = outcome == Outcome::Completed;
                     let outcome = Some(outcome).filter(|_| !self.is_dictated);
-                    state
-                        .user
-                        .answered(&labels, Turn { texts, is_good, outcome, ..Turn::default() });
+                    let end = Some(state.transcript.latest());
+                    state.user.answered(
+                        &labels,
+                        Turn { texts, is_good, outcome, end, ..Turn::default() },
+                    );
                 }
             }
             Fact::Unfit(_) => {}

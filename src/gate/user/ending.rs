@@ -5,7 +5,8 @@ use crate::{
     Evidence::{Reported, Wire},
     Outcome::{self, Completed, Failed, Interrupted, Open, Superseded},
     check::gate_rules::{ENDS_EARLY, OUTCOME, QUITS_EARLY},
-    gate::stop::{Awaited, Flow, Skip, fail},
+    gate::stop::{Awaited, Fault, Flow, Skip},
+    gate::transcript::Mark,
     script::step::Sight,
     wire::text::{clip, quote},
 };
@@ -36,7 +37,12 @@ impl User {
         self.turns.iter().filter_map(|turn| turn.last_send.and(turn.outcome)).collect()
     }
 
-    pub(super) fn turn_shown(&mut self, outcome: Outcome, of: Option<Vec<String>>) -> Flow {
+    pub(super) fn turn_shown(
+        &mut self,
+        outcome: Outcome,
+        of: Option<Vec<String>>,
+        at: Mark,
+    ) -> Flow {
         let meant = match of {
             Some(of) => self.indices(|send| of.contains(&send.label)),
             None => self.guess_sends(),
@@ -44,6 +50,7 @@ impl User {
         for index in meant {
             let is_first = self.sends[index].shown.is_none();
             self.sends[index].shown.get_or_insert(outcome);
+            self.sends[index].shown_at.get_or_insert(at);
             // A stop may be shown as soon as it is asked for, or announced.
             if is_first && !matches!(outcome, Superseded | Interrupted) && !self.has_given_up() {
                 self.check_is_over(index, outcome)?;
@@ -83,7 +90,8 @@ impl User {
 
     fn check_is_over(&self, index: usize, shown: Outcome) -> Flow {
         let (send, label) = (&self.sends[index], &self.sends[index].label);
-        let early = |message| fail(&ENDS_EARLY, Reported, message);
+        let early =
+            |message| Fault::new(&ENDS_EARLY, Reported, message).proved_by(self.story_of(send));
         let Some(turn) = send.turn.map(|turn| &self.turns[turn]) else {
             return match send.has_arrived() {
                 false if send.is_command() || (shown == Failed && self.may_end_with_host(send)) => {
@@ -119,11 +127,9 @@ impl User {
         let Some(send) = self.send(label) else { return Ok(None) };
         let wanted = self.truth(send).unwrap_or(written);
         if self.truth(send) == Some(Interrupted) && send.cause.is_none() {
-            return fail(
-                &QUITS_EARLY,
-                Wire,
-                format!("the host stops the turn of message {label}, which nobody asked of it"),
-            );
+            let message =
+                format!("the host stops the turn of message {label}, which nobody asked of it");
+            return Fault::new(&QUITS_EARLY, Wire, message).proved_by(self.story_of(send));
         }
         let shown = match (send.shown, &self.closed) {
             _ if !self.has_adapter || (send.ended_with_host() && self.may_end_with_host(send)) => {
@@ -140,11 +146,9 @@ impl User {
                 return Ok(Some(format!("the turn of message {label} to be shown as {wanted}")));
             }
         };
-        fail(
-            &OUTCOME,
-            Reported,
-            format!("the turn of message {label} {}, but the host {shown}", was(wanted)),
-        )
+        let message = format!("the turn of message {label} {}, but the host {shown}", was(wanted));
+        Fault { mark: send.shown_at, ..Fault::new(&OUTCOME, Reported, message) }
+            .proved_by(self.story_of(send))
     }
 
     /// Where a host has stopped a turn by its own choice, it may also choose the word for that.

@@ -15,7 +15,10 @@ pub(super) use self::{
     adapter::{Shown, Style},
     text::RESTATED,
 };
-use super::stop::{Awaited, Flow, Stop, fail};
+use super::{
+    stop::{Awaited, Flow, Proof, Stop, fail},
+    transcript::Mark,
+};
 use crate::{Evidence, Outcome, Protocol, Rule, script::step::Op, transport::random};
 
 /// A message of the user's.
@@ -28,6 +31,8 @@ struct Send {
     /// It was sent during a turn, and nothing has said yet that it is being worked on.
     is_waiting: bool,
     is_picked_up: bool,
+    /// The adapter's line that showed its ending.
+    shown_at: Option<Mark>,
     /// The strongest reason that there has been to stop its turn.
     cause: Option<Cause>,
     /// The turn that answered it.
@@ -72,6 +77,8 @@ pub(super) struct Turn {
     /// The last answer of a process that went on after this turn, which a host may take for the answer.
     pub epilogue: Option<String>,
     pub last_send: Option<usize>,
+    /// The record with which the agent ended it.
+    pub end: Option<Mark>,
 }
 
 /// A prompt or a tool call, by its id.
@@ -165,6 +172,28 @@ impl User {
 
     fn send(&self, label: &str) -> Option<&Send> {
         self.sends.iter().find(|send| send.label == label)
+    }
+
+    /// The label and the text of each message.
+    pub(super) fn messages(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.sends.iter().map(|send| (&*send.label, &*send.text))
+    }
+
+    /// Where a message was sent, and where its turn ended.
+    fn story_of(&self, send: &Send) -> Vec<(Proof, &'static str)> {
+        let end = send.turn.and_then(|turn| self.turns[turn].end);
+        let end = end.map(|end| (Proof::At(end), "the agent ends its turn here"));
+        [(Proof::Holding(send.text.clone()), "the message is sent here")]
+            .into_iter()
+            .chain(end)
+            .collect()
+    }
+
+    /// The same of the oldest message whose ending has not been shown.
+    pub(super) fn unfinished_story(&self) -> Vec<(Proof, &'static str)> {
+        let is_unfinished =
+            |send: &&Send| send.shown.is_none() && (self.has_adapter || send.is_open());
+        self.sends.iter().find(is_unfinished).map(|send| self.story_of(send)).unwrap_or_default()
     }
 
     pub(super) fn is_waiting_for_answer(&self) -> bool {

@@ -9,13 +9,16 @@ use crate::{
     Evidence::Reported,
     Outcome,
     check::gate_rules::{ADAPTER_PROTOCOL, PICKED_UP_EARLY, TOOL_RUNS},
-    gate::stop::{Awaited, Flow, fail, skip},
+    gate::{
+        stop::{Awaited, Fault, Flow, Proof, fail, skip},
+        transcript::Mark,
+    },
     script::step::Sight,
     wire::text::quote,
 };
 
 impl User {
-    pub(crate) fn see(&mut self, shown: Shown) -> Flow {
+    pub(crate) fn see(&mut self, shown: Shown, at: Mark) -> Flow {
         match shown {
             Shown::Hello { contract: 1, features, style } => {
                 (self.features, self.style) = (Some(features), Style::of(&style))
@@ -39,7 +42,7 @@ impl User {
             Shown::Ask { id } => self.prompts.entry(id).or_default().is_shown = true,
             Shown::AskClosed { id } => self.prompts.entry(id).or_default().is_closed = true,
             Shown::ToolCall { id } => self.call_shown(id)?,
-            Shown::TurnEnd { outcome, of } => self.turn_shown(outcome, of)?,
+            Shown::TurnEnd { outcome, of } => self.turn_shown(outcome, of, at)?,
             Shown::Closed { error } => {
                 let error = error.filter(|error| error != false && error != "");
                 self.closing_shown(
@@ -66,25 +69,26 @@ impl User {
         };
         send.is_picked_up = true;
         match send.is_waiting {
-            true => fail(
+            true => Fault::new(
                 &PICKED_UP_EARLY,
                 Reported,
                 format!("message {label} is shown as picked up while it still waits"),
-            ),
+            )
+            .proved_by(vec![(Proof::Holding(send.text.clone()), "the message is sent here")]),
             false => Ok(()),
         }
     }
 
     fn call_shown(&mut self, id: String) -> Flow {
         let name = quote(&id);
+        let proofs = vec![(Proof::Holding(id.clone()), "the agent makes the call here")];
+        let wrongly = |how| {
+            Fault::new(&TOOL_RUNS, Reported, format!("the host runs {name}{how}")).proved_by(proofs)
+        };
         if self.barred.contains(&id) {
-            fail(
-                &TOOL_RUNS,
-                Reported,
-                format!("the host runs {name}, which is not allowed or no longer open"),
-            )
+            wrongly(", which is not allowed or no longer open")
         } else if std::mem::replace(&mut self.calls.entry(id).or_default().is_shown, true) {
-            fail(&TOOL_RUNS, Reported, format!("the host runs {name} a second time"))
+            wrongly(" a second time")
         } else {
             Ok(())
         }

@@ -5,13 +5,19 @@ use serde_json::Value;
 use super::{Style, Turn, User};
 use crate::{
     Evidence::Reported,
+    Rule,
     check::gate_rules::{SESSION, SUBAGENT_TEXT, TEXT_LOST, TEXT_REPEATED},
-    gate::stop::{Fault, Flow, Stop, fail},
+    gate::stop::{Fault, Flow, Proof, Stop},
     wire::text::quote,
 };
 
 /// Added to an answer when the model repeats it in the host's schema, to tell the two apart.
 pub(crate) const RESTATED: &str = "(restated)";
+
+fn misshown(rule: &'static Rule, text: &str, message: String) -> Flow {
+    let proof = (Proof::Holding(text.to_owned()), "it is said here");
+    Fault::new(rule, Reported, message).proved_by(vec![proof])
+}
 
 impl User {
     fn good_turns(&self) -> impl Iterator<Item = &Turn> {
@@ -46,9 +52,9 @@ impl User {
             turn.texts.last().is_some_and(|last| self.all_shown.contains(&squeeze(last)));
         let hint = format!("; {}", Style::hint("shows only the final answer", Style::FINAL));
         let hint = if shows_last { &hint } else { "" };
-        fail(
+        misshown(
             &TEXT_LOST,
-            Reported,
+            text,
             format!("the agent said {}, which is not shown intact{hint}", quote(text)),
         )
     }
@@ -71,18 +77,19 @@ impl User {
             .iter()
             .filter(|turn| turn.last_send.is_some() && (turn.is_good || self.suite > 1));
         if let Some(text) = turns.flat_map(|turn| &turn.texts).find(is_repeated) {
-            return fail(
+            return misshown(
                 &TEXT_REPEATED,
-                Reported,
+                text,
                 format!("{} is shown more than once", quote(text)),
             );
         }
         if let Some(aside) =
             self.asides.iter().find(|aside| self.all_shown.contains(&squeeze(aside)))
+            && SUBAGENT_TEXT.suite <= self.suite
         {
-            self.breach(
+            misshown(
                 &SUBAGENT_TEXT,
-                Reported,
+                aside,
                 format!("a subagent said {}, which is shown as the agent's text", quote(aside)),
             )?;
         }

@@ -1,7 +1,8 @@
-//! Lays out one log as rows in bands. A long log keeps the stretches around its findings.
+//! Lays out one log as rows in bands. A long log keeps its ends, and what surrounds its findings.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{borrow::Cow, collections::BTreeSet, ops::RangeInclusive};
 
+use super::{card::Card, words::Names};
 use crate::{
     Report, Side,
     check::timeline,
@@ -9,25 +10,10 @@ use crate::{
     wire::text::{clip, count},
 };
 
-/// Frames kept at each end of a long log.
-const EDGE: usize = 10;
-const WIDEST_CONTEXT: usize = 40;
-
-/// A finding.
-#[derive(Clone)]
-pub(super) struct Mark {
-    pub number: usize,
-    pub level: String,
-    pub rule: &'static str,
-    pub blame: String,
-    pub message: String,
-    pub fix: &'static str,
-    pub line: usize,
-    /// The row that it is on.
-    pub anchor: String,
-    /// The label, line and row of each related frame.
-    pub related: Vec<(&'static str, usize, String)>,
-}
+/// Rows kept on each side of a finding, and at each end of a log that has one.
+const CONTEXT: usize = 40;
+/// The most deltas that share a row.
+const LONGEST_RUN: usize = 200;
 
 /// A turn, or a stretch between turns.
 #[derive(Default)]
@@ -41,149 +27,194 @@ pub(super) struct Band {
 pub(super) struct Row {
     /// Says what was left out here. Such a row has nothing else.
     pub gap: String,
-    pub anchor: String,
     pub line: usize,
+    /// It is the first row of its line, and so has that line's anchor.
+    pub starts_line: bool,
     pub side: &'static str,
     pub label: String,
-    pub json: String,
-    pub marks: Vec<Mark>,
+    /// What it opens to, if anything: one frame, or each of a run behind the number of its line.
+    pub text: String,
+    /// Says that `text` is shortened, if it is.
+    pub caveat: String,
+    pub cards: Vec<Card>,
     /// The findings that this frame explains, with its part in each.
-    pub roles: Vec<(Mark, &'static str)>,
-    /// How the bracket that ties a finding to its related frames passes this row.
-    pub tie: &'static str,
+    pub roles: Vec<(Card, &'static str)>,
+    /// How the bracket that ties a finding to its related frames passes this row, and its colour.
+    pub tie: String,
 }
 
-pub(super) fn draw(report: &Report, section: usize, most_rows: usize) -> (Vec<Mark>, Vec<Band>) {
-    let entries = &report.entries;
-    let row_of = |at: At| entries.partition_point(|entry| entry.at <= at).saturating_sub(1);
-    let anchor = |row: usize| format!("s{section}r{row}");
-    let mut rows: BTreeMap<usize, Row> = BTreeMap::new();
-    let (mut marks, mut ties) = (Vec::new(), Vec::new());
-    for (finding, number) in report.findings.iter().zip(1..) {
-        let own = row_of(finding.at);
-        let mark = Mark {
-            number,
-            level: if finding.known { "known".to_owned() } else { finding.level.to_string() },
-            rule: finding.rule,
-            blame: finding.blame.to_string(),
-            message: finding.message.clone(),
-            fix: finding.fix,
-            line: finding.line,
-            anchor: anchor(own),
-            related: finding
-                .related
-                .iter()
-                .map(|other| (other.label, other.line, anchor(row_of(other.at))))
-                .collect(),
-        };
-        for other in &finding.related {
-            rows.entry(row_of(other.at)).or_default().roles.push((mark.clone(), other.label));
-            ties.push(own.min(row_of(other.at))..=own.max(row_of(other.at)));
-        }
-        rows.entry(own).or_default().marks.push(mark.clone());
-        marks.push(mark);
-    }
+pub(super) struct Diagram<'a> {
+    report: &'a Report,
+    cards: &'a [Card],
+    names: &'a Names,
+    entries: Cow<'a, [Entry]>,
+    /// The frames that a finding names.
+    marked: BTreeSet<At>,
+    ties: Vec<(RangeInclusive<At>, &'static str)>,
+}
 
-    let (mut bands, mut next): (Vec<(Option<usize>, Band)>, _) = (Vec::new(), 0);
-    for position in kept(entries.len(), rows.keys().copied(), most_rows) {
-        let entry = &entries[position];
-        let turn = report
-            .turns
-            .partition_point(|turn| turn.span.0 <= entry.at)
-            .checked_sub(1)
-            .filter(|turn| entry.at <= report.turns[*turn].span.1);
-        let skipped = (position > next).then(|| gap(&entries[next..position]));
-        match bands.last_mut() {
-            Some((own, band)) if *own == turn => band.rows.extend(skipped),
-            _ => {
-                bands
-                    .extend(skipped.map(|gap| (None, Band { rows: vec![gap], ..Band::default() })));
-                let title = |turn: usize| {
-                    format!(
-                        "Turn {}: {}",
-                        turn + 1,
-                        clip(&timeline::describe(&report.turns[turn]), 100)
-                    )
-                };
-                let outcome =
-                    turn.map(|turn| report.turns[turn].outcome.to_string()).unwrap_or_default();
-                bands.push((
-                    turn,
-                    Band { outcome, title: turn.map(title).unwrap_or_default(), rows: Vec::new() },
-                ));
+impl<'a> Diagram<'a> {
+    pub(super) fn new(report: &'a Report, cards: &'a [Card], names: &'a Names) -> Self {
+        let (mut entries, mut marked) = (Cow::from(&report.entries[..]), BTreeSet::new());
+        for finding in report.findings.iter().take(cards.len()) {
+            let related = finding.related.iter().map(|other| (other.at, &other.excerpt));
+            for (at, excerpt) in related.chain([(finding.at, &finding.excerpt)]) {
+                marked.insert(at);
+                // A finding can be about a line that is no frame, and must not borrow another's row.
+                if let Err(place) = entries.binary_search_by_key(&at, |entry| entry.at) {
+                    let text = excerpt.as_ref().map_or("", |own| &own.text);
+                    let summary = if text.is_empty() { "no frame" } else { text };
+                    entries.to_mut().insert(place, Entry::new(at, None, summary, b""));
+                }
             }
         }
-        let reaches = |other: Option<usize>| {
-            ties.iter().any(|tie| {
-                tie.contains(&position) && other.is_some_and(|other| tie.contains(&other))
-            })
+        let ties = cards.iter().flat_map(|card| {
+            card.related.iter().map(|(at, _)| (card.at.min(*at)..=card.at.max(*at), card.standing))
+        });
+        Self { report, cards, names, entries, marked, ties: ties.collect() }
+    }
+
+    /// The bands, and about how many bytes they take: no more than `room`, but for the marked rows.
+    pub(super) fn draw(&self, room: usize) -> (Vec<Band>, usize) {
+        let is_plain = |entry: &Entry| !self.marked.contains(&entry.at);
+        let runs = self.entries.chunk_by(|a, b| a.runs_into(b) && is_plain(a) && is_plain(b));
+        let runs: Vec<_> = runs.flat_map(|run| run.chunks(LONGEST_RUN)).collect();
+        let (kept, weight) = self.choose(&runs, room);
+
+        let (mut bands, mut next): (Vec<(Option<usize>, Band)>, _) = (Vec::new(), 0);
+        let mut last_line = 0;
+        for position in kept {
+            let run = runs[position];
+            let turn = self.turn_of(run[0].at);
+            let skipped = (position > next).then(|| gap(&runs[next..position]));
+            let at = |position: Option<usize>| Some(runs.get(position?)?[0].at);
+            let row = Row {
+                starts_line: std::mem::replace(&mut last_line, run[0].at.line) != run[0].at.line,
+                tie: self.tie(at(position.checked_sub(1)), run[0].at, at(Some(position + 1))),
+                ..self.row(run)
+            };
+            match bands.last_mut() {
+                Some((own, band)) if *own == turn => {
+                    band.rows.extend(skipped.into_iter().chain([row]))
+                }
+                _ => {
+                    bands.extend(skipped.map(|gap| (None, Band::of(gap))));
+                    bands.push((turn, self.band(turn, row)));
+                }
+            }
+            next = position + 1;
+        }
+        let tail = (next < runs.len()).then(|| Band::of(gap(&runs[next..])));
+        (bands.into_iter().map(|(_, band)| band).chain(tail).collect(), weight)
+    }
+
+    /// All the runs if they fit, or else those nearest to a mark or an end.
+    fn choose(&self, runs: &[&[Entry]], room: usize) -> (BTreeSet<usize>, usize) {
+        // Escaping and indenting about triple a frame.
+        let weigh = |run: &[Entry]| 300 + run.iter().map(|own| 3 * own.text.len()).sum::<usize>();
+        let whole = runs.iter().map(|run| weigh(run)).sum();
+        if whole <= room {
+            return ((0..runs.len()).collect(), whole);
+        }
+        let marks: Vec<_> =
+            (0..runs.len()).filter(|own| self.marked.contains(&runs[*own][0].at)).collect();
+        let centres: Vec<_> = marks.iter().copied().chain([0, runs.len() - 1]).collect();
+        let (mut kept, mut weight) = (BTreeSet::new(), 0);
+        for distance in 0..=if marks.is_empty() { 4 * CONTEXT } else { CONTEXT } {
+            let around =
+                centres.iter().flat_map(|own| [own.saturating_sub(distance), own + distance]);
+            for position in around.filter(|position| *position < runs.len()) {
+                if (distance == 0 || weight < room) && kept.insert(position) {
+                    weight += weigh(runs[position]);
+                }
+            }
+        }
+        (kept, weight)
+    }
+
+    fn turn_of(&self, at: At) -> Option<usize> {
+        let turns = &self.report.turns;
+        let begun = turns.partition_point(|turn| turn.span.0 <= at);
+        begun.checked_sub(1).filter(|turn| at <= turns[*turn].span.1)
+    }
+
+    fn band(&self, turn: Option<usize>, first: Row) -> Band {
+        let Some(number) = turn else { return Band::of(first) };
+        let turn = &self.report.turns[number];
+        let title =
+            format!("Turn {}: {}", number + 1, self.names.put_in(&timeline::describe(turn)));
+        Band { outcome: turn.outcome.to_string(), title: clip(&title, 110), rows: vec![first] }
+    }
+
+    fn tie(&self, before: Option<At>, at: At, after: Option<At>) -> String {
+        let reaching = |other: Option<At>| {
+            self.ties
+                .iter()
+                .find(|(tie, _)| tie.contains(&at) && other.is_some_and(|own| tie.contains(&own)))
         };
-        let row = Row {
-            anchor: anchor(position),
-            line: entry.at.line,
-            side: match entry.from {
+        match (reaching(before), reaching(after)) {
+            (Some((_, standing)), Some(_)) => format!("through {standing}"),
+            (Some((_, standing)), None) => format!("last {standing}"),
+            (None, Some((_, standing))) => format!("first {standing}"),
+            (None, None) => String::new(),
+        }
+    }
+
+    fn row(&self, run: &[Entry]) -> Row {
+        let first = &run[0];
+        let numbered = |own: &Entry| format!("{}  {}\n", own.at.line, clip(&own.text, usize::MAX));
+        let roles = self.cards.iter().flat_map(|card| {
+            let parts = card.related.iter().filter(|(at, _)| *at == first.at);
+            parts.map(|(_, part)| (card.clone(), *part))
+        });
+        let shortened = run.iter().find_map(|own| Some((own.at.line, own.whole_length?)));
+        Row {
+            line: first.at.line,
+            side: match first.from {
                 Some(Side::Host) => "host",
                 Some(Side::Agent) => "agent",
                 None => "user",
             },
-            label: timeline::label(entry),
-            json: pretty(&entry.text),
-            tie: match (reaches(position.checked_sub(1)), reaches(Some(position + 1))) {
-                (true, true) => "through",
-                (true, false) => "last",
-                (false, true) => "first",
-                (false, false) => "",
+            label: self.names.put_in(&timeline::label(run)),
+            text: if run.len() > 1 {
+                run.iter().map(numbered).collect()
+            } else {
+                pretty(&first.text)
             },
-            ..rows.remove(&position).unwrap_or_default()
-        };
-        bands.last_mut().into_iter().zip([row]).for_each(|((_, band), row)| band.rows.push(row));
-        next = position + 1;
+            caveat: shortened
+                .map(|(line, bytes)| {
+                    format!("Shortened at each …: the frame on line {line} has {bytes} bytes.")
+                })
+                .unwrap_or_default(),
+            cards: self.cards.iter().filter(|card| card.at == first.at).cloned().collect(),
+            roles: roles.collect(),
+            ..Row::default()
+        }
     }
-    let tail = (next < entries.len())
-        .then(|| Band { rows: vec![gap(&entries[next..])], ..Band::default() });
-    (marks, bands.into_iter().map(|(_, band)| band).chain(tail).collect())
 }
 
-/// The positions to draw: all of them if they fit, or else both ends and what surrounds each mark.
-fn kept(
-    length: usize,
-    marked: impl ExactSizeIterator<Item = usize>,
-    most: usize,
-) -> BTreeSet<usize> {
-    if length <= most {
-        return (0..length).collect();
+impl Band {
+    fn of(row: Row) -> Self {
+        Self { rows: vec![row], ..Self::default() }
     }
-    let (edge, reach) = (
-        if marked.len() == 0 { most / 8 } else { EDGE },
-        (most / (2 * marked.len() + 1)).min(WIDEST_CONTEXT),
-    );
-    let around = marked.flat_map(|position| position.saturating_sub(reach)..=position + reach);
-    (0..edge)
-        .chain(length.saturating_sub(edge)..length)
-        .chain(around)
-        .filter(|position| *position < length)
-        .collect()
 }
 
-fn gap(skipped: &[Entry]) -> Row {
-    let line = |entry: Option<&Entry>| entry.map_or(0, |entry| entry.at.line);
-    let frames = count(skipped.iter().map(|entry| entry.count).sum(), "frame");
+fn gap(skipped: &[&[Entry]]) -> Row {
+    let mut lines = skipped.iter().copied().flatten().map(|entry| entry.at.line);
+    let first = lines.next().unwrap_or(0);
+    let (frames, last) =
+        (skipped.iter().map(|run| run.len()).sum(), lines.next_back().unwrap_or(first));
     Row {
-        gap: format!(
-            "{frames} left out, from line {} to {}",
-            line(skipped.first()),
-            line(skipped.last())
-        ),
+        gap: format!("{} left out, from line {first} to {last}", count(frames, "frame")),
         ..Row::default()
     }
 }
 
-/// Of a long frame only the head was kept, and that is shown as it is.
 fn pretty(text: &str) -> String {
     match serde_json::from_str::<serde_json::Value>(text) {
         Ok(value) => {
             format!("{value:#}").lines().map(|line| clip(line, usize::MAX) + "\n").collect()
         }
-        Err(_) => clip(text, usize::MAX),
+        Err(_) => clip(text.trim(), usize::MAX),
     }
 }

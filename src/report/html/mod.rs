@@ -1,95 +1,56 @@
-//! One self-contained page: the verdict, then a sequence diagram of each log or scenario.
+//! One self-contained page: an overview, then a sequence diagram of each log or scenario.
 //!
 //! It has no script, and askama escapes every value.
 
+mod card;
 mod diagram;
+mod overview;
+mod section;
+mod words;
 
 use askama::Template;
 
+use self::{overview::Overview, section::Section};
 use super::text;
-use crate::{
-    check::{
-        diagnostic,
-        run::{Item, Run, Status},
-    },
-    wire::text::{clip, count},
-};
+use crate::check::run::{Item, Run, Status};
 
-/// Frames drawn on one page, shared among its diagrams.
-const MOST_ROWS: usize = 6000;
-const MOST_ROWS_EACH: usize = 1200;
-const FEWEST_ROWS_EACH: usize = 40;
+/// About how many bytes the sections of one page may take. The gravest are served first.
+const ROOM: usize = 8 << 20;
+/// What one diagram may take: of a run with few, and of one with many.
+const MOST_EACH: usize = 2 << 20;
+const LEAST_EACH: usize = 24 << 10;
+const MOST_SECTIONS: usize = 500;
 
 #[derive(Template)]
 #[template(path = "page.html", config = "src/report/html/askama.toml")]
 struct Page {
     verdict: &'static str,
     totals: String,
-    notes: Vec<String>,
-    stale: Vec<String>,
+    overview: Overview,
     sections: Vec<Section>,
 }
 
-struct Section {
-    name: String,
-    status: &'static str,
-    is_open: bool,
-    facts: String,
-    remarks: Vec<String>,
-    marks: Vec<diagram::Mark>,
-    bands: Vec<diagram::Band>,
+fn has_failed(item: &Item) -> bool {
+    matches!(item.status(), Status::Fail | Status::Error)
 }
 
 pub(crate) fn render(run: &Run) -> askama::Result<String> {
-    let rank = |item: &&Item| {
-        (
-            ![Status::Fail, Status::Error].contains(&item.status()),
-            item.report.findings.is_empty(),
-            item.status() == Status::Skip,
-        )
-    };
     let mut items: Vec<_> = run.items.iter().collect();
-    items.sort_by_key(rank);
-    let mut room = MOST_ROWS;
-    let section = |(number, item): (usize, &Item)| {
-        let has_findings = !item.report.findings.is_empty();
-        let most = room.min(MOST_ROWS_EACH).max(if has_findings { FEWEST_ROWS_EACH } else { 0 });
-        let (marks, bands) = diagram::draw(&item.report, number, most);
-        room = room.saturating_sub(bands.iter().map(|band| band.rows.len()).sum());
-        let help = text::trial_help(item);
-        let note = item
-            .trial
-            .iter()
-            .filter(|_| help.is_none())
-            .map(|trial| trial.note.clone())
-            .chain(item.report.reason.clone());
-        let protocol = item.report.protocol.filter(|_| item.report.frames > 0);
-        Section {
-            name: clip(&item.name, 200),
-            status: item.status().name(),
-            is_open: run.items.len() == 1
-                || (item.status() != Status::Skip
-                    && (has_findings || item.report.reason.is_some())),
-            facts: protocol
-                .map(|protocol| format!("{protocol}, {}", count(item.report.frames, "frame")))
-                .unwrap_or_default(),
-            remarks: note
-                .map(|text| clip(&text, 1000))
-                .chain(diagnostic::omitted(&item.report))
-                .chain(help.clone())
-                .collect(),
-            marks,
-            bands,
+    items.sort_by_key(|item| {
+        (!has_failed(item), item.report.findings.is_empty(), item.status() == Status::Skip)
+    });
+    let with_findings = items.iter().filter(|item| !item.report.findings.is_empty()).count();
+    let (mut room, mut sections) = (ROOM, Vec::new());
+    for (position, item) in items.iter().enumerate().take(MOST_SECTIONS) {
+        let rivals = if position < with_findings { with_findings } else { items.len() } - position;
+        let section =
+            Section::of(item, (room / rivals).clamp(LEAST_EACH, MOST_EACH), items.len() == 1);
+        room = room.saturating_sub(section.weight);
+        sections.push(section);
+        if room == 0 {
+            break;
         }
-    };
-    let sections = items.into_iter().enumerate().map(section).collect();
-    let stale = run.stale.iter().map(ToString::to_string).collect();
-    Page {
-        verdict: text::verdict(run),
-        totals: text::totals(run),
-        notes: text::notes(run),
-        stale,
-        sections,
     }
-    .render()
+    let overview = Overview::of(run, &items, &sections);
+    Page { verdict: text::verdict(run), totals: text::totals(run), overview, sections }.render()
 }

@@ -53,6 +53,8 @@ struct Process<'a> {
     is_in_turn: bool,
     /// The user has done something that stops the running turn.
     is_stopping: bool,
+    /// No move in the log stops this turn at a point that a replay can hit, so the user does.
+    is_made_an_interrupt: bool,
 }
 
 pub(super) fn convert(records: &[Value], replay: &mut Replay) -> Result<(), Obstacle> {
@@ -92,6 +94,7 @@ impl<'a> Process<'a> {
             answered,
             is_in_turn: false,
             is_stopping: false,
+            is_made_an_interrupt: false,
         }
     }
 
@@ -337,10 +340,11 @@ impl<'a> Process<'a> {
     /// A turn that stopped for a signal, or for nothing that the log shows, was stopped by the user.
     fn explain_stop(&mut self, position: usize) {
         let is_running = self.sends.iter().any(|send| send.place == Place::Running);
-        if is_running
-            && self.turn_at(position).is_some_and(|turn| turn.outcome == Outcome::Interrupted)
-        {
+        let is_stopped =
+            |turn: &Turn| matches!(turn.outcome, Outcome::Interrupted | Outcome::Superseded);
+        if is_running && !self.is_stopping && self.turn_at(position).is_some_and(is_stopped) {
             self.interrupt();
+            self.is_made_an_interrupt = true;
         }
     }
 
@@ -389,8 +393,11 @@ impl<'a> Process<'a> {
                 send.label.clone()
             })
             .collect();
-        let outcome = self.turn_at(position).map_or(Outcome::Completed, |turn| turn.outcome);
+        let outcome = match self.turn_at(position) {
+            _ if self.is_made_an_interrupt => Outcome::Interrupted,
+            turn => turn.map_or(Outcome::Completed, |turn| turn.outcome),
+        };
         self.replay.end_turn(&labels, outcome);
-        (self.is_in_turn, self.is_stopping) = (false, false);
+        (self.is_in_turn, self.is_stopping, self.is_made_an_interrupt) = (false, false, false);
     }
 }

@@ -1,7 +1,7 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<testsuites name="turnspec" tests="3" skipped="0" failures="1" errors="1">
-    <testsuite name="turnspec check" tests="3" skipped="0" errors="1" failures="1">
-        <testcase name="cases/stream-json/preempt/late-notice.jsonl" classname="turnspec check">
+<testsuites name="turnspec" tests="3" skipped="0" failures="1" errors="1" time="T">
+    <testsuite name="turnspec check" tests="3" skipped="0" errors="1" failures="1" time="T">
+        <testcase name="cases/stream-json/preempt/late-notice.jsonl" classname="turnspec check" time="T">
             <failure message="preempt/before-result: the notice comes after the result of the turn it stopped" type="preempt/before-result">error[preempt/before-result]: the notice comes after the result of the turn it stopped
   --&gt; cases/stream-json/preempt/late-notice.jsonl:11
    |
@@ -12,7 +12,7 @@
    |
    = help: Write the notice at the moment of the stop, before the aborted result.</failure>
         </testcase>
-        <testcase name="cases/stream-json/command/uuid-fresh-retry.jsonl" classname="turnspec check">
+        <testcase name="cases/stream-json/command/uuid-fresh-retry.jsonl" classname="turnspec check" time="T">
             <system-out>warning[command/uuid-fresh]: the uuid `A` was used before
  --&gt; cases/stream-json/command/uuid-fresh-retry.jsonl:9
   |
@@ -23,7 +23,7 @@
   |
   = help: Give every prompt a new uuid, retries included.</system-out>
         </testcase>
-        <testcase name="Cargo.toml" classname="turnspec check">
+        <testcase name="Cargo.toml" classname="turnspec check" time="T">
             <error message="it has no frames; turnspec reads JSON objects with a `type`, see docs/logs.md"/>
         </testcase>
         <system-out></system-out>

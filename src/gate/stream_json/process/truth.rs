@@ -151,7 +151,15 @@ impl Process {
         if !labels.is_empty() || !is_final_only {
             state.user.answered(
                 &labels,
-                Turn { texts, structured, outcome, is_good, is_final_only, ..Turn::default() },
+                Turn {
+                    texts,
+                    structured,
+                    outcome,
+                    is_good,
+                    is_final_only,
+                    end: Some(state.transcript.latest()),
+                    ..Turn::default()
+                },
             );
         }
     }
