@@ -14,7 +14,7 @@
 //! ```
 //!
 //! In a host's own tests, `assert!(report.passed(), "{report}")` prints the diagnostics. A
-//! [`Checker`] does the same while the traffic flows, and [`cases`] runs a folder of transcripts
+//! [`Checker`] does the same while the traffic flows, [`fixture`] gives a test an agent of its own, and [`cases`] runs a folder of transcripts
 //! as tests. Turn off the default feature `cli` to leave out the command line's dependencies.
 
 #![cfg_attr(
@@ -32,6 +32,7 @@ mod check;
 pub mod cli;
 mod files;
 mod findings;
+pub mod fixture;
 #[cfg(all(feature = "cli", unix))]
 mod gate;
 pub mod managed_agents;

@@ -17,7 +17,7 @@ const LAYERS: &[&[&str]] = &[
     &["agent"],
     &["script"],
     &["transport"],
-    &["gate", "stand_in", "record", "cases"],
+    &["gate", "stand_in", "record", "cases", "fixture"],
     &["report"],
     &["cli"],
 ];

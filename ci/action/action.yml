@@ -3,10 +3,10 @@ description: Check logs, or gate a host, against the stream-json and Managed Age
 
 inputs:
   paths:
-    description: Logs or folders to check, one to a line. Give this or `host`.
+    description: Logs or folders to check, one to a line.
     default: ""
   host:
-    description: The host's command, one word to a line. Give this or `paths`.
+    description: The host's command, one word to a line. With neither this nor `paths`, turnspec.toml names it.
     default: ""
   args:
     description: Further flags, one word to a line, such as `--adapter` or `--baseline=known.json`.
@@ -23,19 +23,26 @@ outputs:
 runs:
   using: composite
   steps:
+    - id: fetch
+      shell: bash
+      run: '"$GITHUB_ACTION_PATH/run" fetch'
+      env:
+        RELEASE: ${{ github.server_url }}/${{ github.action_repository }}/releases/download/${{ github.action_ref }}
     - id: key
+      if: steps.fetch.outputs.fetched != 'true'
       shell: bash
       run: '"$GITHUB_ACTION_PATH/run" key'
     - id: cache
-      uses: actions/cache/restore@v4
+      if: steps.fetch.outputs.fetched != 'true'
+      uses: actions/cache/restore@v5
       with:
         path: ${{ runner.temp }}/turnspec-install
         key: ${{ steps.key.outputs.key }}
     - shell: bash
       run: '"$GITHUB_ACTION_PATH/run" install'
     # Saved at once, since a cache is not saved at the end of a job that has failed.
-    - if: steps.cache.outputs.cache-hit != 'true'
-      uses: actions/cache/save@v4
+    - if: steps.fetch.outputs.fetched != 'true' && steps.cache.outputs.cache-hit != 'true'
+      uses: actions/cache/save@v5
       with:
         path: ${{ runner.temp }}/turnspec-install
         key: ${{ steps.key.outputs.key }}
@@ -47,7 +54,7 @@ runs:
         INPUT_HOST: ${{ inputs.host }}
         INPUT_ARGS: ${{ inputs.args }}
     - if: ${{ !cancelled() && steps.run.outputs.reports != '' }}
-      uses: actions/upload-artifact@v4
+      uses: actions/upload-artifact@v7
       with:
         name: ${{ inputs.artifact-name }}
         path: ${{ steps.run.outputs.reports }}

@@ -1,4 +1,4 @@
-# From another repository, write `uses: OWNER/turnspec/ci/action@REF`.
+# In another repository, `uses` names the place of this folder: a submodule, or a repository and a ref.
 name: conformance
 on: [pull_request]
 
@@ -10,7 +10,7 @@ jobs:
       matrix:
         shard: [1, 2]
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
       - uses: ./ci/action
         with:
           host: |
@@ -24,7 +24,7 @@ jobs:
   logs:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
       - uses: ./ci/action
         with:
           paths: logs

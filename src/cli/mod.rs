@@ -5,6 +5,8 @@ mod check;
 mod export;
 #[cfg(unix)]
 mod host;
+#[cfg(unix)]
+mod init;
 mod inputs;
 #[cfg(unix)]
 mod launch;
@@ -50,6 +52,9 @@ enum Command {
     /// Run a host against a stand-in agent, and judge how it behaves
     #[cfg(unix)]
     Host(Box<host::Args>),
+    /// Set a project up for the gate: an adapter, a turnspec.toml and a workflow
+    #[cfg(unix)]
+    Init(init::Args),
     /// Stand in for the CLI or the Managed Agents service, with a scripted model and no network
     #[cfg(unix)]
     StandIn(stand_in::Args),
@@ -96,6 +101,8 @@ pub fn main() -> ExitCode {
             Ok(commands_own) => return commands_own,
             Err(failure) => Err(failure),
         },
+        #[cfg(unix)]
+        Command::Init(args) => init::run(&args),
         Command::Export(args) => export::run(&args),
         Command::Completions(args) => export::completions(&args),
         Command::Rules(args) => rules::list(&args),

@@ -2,11 +2,14 @@
 
 use std::{
     ffi::OsString,
+    io,
     net::{Ipv4Addr, SocketAddr},
     os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::ExitCode,
 };
+
+use serde_json::{Value, json};
 
 use super::{Failure, launch::Launching, output::print};
 use crate::{
@@ -14,7 +17,7 @@ use crate::{
     agent::service::{READY_SESSION, Setup},
     cases::read_text,
     script::replies::Replies,
-    stand_in::{Settings, api, install},
+    stand_in::{Settings, api, hold::hold, install},
     transport::{
         environment::Environment,
         random,
@@ -47,6 +50,9 @@ pub(super) struct Args {
     /// Preempt a silent turn for a follow-up, if the host declares `rapidFollowupPreempt`
     #[arg(long)]
     preempt: bool,
+    /// For a test fixture: print how to reach it, as JSON, and end it all when standard input closes
+    #[arg(long, requires = "folder", conflicts_with = "command")]
+    hold: bool,
     #[command(flatten)]
     launching: Launching,
     /// Run this against the stand-in; its pipes and exit status are its own
@@ -79,18 +85,27 @@ fn write_cli(args: &Args, folder: &Path, replies: String) -> Result<ExitCode, Fa
     let allowed_flags = args.launching.allow_flag.clone();
     install(
         folder,
-        Settings { replies, preempt: args.preempt, allowed_flags, ..Settings::default() },
+        Settings {
+            replies,
+            preempt: args.preempt,
+            is_held: args.hold,
+            allowed_flags,
+            ..Settings::default()
+        },
     )?;
     let folder = std::path::absolute(folder)?;
-    let Some(program) = args.command.first() else {
-        print(&format!("{}\n", folder.join("claude").display()))?;
-        return Ok(ExitCode::SUCCESS);
-    };
-    let mut environment =
-        Environment::new(&args.command, SocketAddr::from(NO_API), &folder.join("config"))?;
+    let claude = folder.join("claude");
+    let mut environment = environment(args, SocketAddr::from(NO_API), &folder.join("config"))?;
     environment.offer_cli(&folder, !args.launching.no_preload);
-    let error = environment.command.exec();
-    Err(format!("cannot start `{}`: {error}", program.display()).into())
+    if let Some(program) = args.command.first() {
+        let error = environment.command.exec();
+        return Err(format!("cannot start `{}`: {error}", program.display()).into());
+    } else if args.hold {
+        let _held = hold(&folder)?;
+        return announce_and_wait(json!({ "path": claude.to_string_lossy() }), &environment);
+    }
+    print(&format!("{}\n", claude.display()))?;
+    Ok(ExitCode::SUCCESS)
 }
 
 fn serve(args: &Args, setup: Setup, replies: Replies) -> Result<ExitCode, Failure> {
@@ -102,16 +117,37 @@ fn serve(args: &Args, setup: Setup, replies: Replies) -> Result<ExitCode, Failur
     let port = args.port.unwrap_or(0);
     let address = api::serve(port, setup, replies, captures)
         .map_err(|error| format!("cannot listen on port {port}: {error}"))?;
-    if args.command.is_empty() {
+    if args.command.is_empty() && !args.hold {
         print(&format!("http://{address}\n"))?;
         loop {
             std::thread::park();
         }
     }
     let config = tempfile::tempdir()?;
-    let mut environment = Environment::new(&args.command, address, config.path())?;
-    let status =
-        Wrapped::start(environment.command.env("TURNSPEC_SESSION", READY_SESSION), drop)?.wait()?;
+    let mut environment = environment(args, address, config.path())?;
+    environment.command.env("TURNSPEC_SESSION", READY_SESSION);
+    if args.hold {
+        let place = json!({ "url": format!("http://{address}"), "session": READY_SESSION });
+        return announce_and_wait(place, &environment);
+    }
+    let status = Wrapped::start(&mut environment.command, drop)?.wait()?;
     drop(config);
     Ok(end_like(status)?)
+}
+
+/// With no command, it is only there to be read.
+fn environment(args: &Args, api: SocketAddr, config: &Path) -> io::Result<Environment> {
+    let none = [OsString::new()];
+    Environment::new(if args.command.is_empty() { &none } else { &args.command }, api, config)
+}
+
+/// In `env`, `null` stands for a variable that is to be removed.
+fn announce_and_wait(mut place: Value, environment: &Environment) -> Result<ExitCode, Failure> {
+    let changes = environment.command.get_envs();
+    place["env"] = changes
+        .map(|(name, value)| (name.to_string_lossy(), value.map(|own| own.to_string_lossy())))
+        .collect();
+    print(&format!("{place}\n"))?;
+    io::copy(&mut io::stdin(), &mut io::sink())?;
+    Ok(ExitCode::SUCCESS)
 }

@@ -19,6 +19,8 @@ pub(crate) struct Settings {
     /// The text of the replies file.
     pub replies: String,
     pub preempt: bool,
+    #[serde(default)]
+    pub is_held: bool,
     pub allowed_flags: Vec<String>,
     /// A checksum of each file that was written, by which it is known again.
     pub wrote: BTreeMap<String, u32>,

@@ -6,6 +6,7 @@
 
 pub(crate) mod api;
 mod folder;
+pub(crate) mod hold;
 mod process;
 mod session;
 mod store;

@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Settings, session::Session, store::Store};
+use super::{Settings, hold, session::Session, store::Store};
 use crate::{
     agent::cli::{Input, Setup},
     script::replies::Replies,
@@ -36,6 +36,9 @@ fn serve(folder: &Path) -> Result<ExitCode, Box<dyn Error>> {
     stdio::watch_signals(GRACE, tell.clone())?;
     let settings = Settings::read(folder)
         .map_err(|error| format!("{error}; run `turnspec stand-in` again"))?;
+    if settings.is_held {
+        hold::end_with_holder(folder)?;
+    }
     let setup = Setup {
         preempts: settings.preempt,
         allowed_flags: settings.allowed_flags,

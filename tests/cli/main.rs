@@ -3,6 +3,8 @@
 mod add;
 mod check;
 mod forms;
+#[cfg(unix)]
+mod init;
 mod nested;
 mod page;
 #[cfg(unix)]

@@ -91,6 +91,6 @@ fn is_refused() {
     let log = folder.path().join("idle.log");
     fs::write(&log, "{\"type\":\"keep_alive\"}\n").unwrap();
     let (status, text) = add(&log, &folder.path().join("cases"));
-    assert!(status == 2 && text.contains("idle.log:1"), "{text}");
+    assert!(status == 2 && text.contains("idle.log: line 1: no turn"), "{text}");
     assert!(!folder.path().join("cases").exists());
 }

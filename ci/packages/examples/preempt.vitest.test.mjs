@@ -1,0 +1,18 @@
+import { PassThrough } from "node:stream";
+import { query } from "@anthropic-ai/claude-agent-sdk";
+import { standIn } from "turnspec";
+import { expect, test } from "vitest";
+
+test("a follow-up preempts a silent turn", async (t) => {
+  const agent = await standIn(t, { replies: [{ when: "first", reply: [{ wait: 60_000 }] }], preempt: true });
+  const [prompt, seen] = [new PassThrough({ objectMode: true }), []];
+  const say = (content) => ({ type: "user", uuid: crypto.randomUUID(), message: { role: "user", content } });
+  const options = { pathToClaudeCodeExecutable: agent.path, env: agent.env, rapidFollowupPreempt: true };
+  prompt.write(say("The first thought"));
+  for await (const frame of query({ prompt, options })) {
+    if (frame.subtype === "init" && !seen.includes("init")) prompt.end(say("A better one"));
+    seen.push(frame.terminal_reason ?? frame.subtype);
+  }
+  expect(seen.join()).toMatch(/turn_preempted.*aborted_streaming.*completed/);
+  expect(agent.sent().filter((frame) => frame.type === "user")).toHaveLength(2);
+});

@@ -1,0 +1,135 @@
+"""A private stand-in for a Claude agent, which judges the host that talks to it.
+
+with turnspec.StandIn([{"reply": [{"text": "Rain."}]}]) as agent:
+    run_my_host(cli_path=agent.path)
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+from typing import Any, Literal
+
+__all__ = ["ConformanceError", "Protocol", "Replies", "StandIn", "executable"]
+
+Protocol = Literal["stream-json", "managed-agents"]
+Replies = Iterable[Mapping[str, Any]] | str | os.PathLike[str]
+"""The entries of a replies file, or the path of one."""
+
+
+class ConformanceError(AssertionError):
+    """The host broke a rule, or never reached the stand-in."""
+
+
+def executable() -> str:
+    """The `turnspec` command: the one that `TURNSPEC_BIN` names, or else this package's."""
+    own = (str(file.locate()) for file in metadata.files("turnspec") or [] if file.name == "turnspec")
+    return os.environ.get("TURNSPEC_BIN") or next(own, "turnspec")
+
+
+class StandIn:
+    """A running stand-in. Leaving its `with` block ends its processes, and judges the host.
+
+    `check_flags` go to `turnspec check`, such as `["--deny=warnings"]`.
+    """
+
+    path: str
+    """For stream-json: the program to start in place of `claude`."""
+    url: str
+    """For Managed Agents: the base URL."""
+    session: str
+    """For Managed Agents: the id of a session that is ready."""
+    env: dict[str, str]
+    """A whole environment that leads a host here, and holds no real credential."""
+
+    def __init__(
+        self,
+        replies: Replies = (),
+        *,
+        protocol: Protocol = "stream-json",
+        preempt: bool = False,
+        check_flags: Iterable[str] = (),
+    ) -> None:
+        self._folder = Path(tempfile.mkdtemp(prefix="turnspec-"))
+        self._check = [executable(), "check", str(self._folder / "captures"), "--blame=host", *check_flags]
+        if not isinstance(replies, str | os.PathLike):
+            text = "".join(json.dumps(entry) + "\n" for entry in replies)
+            replies = self._folder / "replies.jsonl"
+            replies.write_text(text)
+        command = [executable(), "stand-in", str(self._folder), "--hold", f"--protocol={protocol}"]
+        command += ["--replies", os.fspath(replies), *(["--preempt"] if preempt else [])]
+        pipe = subprocess.PIPE
+        self._holder = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, text=True)
+        line = self._holder.stdout.readline() if self._holder.stdout else ""
+        if not line:
+            error = self._holder.communicate()[1]
+            shutil.rmtree(self._folder)
+            raise ValueError(error)
+        place = json.loads(line)
+        env = {**os.environ, **place.pop("env")}
+        self.env = {name: value for name, value in env.items() if value is not None}
+        vars(self).update(place)
+        self._last_records: list[dict[str, Any]] | None = None
+
+    @property
+    def records(self) -> list[dict[str, Any]]:
+        """The captures so far, one after the other. Each header has its process's `argv`."""
+        if self._last_records is not None:
+            return self._last_records
+        records = []
+        for capture in sorted(self._folder.glob("captures/*")):
+            for line in capture.read_bytes().splitlines():
+                with suppress(ValueError):  # The last line may be half written.
+                    records.append(json.loads(line))
+        return records
+
+    @property
+    def sent(self) -> list[dict[str, Any]]:
+        """The frames, or the events, that the host has sent so far."""
+        sent = []
+        for record in self.records:
+            body = record.get("request", {}).get("body")
+            if record.get("from") == "host" and "frame" in record:
+                sent.append(record["frame"])
+            elif isinstance(body, dict):
+                sent.extend(body.get("events") or [])
+        return sent
+
+    def findings(self) -> list[dict[str, Any]]:
+        """The findings so far, warnings included, as in the JSON report."""
+        run = subprocess.run([*self._check, "--format=json"], capture_output=True, check=False)
+        if not run.stdout:
+            raise ValueError(run.stderr.decode(errors="replace"))
+        return [found for file in json.loads(run.stdout)["files"] for found in file["findings"]]
+
+    def close(self, *, judge: bool = True) -> None:
+        """Ends it. If the host broke a rule, this raises `ConformanceError` and keeps the captures."""
+        __tracebackhide__ = True
+        if self._last_records is not None:
+            return
+        self._last_records = self.records
+        run = None
+        if judge and self._last_records:
+            run = subprocess.run(self._check, capture_output=True, encoding="utf-8", check=False)
+        # A child that was forked since may hold its input open.
+        self._holder.terminate()
+        self._holder.communicate()
+        if run and run.returncode != 0:
+            raise ConformanceError(f"turnspec:\n{run.stdout}{run.stderr}")
+        shutil.rmtree(self._folder, ignore_errors=True)
+        if judge and not run:
+            raise ConformanceError(
+                "the host never reached the stand-in: give it `cli_path=agent.path` or "
+                "`base_url=agent.url`, or start it with `env=agent.env`"
+            )
+
+    def __enter__(self) -> "StandIn":
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        self.close(judge=failure is None)

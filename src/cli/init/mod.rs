@@ -1,0 +1,126 @@
+//! `turnspec init`
+
+use std::{env, fs, path::Path};
+
+use serde_json::Value;
+
+use super::{Outcome, host::settings, output::print};
+use crate::{Verdict, check::LATEST_SUITE, files};
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:
+  turnspec init python && turnspec host
+
+A file that exists is kept as it is.")]
+pub(super) struct Args {
+    /// That of the host [default: what the project's files suggest]
+    language: Option<Language>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Language {
+    Python,
+    #[value(aliases = ["javascript", "ts", "js"])]
+    Typescript,
+}
+
+/// What differs by language.
+struct Kit {
+    runner: &'static str,
+    adapter: (&'static str, &'static str),
+    required: &'static str,
+    setup: &'static str,
+    install: &'static str,
+    turnspec: &'static str,
+    sdk: &'static str,
+}
+
+const REQUIREMENTS: &str = "conformance/requirements.txt";
+
+const PYTHON: Kit = Kit {
+    runner: "python3",
+    adapter: ("conformance/adapter.py", include_str!("adapter.py")),
+    required: r#"["follow_up", "interrupt", "ask"]"#,
+    setup: "actions/setup-python@v6\n        with:\n          python-version: \"3.13\"",
+    install: "pip install -r conformance/requirements.txt",
+    turnspec: "turnspec",
+    sdk: "pip install claude-agent-sdk",
+};
+
+const TYPESCRIPT: Kit = Kit {
+    runner: "node",
+    adapter: ("conformance/adapter.mjs", include_str!("adapter.mjs")),
+    required: r#"["follow_up", "interrupt", "ask", "preempt"]"#,
+    setup: "actions/setup-node@v6\n        with:\n          node-version: 24",
+    install: "npm install",
+    turnspec: "npx --no -- turnspec",
+    sdk: "npm install @anthropic-ai/claude-agent-sdk",
+};
+
+pub(super) fn run(args: &Args) -> Outcome {
+    let language = args.language.map_or_else(guess_language, Ok)?;
+    let (kit, extra) = match language {
+        Language::Python => {
+            (PYTHON, Some((REQUIREMENTS, format!("claude-agent-sdk\n{}\n", own_requirement()))))
+        }
+        Language::Typescript => (TYPESCRIPT, None),
+    };
+    let Kit { runner, adapter: (adapter, code), required, setup, install, turnspec, sdk } = kit;
+    let toml = format!(
+        include_str!("turnspec.toml.in"),
+        runner = runner,
+        adapter = adapter,
+        suite = LATEST_SUITE,
+        required = required
+    );
+    let workflow = format!(
+        include_str!("workflow.yml.in"),
+        setup = setup,
+        install = install,
+        turnspec = turnspec
+    );
+    let files = [
+        (adapter, code.to_owned()),
+        (settings::FILE, toml),
+        (".github/workflows/turnspec.yml", workflow),
+    ];
+    for (path, text) in files.into_iter().chain(extra) {
+        match Path::new(path).symlink_metadata() {
+            Ok(_) => print(&format!(" kept {path}, which exists\n"))?,
+            Err(_) => {
+                files::replace_in_folder(path.as_ref(), text.as_bytes())?;
+                print(&format!("wrote {path}\n"))?;
+            }
+        }
+    }
+    print(&format!(
+        "\nThe adapter drives the official SDK (`{sdk}`). Run `{turnspec} host`,\n\
+         and then make the adapter drive your own host. The workflow gets turnspec from `{install}`.\n"
+    ))?;
+    Ok(Verdict::Pass)
+}
+
+fn guess_language() -> Result<Language, &'static str> {
+    let has = |names: &[&str]| names.iter().any(|name| Path::new(name).exists());
+    match (has(&["pyproject.toml", "requirements.txt", "setup.py"]), has(&["package.json"])) {
+        (true, false) => Ok(Language::Python),
+        (false, true) => Ok(Language::Typescript),
+        _ => Err("name the language: `turnspec init python`, or `turnspec init typescript`"),
+    }
+}
+
+/// CI is to install the wheel that this program came from. pip notes where that was.
+fn own_requirement() -> String {
+    let version = env!("CARGO_PKG_VERSION");
+    let url = env::current_exe().ok().and_then(|program| {
+        let note = format!("site-packages/turnspec-{version}.dist-info/direct_url.json");
+        let pythons = fs::read_dir(program.parent()?.with_file_name("lib")).ok()?;
+        let text = pythons.flatten().find_map(|python| fs::read(python.path().join(&note)).ok())?;
+        Some(serde_json::from_slice::<Value>(&text).ok()?["url"].as_str()?.to_owned())
+    });
+    let project = format!("file://{}/", env::current_dir().unwrap_or_default().display());
+    match url {
+        Some(url) => url.strip_prefix(&project).map_or(url.clone(), |own| format!("./{own}")),
+        None => format!("turnspec=={version}"),
+    }
+}

@@ -1,0 +1,219 @@
+//! A private stand-in agent for one Rust test. It runs the `turnspec` command: the one that
+//! `TURNSPEC_BIN` names, or else the one on `PATH`.
+//!
+//! ```no_run
+//! use std::process::Command;
+//!
+//! let agent = turnspec::fixture::StandIn::builder().replies(r#"{"reply":[{"text":"Rain."}]}"#).start()?;
+//! let output = agent.offer_to(&mut Command::new("my-host")).output()?;
+//! assert_eq!(output.stdout, b"Rain.\n");
+//! assert_eq!(agent.sent()?.last().unwrap()["type"], "user");
+//! agent.finish()?; // Fails with the diagnostics if the host broke a rule.
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+use std::{
+    collections::BTreeMap,
+    env,
+    ffi::OsString,
+    fmt, fs,
+    io::{self, BufRead, BufReader},
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
+};
+
+use serde::Deserialize;
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::Protocol;
+
+/// Why a fixture failed. It also debugs as plain text, so that `?` and `unwrap` print it readably.
+#[derive(thiserror::Error)]
+#[error("{0}")]
+pub struct Error(String);
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        Self(error.to_string())
+    }
+}
+
+/// How a [`StandIn`] is to behave.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Builder {
+    program: OsString,
+    protocol: Protocol,
+    replies: String,
+    preempt: bool,
+    check_flags: Vec<String>,
+}
+
+impl Builder {
+    /// What the model does, as the text of a replies file.
+    pub fn replies(self, replies: impl Into<String>) -> Self {
+        Self { replies: replies.into(), ..self }
+    }
+
+    /// What it speaks. `stream-json` by default.
+    pub fn protocol(self, protocol: Protocol) -> Self {
+        Self { protocol, ..self }
+    }
+
+    /// Whether a follow-up preempts a silent turn, for a host that declares `rapidFollowupPreempt`.
+    pub fn preempt(self, preempt: bool) -> Self {
+        Self { preempt, ..self }
+    }
+
+    /// Adds a flag for `turnspec check`, such as `--deny=warnings`.
+    pub fn check_flag(mut self, flag: impl Into<String>) -> Self {
+        self.check_flags.push(flag.into());
+        self
+    }
+
+    /// The `turnspec` command to run.
+    pub fn program(self, program: impl Into<OsString>) -> Self {
+        Self { program: program.into(), ..self }
+    }
+
+    /// Starts it, and returns when it is ready.
+    pub fn start(self) -> Result<StandIn, Error> {
+        let folder = tempfile::Builder::new().prefix("turnspec-").tempdir()?;
+        let replies = folder.path().join("replies.jsonl");
+        fs::write(&replies, &self.replies)?;
+        let mut command = Command::new(&self.program);
+        command.arg("stand-in").arg(folder.path()).arg("--replies").arg(replies);
+        command.args(["--hold", "--protocol", self.protocol.name()]);
+        command.args(self.preempt.then_some("--preempt"));
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut holder = command.spawn().map_err(|error| {
+            let name = self.program.display();
+            Error(format!("cannot start `{name}`: {error}; install it, or set TURNSPEC_BIN"))
+        })?;
+        let line = holder.stdout.take().and_then(|out| BufReader::new(out).lines().next()?.ok());
+        match line.and_then(|line| serde_json::from_str(&line).ok()) {
+            Some(place) => Ok(StandIn { settings: self, folder, holder, place, is_judged: false }),
+            None => Err(Error(String::from_utf8_lossy(&holder.wait_with_output()?.stderr).into())),
+        }
+    }
+}
+
+#[derive(Debug, Deserialize)]
+struct Place {
+    path: Option<PathBuf>,
+    url: Option<String>,
+    session: Option<String>,
+    env: BTreeMap<String, Option<String>>,
+}
+
+/// A running stand-in. Its processes end with it.
+///
+/// # Panics
+///
+/// If it is dropped without [`finish`](Self::finish) and that would have failed, so that no test
+/// passes unjudged.
+#[derive(Debug)]
+pub struct StandIn {
+    settings: Builder,
+    folder: TempDir,
+    holder: Child,
+    place: Place,
+    is_judged: bool,
+}
+
+impl StandIn {
+    /// A `stream-json` stand-in whose model gives short plain answers.
+    pub fn builder() -> Builder {
+        Builder {
+            program: env::var_os("TURNSPEC_BIN").unwrap_or("turnspec".into()),
+            protocol: Protocol::StreamJson,
+            replies: String::new(),
+            preempt: false,
+            check_flags: Vec::new(),
+        }
+    }
+
+    /// For `stream-json`: the program to start in place of `claude`.
+    pub fn path(&self) -> Option<&Path> {
+        self.place.path.as_deref()
+    }
+
+    /// For Managed Agents: the base URL.
+    pub fn url(&self) -> Option<&str> {
+        self.place.url.as_deref()
+    }
+
+    /// For Managed Agents: the id of a session that is ready.
+    pub fn session(&self) -> Option<&str> {
+        self.place.session.as_deref()
+    }
+
+    /// Gives a host the gate's environment, which leads here and holds no real credential.
+    pub fn offer_to<'a>(&self, host: &'a mut Command) -> &'a mut Command {
+        self.place.env.iter().fold(host, |host, (name, value)| match value {
+            Some(value) => host.env(name, value),
+            None => host.env_remove(name),
+        })
+    }
+
+    fn records(&self) -> Result<Vec<Value>, Error> {
+        let mut records = Vec::new();
+        for file in walkdir::WalkDir::new(self.captures()).min_depth(1).sort_by_file_name() {
+            let text = fs::read(file.map_err(io::Error::from)?.path())?;
+            let lines = text.split(|byte| *byte == b'\n');
+            records.extend(lines.filter_map(|line| serde_json::from_slice(line).ok()));
+        }
+        Ok(records)
+    }
+
+    fn captures(&self) -> PathBuf {
+        self.folder.path().join("captures")
+    }
+
+    /// The frames, or the events, that the host has sent so far.
+    pub fn sent(&self) -> Result<Vec<Value>, Error> {
+        let records = self.records()?;
+        let sent = records.iter().filter(|record| record["from"] == "host").flat_map(|record| {
+            let events = record["request"]["body"]["events"].as_array().into_iter().flatten();
+            record.get("frame").into_iter().chain(events)
+        });
+        Ok(sent.cloned().collect())
+    }
+
+    /// Ends it. Fails if the host broke a rule, or never reached it; the captures are then kept.
+    pub fn finish(mut self) -> Result<(), Error> {
+        self.judge()
+    }
+
+    fn judge(&mut self) -> Result<(), Error> {
+        self.is_judged = true;
+        if self.records()?.is_empty() {
+            let advice = "point it at `path()` or `url()`, or start it through `offer_to`";
+            return Err(Error(format!("the host never reached the stand-in: {advice}")));
+        }
+        let mut check = Command::new(&self.settings.program);
+        check.args(["check", "--blame=host"]).arg(self.captures()).args(&self.settings.check_flags);
+        let output = check.output()?;
+        self.folder.disable_cleanup(!output.status.success());
+        let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        if output.status.success() { Ok(()) } else { Err(Error(text)) }
+    }
+}
+
+impl Drop for StandIn {
+    fn drop(&mut self) {
+        let verdict = (!self.is_judged && !std::thread::panicking()).then(|| self.judge());
+        // `wait` closes its input first, which ends it.
+        let _ = self.holder.wait();
+        if let Some(Err(error)) = verdict {
+            panic!("{error}");
+        }
+    }
+}

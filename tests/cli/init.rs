@@ -1,0 +1,25 @@
+//! `init`. `ci/packages/check` runs what it writes.
+
+use std::fs;
+
+use crate::support::*;
+
+#[test]
+fn it_follows_the_project_and_overwrites_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    let in_folder = |arguments: &[&str]| run(turnspec().current_dir(&folder).args(arguments));
+    assert!(matches!(in_folder(&["init"]), (2, text) if text.contains("turnspec init python")));
+
+    fs::write(folder.path().join("package.json"), "{}").unwrap();
+    assert_eq!(in_folder(&["init"]).0, 0);
+    assert_eq!(in_folder(&["host", "--list"]).0, 0);
+    let [settings, adapter] =
+        ["turnspec.toml", "conformance/adapter.mjs"].map(|name| folder.path().join(name));
+    assert!(read(&settings).contains(r#"command = ["node", "conformance/adapter.mjs"]"#));
+
+    fs::write(&adapter, "mine").unwrap();
+    fs::remove_file(&settings).unwrap();
+    let (status, text) = in_folder(&["init"]);
+    assert!(status == 0 && text.contains("kept conformance/adapter.mjs"), "{text}");
+    assert!(read(adapter) == "mine" && settings.exists());
+}

@@ -1,0 +1,110 @@
+//! The fixture for Rust tests. The first test is its worked example.
+#![cfg(unix)]
+
+use std::{
+    io::{BufRead, BufReader, Read, Write},
+    net::TcpStream,
+    process::{Child, Command, Stdio},
+};
+
+use serde_json::{Value, json};
+use turnspec::{
+    Protocol,
+    fixture::{Builder, StandIn},
+};
+
+const SLOW: &str = r#"{"when":"first","reply":[{"wait":600000},{"text":"Too late."}]}"#;
+
+#[test]
+fn a_follow_up_preempts_a_silent_turn() {
+    let agent = builder().replies(SLOW).preempt(true).start().unwrap();
+    let mut host = Host::start(&agent);
+    let initialize = json!({ "subtype": "initialize", "rapidFollowupPreempt": true });
+    host.send(json!({ "type": "control_request", "request_id": "1", "request": initialize }));
+    host.say("a", "The first thought");
+    host.read_to("init");
+    host.say("b", "A better one");
+    assert_eq!(host.read_to("turn_preempted")["preempted_message_uuids"], json!(["a"]));
+    assert_eq!(host.read_to("success")["result"], "OK.");
+    assert_eq!(agent.sent().unwrap().iter().filter(|frame| frame["type"] == "user").count(), 2);
+    agent.finish().unwrap();
+}
+
+#[test]
+fn a_broken_rule_fails_with_the_diagnostic_and_no_process_is_left() {
+    let agent = builder().replies(SLOW).start().unwrap();
+    let mut host = Host::start(&agent);
+    host.send(json!({ "type": "control_request", "request": { "subtype": "interrupt" } }));
+    host.say("a", "The first thought");
+    host.read_to("init");
+    let error = agent.finish().unwrap_err().to_string();
+    assert!(error.contains("error[frame/") && error.contains("the host is at fault"), "{error}");
+    assert_eq!(host.cli.wait().unwrap().code(), Some(143));
+}
+
+#[test]
+#[should_panic(expected = "never reached the stand-in: point it at")]
+fn one_that_was_never_reached_fails_even_if_it_is_only_dropped() {
+    builder().start().unwrap();
+}
+
+#[test]
+fn bad_replies_are_named() {
+    let error = builder().replies("{\"reply\":[{\"txet\":1}]}").start().unwrap_err();
+    assert!(error.to_string().contains("replies.jsonl:1"), "{error}");
+}
+
+#[test]
+fn the_service_keeps_what_was_sent_and_ends_with_the_test() {
+    let agent = builder().protocol(Protocol::ManagedAgents).start().unwrap();
+    let address = agent.url().unwrap().trim_start_matches("http://").to_owned();
+    let event = json!({ "type": "user.message", "content": [{ "type": "text", "text": "Hi" }] });
+    let (session, body) = (agent.session().unwrap(), json!({ "events": [event] }).to_string());
+    let mut stream = TcpStream::connect(&address).unwrap();
+    let headers = "x-api-key: k\r\nanthropic-version: 2023-06-01\r\nanthropic-beta: managed-agents-2026-04-01\r\ncontent-type: application/json";
+    let head = format!("POST /v1/sessions/{session}/events HTTP/1.1\r\n{headers}");
+    write!(stream, "{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len()).unwrap();
+    stream.read_exact(&mut [0]).unwrap();
+    assert_eq!(agent.sent().unwrap(), [event]);
+    agent.finish().unwrap();
+    assert!(TcpStream::connect(address).is_err());
+}
+
+fn builder() -> Builder {
+    StandIn::builder().program(env!("CARGO_BIN_EXE_turnspec"))
+}
+
+struct Host {
+    cli: Child,
+    lines: Box<dyn BufRead>,
+}
+
+impl Host {
+    fn start(agent: &StandIn) -> Self {
+        let mut command = Command::new(agent.path().unwrap());
+        command.args([
+            "-p",
+            "--verbose",
+            "--input-format=stream-json",
+            "--output-format=stream-json",
+        ]);
+        let mut cli = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        Self { lines: Box::new(BufReader::new(cli.stdout.take().unwrap())), cli }
+    }
+
+    fn send(&mut self, frame: Value) {
+        writeln!(self.cli.stdin.as_mut().unwrap(), "{frame}").unwrap();
+    }
+
+    fn say(&mut self, uuid: &str, text: &str) {
+        self.send(
+            json!({ "type": "user", "uuid": uuid, "message": { "role": "user", "content": text } }),
+        );
+    }
+
+    fn read_to(&mut self, subtype: &str) -> Value {
+        let mut frames =
+            self.lines.by_ref().lines().map(|line| line.unwrap().parse::<Value>().unwrap());
+        frames.find(|frame| frame["subtype"] == subtype).unwrap()
+    }
+}
