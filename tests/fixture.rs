@@ -13,7 +13,8 @@ use turnspec::{
     fixture::{Builder, StandIn},
 };
 
-const SLOW: &str = r#"{"when":"first","reply":[{"wait":600000},{"text":"Too late."}]}"#;
+const SLOW: &str = r#"{"when":"first","reply":[{"wait":600000}]}
+{"when":"better","reply":[{"text":"Done."}]}"#;
 
 #[test]
 fn a_follow_up_preempts_a_silent_turn() {
@@ -25,14 +26,14 @@ fn a_follow_up_preempts_a_silent_turn() {
     host.read_to("init");
     host.say("b", "A better one");
     assert_eq!(host.read_to("turn_preempted")["preempted_message_uuids"], json!(["a"]));
-    assert_eq!(host.read_to("success")["result"], "OK.");
+    assert_eq!(host.read_to("success")["result"], "Done.");
     assert_eq!(agent.sent().unwrap().iter().filter(|frame| frame["type"] == "user").count(), 2);
     agent.finish().unwrap();
 }
 
 #[test]
 fn a_broken_rule_fails_with_the_diagnostic_and_no_process_is_left() {
-    let agent = builder().replies(SLOW).start().unwrap();
+    let agent = builder().replies(SLOW).check_flag("--deny=warnings").start().unwrap();
     let mut host = Host::start(&agent);
     host.send(json!({ "type": "control_request", "request": { "subtype": "interrupt" } }));
     host.say("a", "The first thought");

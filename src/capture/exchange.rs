@@ -153,8 +153,9 @@ impl Replay {
                 ));
             }
         };
-        let _ =
-            splitter.push(stream.as_bytes(), &mut sink).and_then(|()| splitter.finish(&mut sink));
+        let _ = splitter
+            .push(stream.as_bytes().into(), &mut sink)
+            .and_then(|()| splitter.finish(&mut sink));
         self.streamed.push_back((line, json!({ "from": "host", "eof": true, "via": id })));
     }
 

@@ -71,3 +71,17 @@ fn string_length(text: &[u8]) -> End {
     }
     End::Unseen
 }
+
+pub(super) fn is_spacing(byte: &u8) -> bool {
+    byte.is_ascii_whitespace() || b"[],".contains(byte)
+}
+
+/// Where the line's first object starts. In a prefix, `{` counts only before a key or the line end.
+pub(super) fn object_start(line: &[u8]) -> Option<usize> {
+    let first = line.iter().position(|byte| !is_spacing(byte))?;
+    if line[first] == b'{' {
+        return Some(first);
+    }
+    let opens = |at: &usize| matches!(line[at + 1..].trim_ascii_start(), [] | [b'"', ..]);
+    memchr::memchr_iter(b'{', line).find(opens)
+}

@@ -5,6 +5,7 @@
 //! [`search`] it for frames. A new way of saving logs belongs in one of those; [`counts`] decides
 //! when to give up.
 
+pub(crate) mod ahead;
 mod bare;
 mod counts;
 mod exchange;

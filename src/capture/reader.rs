@@ -2,6 +2,7 @@
 
 use super::{
     Refusal,
+    ahead::Stretch,
     bare::Bare,
     log::{Log, Out},
     piece::Piece,
@@ -49,10 +50,11 @@ impl Reader {
     }
 
     /// Takes the next bytes of the text, cut anywhere. After a refusal, stop.
-    pub(crate) fn push(&mut self, bytes: &[u8], out: Out<'_>) -> Result<(), Refusal> {
+    pub(crate) fn push(&mut self, stretch: Stretch<'_>, out: Out<'_>) -> Result<(), Refusal> {
         let Some((mut text, mut seen)) = self.maybe_yaml.take() else {
-            return self.split(bytes, out);
+            return self.split(stretch, out);
         };
+        let bytes = stretch.text;
         text.extend_from_slice(bytes);
         let mut may_be = text.len() <= self.max_line && !text.trim_ascii_start().starts_with(b"{");
         for end in memchr::memchr_iter(b'\n', bytes).map(|at| at + text.len() - bytes.len()) {
@@ -63,13 +65,13 @@ impl Reader {
             self.maybe_yaml = Some((text, seen));
             return Ok(());
         }
-        self.split(&text, out)
+        self.split(text[..].into(), out)
     }
 
-    fn split(&mut self, bytes: &[u8], out: Out<'_>) -> Result<(), Refusal> {
+    fn split(&mut self, stretch: Stretch<'_>, out: Out<'_>) -> Result<(), Refusal> {
         let split = self
             .splitter
-            .push(bytes, &mut |line, piece: Piece<'_>| self.pieces.read(line, piece, out));
+            .push(stretch, &mut |line, piece: Piece<'_>| self.pieces.read(line, piece, out));
         self.pieces.refusal.take().map_or(split, Err)
     }
 
@@ -83,7 +85,7 @@ impl Reader {
                 && !self.pieces.bare.is_waiting()
             {
                 self.pieces.log = Log::default();
-                self.split(&text, out)?;
+                self.split(text[..].into(), out)?;
             }
         }
         let split =

@@ -179,7 +179,9 @@ impl Search<'_> {
             }
             Piece::Broken { .. } | Piece::Prose(_) => {}
         };
-        let _ = splitter.push(text.as_bytes(), &mut sink).and_then(|()| splitter.finish(&mut sink));
+        let _ = splitter
+            .push(text.as_bytes().into(), &mut sink)
+            .and_then(|()| splitter.finish(&mut sink));
         self.quoting -= 1;
         if !found
             && text.starts_with('{')

@@ -11,28 +11,31 @@ const MOST_LINES_PER_BYTE: u64 = 50;
 const FREE_LINES: u64 = 1_000_000;
 
 /// Undoes gzip, a byte order mark and UTF-16. Invalid UTF-8 passes, to be reported on its line.
-pub(crate) fn decode<'a>(saved: impl Read + 'a) -> io::Result<impl Read + 'a> {
+pub(crate) fn decode(saved: impl Read) -> io::Result<impl Read> {
     let mut saved = BufReader::new(saved);
-    let unpacked: Box<dyn Read + 'a> = match saved.fill_buf()?.starts_with(&GZIP_MAGIC) {
-        true => Box::new(Unpacked { gzip: MultiGzDecoder::new(saved.take(u64::MAX)), lines: 0 }),
-        false => Box::new(saved),
+    let unpacked = match saved.fill_buf()?.starts_with(&GZIP_MAGIC) {
+        true => Unpacked::Gzip(Box::new(MultiGzDecoder::new(saved.take(u64::MAX))), 0),
+        false => Unpacked::Plain(saved),
     };
     Ok(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(unpacked))
 }
 
-/// Refuses a small file that unpacks to lines without end.
-struct Unpacked<R> {
-    /// `Take` counts the packed bytes.
-    gzip: MultiGzDecoder<io::Take<R>>,
-    lines: u64,
+enum Unpacked<R> {
+    Plain(R),
+    /// With its lines so far, to refuse a small file that has no end of them. `Take` counts its bytes.
+    Gzip(Box<MultiGzDecoder<io::Take<R>>>, u64),
 }
 
 impl<R: BufRead> Read for Unpacked<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = self.gzip.read(buffer)?;
-        self.lines += memchr::memchr_iter(b'\n', &buffer[..length]).count() as u64;
-        let packed = u64::MAX - self.gzip.get_ref().limit();
-        if self.lines > FREE_LINES.max(packed.saturating_mul(MOST_LINES_PER_BYTE)) {
+        let (gzip, lines) = match self {
+            Self::Plain(saved) => return saved.read(buffer),
+            Self::Gzip(gzip, lines) => (gzip, lines),
+        };
+        let length = gzip.read(buffer)?;
+        *lines += memchr::memchr_iter(b'\n', &buffer[..length]).count() as u64;
+        let packed = u64::MAX - gzip.get_ref().limit();
+        if *lines > FREE_LINES.max(packed.saturating_mul(MOST_LINES_PER_BYTE)) {
             return Err(io::Error::other(format!(
                 "it unpacks to over {MOST_LINES_PER_BYTE} lines for each of its bytes, which is the limit for gzip"
             )));

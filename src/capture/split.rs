@@ -7,7 +7,8 @@ use memchr::{memchr, memchr_iter};
 
 use super::{
     Refusal,
-    extent::{self, End, LIST_KEYS},
+    ahead::{Known, Stretch},
+    extent::{self, End, LIST_KEYS, is_spacing, object_start},
     piece::{Piece, Sink},
     sse::Sse,
 };
@@ -47,6 +48,8 @@ struct Rest<'a> {
     text: &'a [u8],
     /// The file ends with it.
     is_last: bool,
+    /// Its first line, if that was parsed ahead.
+    known: Option<Known<'a>>,
 }
 
 impl Splitter {
@@ -54,7 +57,26 @@ impl Splitter {
         Self { pending: Vec::new(), retry_at: 0, max_line, cursor: Cursor::default() }
     }
 
-    pub(super) fn push(&mut self, bytes: &[u8], sink: &mut impl Sink) -> Result<(), Refusal> {
+    pub(super) fn push(
+        &mut self,
+        mut stretch: Stretch<'_>,
+        sink: &mut impl Sink,
+    ) -> Result<(), Refusal> {
+        // Ending the line that is under way usually leaves nothing pending, and the rest is not copied.
+        if let Some(end) = memchr(b'\n', stretch.text).filter(|_| !self.pending.is_empty()) {
+            let head;
+            (head, stretch.text) = stretch.text.split_at(end + 1);
+            self.add_to_pending(head, sink)?;
+        }
+        if !self.pending.is_empty() {
+            return self.add_to_pending(stretch.text, sink);
+        }
+        let used = self.cut(stretch, false, sink)?;
+        self.pending.extend_from_slice(&stretch.text[used..]);
+        Ok(())
+    }
+
+    fn add_to_pending(&mut self, bytes: &[u8], sink: &mut impl Sink) -> Result<(), Refusal> {
         self.pending.extend_from_slice(bytes);
         let line_ended = self.cursor.awaits_line_end && memchr(b'\n', bytes).is_some();
         if line_ended || self.pending.len() >= self.retry_at {
@@ -70,24 +92,40 @@ impl Splitter {
     }
 
     fn drain(&mut self, is_last: bool, sink: &mut impl Sink) -> Result<(), Refusal> {
-        let mut used = 0;
-        let too_long = |line| Refusal::LongLine { line, limit: self.max_line };
-        while used < self.pending.len() {
+        let mut pending = std::mem::take(&mut self.pending);
+        pending.drain(..self.cut(pending[..].into(), is_last, sink)?);
+        self.pending = pending;
+        Ok(())
+    }
+
+    /// Cuts as much as it can, and returns how much that was.
+    fn cut(
+        &mut self,
+        mut stretch: Stretch<'_>,
+        is_last: bool,
+        sink: &mut impl Sink,
+    ) -> Result<usize, Refusal> {
+        let (all, mut used) = (stretch.text, 0);
+        while used < all.len() {
             // Nothing past the limit is looked at, so the outcome does not depend on chunk sizes.
-            let end = self.pending.len().min(used.saturating_add(self.max_line).saturating_add(1));
-            let is_last = is_last && end == self.pending.len();
-            match self.cursor.step(Rest { text: &self.pending[used..end], is_last }, sink) {
+            let end = all.len().min(used.saturating_add(self.max_line).saturating_add(1));
+            let (text, is_last) = (&all[used..end], is_last && end == all.len());
+            match self.cursor.step(Rest { text, is_last, known: stretch.line_at(text) }, sink) {
                 Some(length) if self.cursor.sse.buffered() <= self.max_line => used += length,
-                None if end - used <= self.max_line => break,
-                _ => return Err(too_long(self.cursor.line())),
+                None if text.len() <= self.max_line => break,
+                _ => {
+                    return Err(Refusal::LongLine {
+                        line: self.cursor.line(),
+                        limit: self.max_line,
+                    });
+                }
             }
         }
-        self.pending.drain(..used.min(self.pending.len()));
         // Doubling keeps the work on one huge value linear.
-        let held = self.pending.len();
+        let held = all.len().saturating_sub(used);
         self.retry_at =
             if held < EAGER { 0 } else { (held * 2).min(self.max_line.saturating_add(1)) };
-        Ok(())
+        Ok(all.len() - held)
     }
 }
 
@@ -104,7 +142,7 @@ impl Cursor {
     }
 
     fn line_start(&mut self, rest: Rest<'_>, sink: &mut impl Sink) -> Option<usize> {
-        let whole = rest.line();
+        let whole = rest.known.map(Known::text).or_else(|| rest.line());
         if whole.is_none() && rest.text.len() < LOOKAHEAD {
             return None;
         }
@@ -147,7 +185,11 @@ impl Cursor {
                 sink(number, piece);
                 Some(())
             };
-            if let Ok(Some(())) = json::parse(line[start..].trim_ascii_end(), take) {
+            let taken = match rest.known {
+                Some(known) => known.lend(take),
+                None => json::parse(line[start..].trim_ascii_end(), take).unwrap_or(None),
+            };
+            if taken.is_some() {
                 return self.end_line(line);
             }
         }
@@ -238,20 +280,6 @@ impl<'a> Rest<'a> {
         let end = memchr(b'\n', self.text).or(self.is_last.then_some(self.text.len()));
         Some(&self.text[..end?])
     }
-}
-
-fn is_spacing(byte: &u8) -> bool {
-    byte.is_ascii_whitespace() || b"[],".contains(byte)
-}
-
-/// Where the line's first object starts. In a prefix, `{` counts only before a key or the line end.
-fn object_start(line: &[u8]) -> Option<usize> {
-    let first = line.iter().position(|byte| !is_spacing(byte))?;
-    if line[first] == b'{' {
-        return Some(first);
-    }
-    let opens = |at: &usize| matches!(line[at + 1..].trim_ascii_start(), [] | [b'"', ..]);
-    memchr_iter(b'{', line).find(opens)
 }
 
 fn is_document(object: Json<'_>) -> bool {

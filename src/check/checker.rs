@@ -3,7 +3,7 @@
 use super::{Report, recognise};
 use crate::{
     Finding, Level, Policy, Protocol, Side,
-    capture::{BadLine, Body, Header, Reader, Reading, Record, Recorded, Refusal},
+    capture::{BadLine, Body, Header, Reader, Reading, Record, Recorded, Refusal, ahead::Stretch},
     findings::{Ledger, aside_summary},
     managed_agents, stream_json,
 };
@@ -110,6 +110,10 @@ impl Checker {
 
     /// Takes more of the log's UTF-8 text, cut anywhere. Returns the findings that it made certain.
     pub fn push(&mut self, text: &[u8]) -> &[Finding] {
+        self.push_stretch(text.into())
+    }
+
+    pub(super) fn push_stretch(&mut self, text: Stretch<'_>) -> &[Finding] {
         let known = self.log.ledger.findings.len();
         if self.refusal.is_none() {
             self.refusal = self.reader.push(text, &mut |recorded| self.log.take(recorded)).err();

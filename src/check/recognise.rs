@@ -4,7 +4,11 @@ use crate::{
     Protocol,
     capture::Refusal,
     findings::Ledger,
-    wire::{json::Json, managed_agents, stream_json, text::quote},
+    wire::{
+        json::{Json, Schema},
+        managed_agents, stream_json,
+        text::quote,
+    },
 };
 
 /// Types that other agents' CLIs and the Messages API use, and Claude's CLI never does.
@@ -22,6 +26,19 @@ pub(super) fn protocol_of(frame: Json<'_>) -> Option<Protocol> {
     let name = frame.get("type").str()?;
     let stream_json = stream_json::KINDS.get(&name).map(|_| Protocol::StreamJson);
     stream_json.or_else(|| managed_agents::RECEIVED.get(&name).map(|_| Protocol::ManagedAgents))
+}
+
+/// The frame of a record and its likely schema, from the record alone.
+pub(super) fn schema_of(record: Json<'_>) -> Option<(Json<'_>, &'static Schema)> {
+    let (frame, name) = match record.get("type").str() {
+        Some(name) => (record, name),
+        None => (record.get("frame"), record.get("frame").get("type").str()?),
+    };
+    let kind = match name.contains('.') {
+        true => managed_agents::RECEIVED.get(&name),
+        false => stream_json::kind_of(&name, stream_json::subtype_of(&name, frame).as_deref()),
+    };
+    Some((frame, &kind?.schema))
 }
 
 /// Unknown kinds never fail a log, but one that is made of them has not been checked.

@@ -1,13 +1,16 @@
 //! `turnspec check`
 
 use std::{
+    env,
+    num::NonZeroUsize,
     path::{Path, PathBuf},
+    thread,
     time::Instant,
 };
 
 use clap::ArgMatches;
 use indicatif::{ProgressBar, ProgressStyle};
-use rayon::prelude::*;
+use rayon::{ThreadPoolBuilder, prelude::*};
 
 use super::{
     Outcome,
@@ -40,6 +43,9 @@ pub(super) struct Args {
     /// Fail only on this side's faults; all others at most warn
     #[arg(long, value_name = "SIDE", value_parser = ["host", "agent"])]
     blame: Option<String>,
+    /// How many cores to use, also for one log. The report is the same [default: all]
+    #[arg(long, short, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
     #[command(flatten)]
     sharding: Sharding,
     #[command(flatten)]
@@ -64,17 +70,32 @@ pub(super) fn run(args: &Args, flags: &ArgMatches) -> Outcome {
     let inputs = args.sharding.select(inputs)?;
     let is_live = args.reports.is_plain() && matches!(&inputs[..], [only] if only.is_stdin());
 
-    let progress = progress_bar(inputs.iter().map(Input::size).sum());
+    let bytes: u64 = inputs.iter().map(Input::size).sum();
+    let progress = progress_bar(bytes);
+    let cores = || env::var("RAYON_NUM_THREADS").ok()?.parse().ok();
+    let jobs = args
+        .jobs
+        .or_else(cores)
+        .or(thread::available_parallelism().ok())
+        .map_or(1, NonZeroUsize::get);
+    // A log gets cores of its own for its share of all the bytes.
+    let share = |input: &Input| match inputs.len() {
+        1 => jobs,
+        _ => input.size().saturating_mul(jobs as u64).div_ceil(bytes.max(1)) as usize,
+    };
     let check = |input: &Input| {
         let (name, started) = (input.name(), Instant::now());
         let found =
             |finding: &Finding| drop(is_live.then(|| print(&text::finding(finding, &name))));
-        let report = input.check(options.clone(), &progress, found);
+        let report = input.check(options.clone(), &progress, share(input), found);
         Item { took: started.elapsed(), ..Item::new(name, report, None) }
     };
     let items = match &inputs[..] {
         [only] => vec![check(only)],
-        several => several.par_iter().with_max_len(1).map(check).collect(),
+        several => ThreadPoolBuilder::new()
+            .num_threads(jobs.min(several.len()))
+            .build()?
+            .install(|| several.par_iter().with_max_len(1).map(check).collect()),
     };
     progress.finish_and_clear();
 

@@ -10,7 +10,8 @@ use indicatif::ProgressBar;
 use walkdir::WalkDir;
 
 use crate::{
-    Checker, Finding, Options, Protocol, Report, Side, check::check_watching, wire::text::count,
+    Checker, Finding, Options, Protocol, Report, Side, check::feed::check_watching,
+    wire::text::count,
 };
 
 /// In a folder, files with these extensions are taken for logs, also with `.gz` after them.
@@ -86,7 +87,7 @@ impl Input {
         self.path.metadata().map_or(0, |metadata| metadata.len())
     }
 
-    pub(super) fn open(&self) -> io::Result<Box<dyn Read>> {
+    pub(super) fn open(&self) -> io::Result<Box<dyn Read + Send>> {
         match &self.fault {
             Some(fault) => Err(io::Error::other(fault.clone())),
             None if self.is_stdin() => Ok(Box::new(io::stdin())),
@@ -98,10 +99,11 @@ impl Input {
         &self,
         options: Options,
         progress: &ProgressBar,
-        found: impl FnMut(&Finding),
+        jobs: usize,
+        found: impl FnMut(&Finding) + Send,
     ) -> Report {
         match self.open() {
-            Ok(log) => check_watching(progress.wrap_read(log), options, found),
+            Ok(log) => check_watching(progress.wrap_read(log), options, jobs, found),
             Err(error) => {
                 let mut checker = Checker::new(options);
                 checker.refuse(error.into());

@@ -42,6 +42,7 @@ pub(super) fn run(args: &Args) -> Outcome {
     let report = input.check(
         Options { timeline: true, ..args.reading.options() },
         &ProgressBar::hidden(),
+        1,
         |_| {},
     );
     if let Some(reason) = &report.reason {

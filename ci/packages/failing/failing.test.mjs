@@ -7,9 +7,10 @@ import { standIn } from "turnspec";
 const { test } = await import(process.env.VITEST ? "vitest" : "node:test");
 
 test("a host that breaks a rule", async (t) => {
-  const agent = await standIn(t);
+  const agent = await standIn(t, { checkFlags: ["--deny=warnings"] });
   const flags = ["-p", "--verbose", "--input-format=stream-json", "--output-format=stream-json"];
   spawnSync(agent.path, flags, { input: '{"type":"control_request","request":{"subtype":"interrupt"}}\n' });
+  assert.equal(agent.sent()[0].type, "control_request");
   assert.deepEqual(agent.findings().map((found) => found.blame), ["host"]);
 });
 

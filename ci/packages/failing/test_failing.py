@@ -7,7 +7,7 @@ FLAGS = ["-p", "--verbose", "--input-format=stream-json", "--output-format=strea
 
 
 def test_a_host_that_breaks_a_rule(stand_in):
-    agent = stand_in()
+    agent = stand_in(check_flags=["--deny=warnings"])
     subprocess.run([agent.path, *FLAGS], input=BAD_FRAME, text=True, check=False)
     assert [found["blame"] for found in agent.findings()] == ["host"]
 

@@ -30,7 +30,7 @@ impl Draft {
             }
         };
         reader
-            .push(&text, &mut take)
+            .push(text[..].into(), &mut take)
             .and_then(|()| reader.finish(&mut take))
             .map_err(|refusal| refusal.to_string())?;
 

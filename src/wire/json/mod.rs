@@ -1,14 +1,23 @@
 //! JSON read in place: one parse serves the envelope, the schema and the decoder.
 
+mod batch;
+mod escape;
+mod node;
 mod pattern;
 mod schema;
-mod surrogate;
+mod tape;
 
 use std::{borrow::Cow, hash::BuildHasher};
 
-use jsonschema::json::{Array, JsonText, JsonTextNode, Node, Object};
+use jsonschema::json::{JsonText, Node as _};
+use serde::de::Error;
 use serde_json::Value;
 
+use self::{
+    node::{Document, Node},
+    tape::Tape,
+};
+pub(crate) use batch::{Batch, Guess, Ready};
 #[cfg(feature = "cli")]
 pub(crate) use pattern::{fill, matches};
 pub(crate) use schema::{Kind, Kinds, SCHEMAS, Schema};
@@ -27,6 +36,16 @@ pub(crate) struct Parsed<'a> {
 }
 
 impl<'a> Parsed<'a> {
+    #[inline]
+    fn of(document: &'a Document<'a>, lone_surrogate: bool) -> Self {
+        Self {
+            json: Json(document.root()),
+            text: document.text.as_bytes(),
+            member: None,
+            lone_surrogate,
+        }
+    }
+
     pub(crate) fn unwrap_member(self, name: &'static str, json: Json<'a>) -> Self {
         Self { json, member: Some(name), ..self }
     }
@@ -34,41 +53,48 @@ impl<'a> Parsed<'a> {
 
 /// Parses `text` and lends the result to `read`. Half a surrogate pair reads as U+FFFD.
 pub(crate) fn parse<T>(text: &[u8], read: impl FnOnce(Parsed<'_>) -> T) -> serde_json::Result<T> {
-    let lend = |text: &[u8], root: JsonTextNode<'_>, lone_surrogate| {
-        read(Parsed { json: Json(Some(root)), text, member: None, lone_surrogate })
-    };
-    match JsonText::parse(text) {
-        Ok(document) => Ok(lend(text, document.root(), false)),
-        Err(error) => {
-            let mended = surrogate::replace_lone(text).ok_or(error)?;
-            Ok(lend(&mended, JsonText::parse(&mended)?.root(), true))
+    let mut tape =
+        Tape { slots: Vec::with_capacity((text.len() / 12).min(1024)), keys: String::new() };
+    let mut add = |text| str::from_utf8(text).ok().filter(|text| tape.add(text).is_some());
+    let mut mended = None;
+    let accepted = match add(text) {
+        Some(text) => text,
+        None => {
+            mended = escape::replace_lone(text);
+            let text = mended.as_deref().unwrap_or(text);
+            // The tape's parser knows only that it failed. Another one says where, and why.
+            let why = || JsonText::parse(text).err().unwrap_or(Error::custom("it is too long"));
+            add(text).ok_or_else(why)?
         }
-    }
+    };
+    let document = Document { text: accepted, slots: &tape.slots, keys: &tape.keys, vouched: None };
+    Ok(read(Parsed::of(&document, mended.is_some())))
 }
 
 /// A place in a parsed value. It may be absent, and every accessor forgives the wrong type, so
 /// the readable fields of a malformed frame still count.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Json<'a>(Option<JsonTextNode<'a>>);
+pub(crate) struct Json<'a>(Option<Node<'a>>);
 
 impl<'a> Json<'a> {
     #[inline(always)]
     pub(crate) fn get(self, name: &str) -> Self {
-        for (key, value) in self.members() {
-            if key == name {
-                return value;
-            }
-        }
-        Self::default()
+        let (object, print) =
+            (self.0.and_then(|node| node.as_object()), tape::print(name.as_bytes()));
+        Self(object.and_then(|own| own.children().find(|member| member.has_key(name, print))))
     }
 
     /// Several members in one pass over the object.
     #[inline(always)]
     pub(crate) fn fields<const N: usize>(self, names: [&str; N]) -> [Self; N] {
         let mut found = [Self::default(); N];
-        for (key, value) in self.members() {
-            if let Some(index) = names.iter().position(|name| *name == key) {
-                found[index] = value;
+        let Some(object) = self.0.and_then(|node| node.as_object()) else { return found };
+        for member in object.children() {
+            for index in 0..N {
+                if member.has_key(names[index], tape::print(names[index].as_bytes())) {
+                    found[index] = Self(Some(member));
+                    break;
+                }
             }
         }
         found
@@ -76,13 +102,12 @@ impl<'a> Json<'a> {
 
     #[inline]
     pub(crate) fn members(self) -> impl Iterator<Item = (Text<'a>, Self)> {
-        let mut members = self.0.and_then(|node| node.as_object()).map(|object| object.members());
-        std::iter::from_fn(move || members.as_mut()?.next())
-            .map(|(key, value)| (key, Self(Some(value))))
+        let members = self.0.and_then(|node| node.as_object()).map(Node::children);
+        members.into_iter().flatten().map(|member| (member.key().into(), Self(Some(member))))
     }
 
     pub(crate) fn items(self) -> impl Iterator<Item = Self> {
-        let mut items = self.0.and_then(|node| node.as_array()).map(|array| array.elements());
+        let mut items = self.0.and_then(|node| node.as_array()).map(Node::children);
         std::iter::from_fn(move || items.as_mut()?.next()).map(|item| Self(Some(item)))
     }
 
@@ -188,6 +213,36 @@ mod tests {
         );
         assert_ne!(digest("[1,2]"), digest("[2,1]"));
         assert_ne!(digest(r#"{"a":1,"b":2}"#), digest(r#"{"a":2,"b":1}"#));
+    }
+
+    /// Texts near to valid ones, since a parser goes wrong at the edge of the grammar.
+    #[test]
+    fn the_parser_agrees_with_serde_json() {
+        let deep = |depth| "[".repeat(depth) + &"]".repeat(depth);
+        let wide =
+            format!("{{{}\"k7\":0}}", String::from_iter((0..60).map(|n| format!("\"k{n}\":{n},"))));
+        let seeds = [
+            r#" {"a":[1,-0.5e+3,0,true,false,null,{}],"é\u0061\n":"\ud83d\ude00 a long \"text\" \\\/","":[]} "#,
+            r#"{"a":{"b":1},"\u0061":2,"c":18446744073709551616,"a":[1e308,-9223372036854775808]}"#,
+            &deep(127),
+            &deep(128),
+            &wide,
+        ];
+        let mut accepted = 0;
+        for seed in seeds.map(str::as_bytes) {
+            for at in (0..seed.len()).filter(|at| *at < 110 || seed.len() - at < 10) {
+                let bytes = b"\"\\{}[],:09-+.eu \n\x1f\xff".chunks(1).chain([&b""[..]]);
+                for (byte, end) in bytes.flat_map(|byte| [(byte, at), (byte, at + 1)]) {
+                    let text = [&seed[..at], byte, &seed[end..]].concat();
+                    let ours =
+                        parse(&text, |own| (!own.lone_surrogate).then(|| own.json.to_value()));
+                    let theirs = serde_json::from_slice::<Value>(&text).ok();
+                    accepted += usize::from(theirs.is_some());
+                    assert_eq!(ours.ok().flatten(), theirs, "{}", text.escape_ascii());
+                }
+            }
+        }
+        assert!(accepted > 1000);
     }
 
     #[test]

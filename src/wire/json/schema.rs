@@ -6,11 +6,10 @@ use foldhash::HashMap;
 use jsonschema::{
     JsonType, ValidationError, Validator,
     error::{TypeKind, ValidationErrorKind},
-    json::JsonText,
 };
 use serde_json::Value;
 
-use super::Json;
+use super::{Json, node::OnTape};
 use crate::{Side, wire::text::quote};
 
 /// Every file of `schemas/`, by its path there.
@@ -24,7 +23,7 @@ pub(crate) struct Schema {
 
 struct Compiled {
     document: Value,
-    validator: Validator<JsonText>,
+    validator: Validator<OnTape>,
     sole_sender: Option<Side>,
 }
 
@@ -45,7 +44,7 @@ impl Schema {
         self.compiled.get_or_init(|| {
             let document: Value =
                 serde_json::from_str(self.source).expect("tests parse every schema");
-            let validator = jsonschema::options_for::<JsonText>().build(&document);
+            let validator = jsonschema::options_for::<OnTape>().build(&document);
             let senders = [("readOnly", Side::Agent), ("writeOnly", Side::Host)];
             let sole_sender =
                 senders.into_iter().find(|(key, _)| document[key] == true).map(|(_, side)| side);
@@ -66,12 +65,20 @@ impl Schema {
         self.compiled().sole_sender
     }
 
+    pub(super) fn address(&self) -> usize {
+        std::ptr::from_ref(self).addr()
+    }
+
+    pub(super) fn admits(&self, json: Json<'_>) -> bool {
+        json.0.is_none_or(|node| {
+            node.document.vouched == Some((node.address(), self.address()))
+                || self.compiled().validator.is_valid(node)
+        })
+    }
+
     pub(crate) fn violation(&self, json: Json<'_>) -> Option<Violation> {
-        let (validator, node) = (&self.compiled().validator, json.0?);
-        if validator.is_valid(node) {
-            return None;
-        }
-        validator.validate(node).err().map(|error| describe(&error))
+        let node = json.0.filter(|_| !self.admits(json))?;
+        self.compiled().validator.validate(node).err().map(|error| describe(&error))
     }
 
     /// The first field, or block of `content`, that the schema does not name. `null` counts as absent.

@@ -82,12 +82,25 @@ pub(crate) enum Body<'a> {
     Other,
 }
 
+pub(crate) fn subtype_of<'a>(type_name: &str, frame: Json<'a>) -> Option<Text<'a>> {
+    match type_name {
+        "system" => frame.get("subtype").str(),
+        "control_request" => frame.get("request").get("subtype").str(),
+        _ => None,
+    }
+}
+
+/// The most exact kind that there is a schema for.
+pub(crate) fn kind_of(type_name: &str, subtype: Option<&str>) -> Option<&'static Kind> {
+    let kind = KINDS.get(type_name)?;
+    Some(subtype.and_then(|name| kind.subkinds.get(name)).unwrap_or(kind))
+}
+
 impl<'a> View<'a> {
     /// `None` unless `json` is an object with a string `type`.
     pub(crate) fn decode(json: Json<'a>) -> Option<Self> {
         let [
             type_name,
-            subtype,
             session_id,
             uuid,
             thread,
@@ -99,7 +112,6 @@ impl<'a> View<'a> {
             message,
         ] = json.fields([
             "type",
-            "subtype",
             "session_id",
             "uuid",
             "parent_tool_use_id",
@@ -111,11 +123,7 @@ impl<'a> View<'a> {
             "message",
         ]);
         let type_name = type_name.str()?;
-        let subtype = match &*type_name {
-            "system" => subtype.str(),
-            "control_request" => json.get("request").get("subtype").str(),
-            _ => None,
-        };
+        let subtype = subtype_of(&type_name, json);
         let body = match &*type_name {
             "stream_event" => StreamEvent::decode(event).map(Body::Stream),
             "assistant" => Some(Body::Assistant(Assistant::decode(json, message))),
@@ -129,12 +137,9 @@ impl<'a> View<'a> {
             "control_cancel_request" => json.get("request_id").str().map(Body::Cancel),
             _ => None,
         };
-        let exact = |kind: &'static Kind| {
-            subtype.as_ref().and_then(|name| kind.subkinds.get(name)).unwrap_or(kind)
-        };
         Some(Self {
             json,
-            kind: KINDS.get(&type_name).map(exact),
+            kind: kind_of(&type_name, subtype.as_deref()),
             type_name,
             subtype,
             uuid,

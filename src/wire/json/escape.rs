@@ -1,0 +1,60 @@
+//! The escapes of JSON strings.
+
+/// The character that the escape at the head of `text` stands for, and the escape's length.
+#[inline(always)]
+pub(super) fn read(text: &[u8]) -> Option<(char, usize)> {
+    let character = match *text.get(1)? {
+        b'n' => '\n',
+        same @ (b'"' | b'\\' | b'/') => same.into(),
+        b't' => '\t',
+        b'r' => '\r',
+        b'b' => '\u{8}',
+        b'f' => '\u{c}',
+        _ => return read_unicode(text),
+    };
+    Some((character, 2))
+}
+
+fn read_unicode(text: &[u8]) -> Option<(char, usize)> {
+    let units = [0, 6].into_iter().map_while(|at| code_unit(text, at));
+    let character = char::decode_utf16(units).next()?.ok()?;
+    Some((character, 6 * character.len_utf16()))
+}
+
+/// What is between the quotes of a string that the parser has accepted.
+pub(super) fn decode(text: &str) -> String {
+    let (mut decoded, mut from) = (String::with_capacity(text.len()), 0);
+    while let Some(offset) = memchr::memchr(b'\\', &text.as_bytes()[from..]) {
+        let Some((character, length)) = read(&text.as_bytes()[from + offset..]) else { break };
+        decoded += &text[from..from + offset];
+        decoded.push(character);
+        from += offset + length;
+    }
+    decoded + &text[from..]
+}
+
+/// `text` with each unpaired `\uD800`..`\uDFFF` escape replaced, or `None` if it has none.
+/// JavaScript writes half a surrogate pair when it cuts a string.
+pub(super) fn replace_lone(text: &[u8]) -> Option<Vec<u8>> {
+    let mut mended: Option<Vec<u8>> = None;
+    let mut at = 0;
+    while let Some(offset) = text.get(at..).and_then(|rest| memchr::memchr(b'\\', rest)) {
+        at += offset;
+        at += match (code_unit(text, at), code_unit(text, at + 6)) {
+            (Some(0xD800..=0xDBFF), Some(0xDC00..=0xDFFF)) => 12,
+            (Some(0xD800..=0xDFFF), _) => {
+                mended.get_or_insert_with(|| text.to_vec())[at..at + 6].copy_from_slice(br"\ufffd");
+                6
+            }
+            _ => 2,
+        };
+    }
+    mended
+}
+
+fn code_unit(text: &[u8], at: usize) -> Option<u16> {
+    let digits = text.get(at..at + 6)?.strip_prefix(br"\u")?;
+    digits
+        .iter()
+        .try_fold(0, |unit, digit| Some(unit << 4 | char::from(*digit).to_digit(16)? as u16))
+}
