@@ -53,6 +53,9 @@ pub use check::{Checker, Options, Report, Verdict, check, check_reader, rules};
 pub use findings::{
     Blame, Evidence, Finding, Level, NotChecked, PatternError, Policy, Related, Rule, Turn,
 };
+/// Entry points for `ci/fuzz`.
 #[cfg(fuzzing)]
-pub use gate::fuzz;
+pub mod fuzz {
+    pub use crate::{gate::fuzz::*, stand_in::fuzz::*};
+}
 pub use wire::{Outcome, Protocol, Side};

@@ -15,6 +15,7 @@ use std::{
 use workloads::Round;
 
 const TURNSPEC: &str = env!("CARGO_BIN_EXE_turnspec");
+const JQ: &[&str] = &["jq", "-c", ".type"];
 const MB: usize = 1_000_000;
 const RUNS: usize = 5;
 
@@ -34,7 +35,7 @@ fn cost(command: &[&str], logs: &[PathBuf], threads: usize) -> Cost {
         let (mut time, started) = (Command::new("time"), Instant::now());
         time.args(["-q", "-f", "%U %S %M", "-o"]).arg(scratch("cost")).args(command).args(logs);
         let status = time
-            .env("RAYON_NUM_THREADS", threads.to_string())
+            .args((command[0] == TURNSPEC).then(|| format!("--jobs={threads}")))
             .stdout(Stdio::null())
             .status()
             .expect("GNU time");
@@ -110,18 +111,46 @@ fn throughput(name: &str, logs: &[PathBuf], peers: &[&[&str]]) {
     assert!(verdict.status.success(), "{name} is not a legal log");
     let megabytes =
         logs.iter().map(|log| log.metadata().unwrap().len()).sum::<u64>() as f64 / MB as f64;
-    let ours = check(logs);
-    let ratios = (0..4).map(|peer| {
+    let (alone, together, jq) =
+        (check(logs), cost(&[TURNSPEC, "check"], logs, 2), cost(JQ, logs, 1));
+    let ratios = (0..3).map(|peer| {
         peers
             .get(peer)
-            .map_or("".to_owned(), |peer| format!("{:.2}", cost(peer, logs, 1).cpu / ours.cpu))
+            .map_or("".to_owned(), |peer| format!("{:.2}", cost(peer, logs, 1).cpu / alone.cpu))
     });
     println!(
-        "| {name} | {:.0} | {:.0} | {} |",
-        megabytes / ours.cpu,
-        ours.megabytes,
+        "| {name} | {:.0} | {:.1} | {:.1} | {:.1} | {:.0} | {} |",
+        megabytes / alone.cpu,
+        jq.cpu / alone.cpu,
+        jq.cpu / together.cpu,
+        jq.wall / together.wall,
+        together.megabytes,
         ratios.collect::<Vec<_>>().join(" | ")
     );
+}
+
+/// What a baseline with an entry for each of 20,000 failing logs adds to their check, in percent.
+fn cost_of_baseline() -> f64 {
+    let (folder, baseline) = ([scratch("failing")], scratch("known.json").display().to_string());
+    fs::create_dir_all(&folder[0]).unwrap();
+    for number in 0..20_000 {
+        let log = include_str!("../../cases/stream-json/preempt/late-notice.jsonl");
+        fs::write(folder[0].join(format!("{number}.jsonl")), log).unwrap();
+    }
+    let mut write = Command::new(TURNSPEC);
+    assert!(
+        write
+            .args(["check", "--write-baseline", &baseline])
+            .args(&folder)
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
+    // In JSON, known errors are printed like any other, so both runs write the same.
+    let plain = [TURNSPEC, "check", "--format=json"];
+    let with = cost(&[&plain[..], &["--baseline", &baseline]].concat(), &folder, 1);
+    100.0 * (with.cpu / cost(&plain, &folder, 1).cpu - 1.0)
 }
 
 fn main() {
@@ -131,39 +160,37 @@ fn main() {
     }
     fs::create_dir_all(scratch("small")).unwrap();
     let (program, mixed) = (build_peers(), workloads::stream_json(2));
-    let peers: [&[&str]; 4] = [
-        &["jq", "-c", ".type"],
-        &[&program, "skip"],
-        &[&program, "json-text"],
-        &[&program, "claude-codes"],
-    ];
+    let peers: [&[&str]; 3] =
+        [&[&program, "skip"], &[&program, "json-text"], &[&program, "claude-codes"]];
     println!(
-        "| Workload | MB/s | Peak MB | × jq | × serde_json | × JsonText | × claude-codes |\n|---|---|---|---|---|---|---|"
+        "| Workload | MB/s | × jq, one job | × jq, two jobs | × jq, two jobs, wall | Peak MB | × serde_json | × JsonText | × claude-codes |\n|---|---|---|---|---|---|---|---|---|"
     );
     throughput("Mixed, 100 MB", &sized(&mixed, 100, false), &peers);
     throughput("Delta-heavy, 100 MB", &sized(&workloads::stream_json(400), 100, false), &peers);
     throughput(
         "Managed Agents, 100 MB",
         &sized(&workloads::managed_agents(), 100, false),
-        &peers[..3],
+        &peers[..2],
     );
     let small: Vec<_> = (0..4000)
         .flat_map(|number| {
             write(&format!("small/{number}.jsonl"), &mixed, false, |rounds, _| rounds == 4)
         })
         .collect();
-    throughput("4,000 small files", &small, &peers[..1]);
+    throughput("4,000 small files", &small, &[]);
 
     println!("\n| Scale | Result |\n|---|---|");
     println!("| One small file | {:.1} ms |", check(&small[..1]).wall * 1000.0);
     let [one, two] = [1, 2].map(|cores| cost(&[TURNSPEC, "check"], &[scratch("small")], cores));
     println!("| Their folder, on two cores | {:.2} times as fast as on one |", one.wall / two.wall);
+    println!("| A baseline of 20,000 entries | Adds {:.0}% |", cost_of_baseline());
     for (name, round, as_array) in [
         ("Mixed, 1 GB", &mixed, false),
         ("The same as one array", &mixed, true),
         ("Managed Agents, 1 GB", &workloads::managed_agents(), false),
     ] {
-        let [tenth, whole] = [100, 1000].map(|megabytes| check(&sized(round, megabytes, as_array)));
+        let [tenth, whole] = [100, 1000]
+            .map(|megabytes| cost(&[TURNSPEC, "check"], &sized(round, megabytes, as_array), 2));
         println!(
             "| {name} | {:.1} times the time of 100 MB, in {:.0} MB |",
             whole.cpu / tenth.cpu,

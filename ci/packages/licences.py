@@ -29,7 +29,9 @@ def main(target: str) -> None:
     tree = cargo("tree", "--edges=normal", "--prefix=none", f"--target={target}")
     linked = {" ".join(line.split()[:2]) for line in tree.splitlines()[1:]}
     notices: dict[str, list[str]] = {}
-    for crate in json.loads(cargo("metadata", "--format-version=1", f"--filter-platform={target}"))["packages"]:
+    for crate in json.loads(cargo("metadata", "--format-version=1", f"--filter-platform={target}"))[
+        "packages"
+    ]:
         name, licence = f"{crate['name']} v{crate['version']}", crate["license"] or "none"
         if name not in linked:
             continue

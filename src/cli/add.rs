@@ -12,12 +12,7 @@ use super::{
     output::{print, reserve},
     rules::find,
 };
-use crate::{
-    Verdict,
-    cases::{Case, Draft},
-    files,
-    wire::text::clip,
-};
+use crate::{Verdict, cases::Draft, files, wire::text::clip};
 
 /// A longer case is shown by its findings alone.
 const LONGEST_SHOWN: usize = 60;
@@ -120,15 +115,13 @@ impl Args {
         if !self.no_scrub {
             draft.scrub()?;
         }
-        draft.expect_findings();
         if let Some(header) = draft.header() {
             header["note"] = self.note().into();
             if !self.passes.is_empty() {
                 header["passes"] = self.passes.clone().into();
             }
         }
-        let case = Case::new(name.to_owned(), draft.text(), None);
-        case.run(false)?;
+        let case = draft.case(name)?;
         Ok(Made {
             files: vec![draft.text(), case.snapshot()],
             shown: if case.lines() <= LONGEST_SHOWN { case.snapshot() } else { case.check().to_string() },

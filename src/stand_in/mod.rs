@@ -6,6 +6,9 @@
 
 pub(crate) mod api;
 mod folder;
+#[cfg(any(test, fuzzing))]
+#[cfg_attr(test, allow(unreachable_pub))]
+pub(crate) mod fuzz;
 pub(crate) mod hold;
 mod process;
 mod session;

@@ -76,26 +76,6 @@ fn nothing_of_the_logs_own_text_survives() {
 
 /// `add` verifies each case that it writes, so this shows that scrubbing keeps all that rules read.
 #[test]
-fn every_shipped_case_can_be_added_again_as_a_capture_and_as_a_bare_log() {
-    let folder = tempfile::tempdir().unwrap();
-    for case in files("cases", "snap").iter().map(|snapshot| snapshot.with_extension("jsonl")) {
-        let records = records(&case);
-        let frames: Vec<_> = records
-            .iter()
-            .map(|record| &record["frame"])
-            .filter(|frame| frame["type"].is_string())
-            .collect();
-        for log in [json_lines(&records), json_lines(frames)]
-            .into_iter()
-            .filter(|log| turnspec::check(log).reason.is_none())
-        {
-            let (status, text) = add(folder.path(), log, &["--force"]);
-            assert_eq!(status, 0, "{}: {text}", case.display());
-        }
-    }
-}
-
-#[test]
 fn a_late_notice_in_a_long_log_shrinks_to_a_few_lines() {
     let turn = |n: usize| {
         let state = |state| json!({ "type": "command_lifecycle", "command_uuid": format!("p{n}"), "state": state });

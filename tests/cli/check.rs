@@ -159,3 +159,49 @@ fn a_baseline_accepts_known_errors_only_and_goes_stale() {
         "{text}"
     );
 }
+
+/// Frames enough for several chunks, with findings, prose, cut lines and line ends of both kinds among them.
+fn long_log() -> String {
+    let line = |n: usize| match n % 997 {
+        1 => "not a frame\n".to_owned(),
+        2 => "{\"type\":\"result\",\n  \"is_error\":7}\r\n".to_owned(),
+        3 => format!("{n} INFO {{\"type\":\"assistant\",\"message\":[\"\\ud83d\"]}}\n"),
+        _ => format!(
+            "{{\"type\":\"result\",\"result_index\":{n},\"result\":\"{}\"}}\n",
+            "é".repeat(n % 400)
+        ),
+    };
+    (0..6000).map(line).collect()
+}
+
+#[test]
+fn the_report_is_the_same_for_any_number_of_jobs() {
+    let log = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&log, long_log()).unwrap();
+    let [one, two, five] =
+        ["1", "2", "5"].map(|jobs| run(turnspec().args(["check", "--jobs", jobs]).arg(log.path())));
+    assert!(one.0 == 1 && one.1.contains("frame/shape"), "{}", one.1);
+    assert!(one == two && one == five);
+}
+
+#[test]
+fn a_pipe_that_trickles_after_a_flood_is_still_judged_as_it_arrives() {
+    use std::{
+        io::{BufRead, BufReader, Write},
+        process::{Command, Stdio},
+    };
+    let mut command = Command::new(env!("CARGO_BIN_EXE_turnspec"));
+    let mut check = command
+        .args(["check", "--jobs=3", "-"])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let log = long_log() + "{\"type\":\"result\",\"result_index\":0}\n";
+    let mut input = check.stdin.take().unwrap();
+    let writer = std::thread::spawn(move || input.write_all(log.as_bytes()).map(|()| input));
+    let mut printed = BufReader::new(check.stdout.take().unwrap()).lines().map(Result::unwrap);
+    assert!(printed.any(|line| line.contains("\"result_index\":0")));
+    drop(writer.join());
+    assert!(printed.last().unwrap().starts_with("fail") && check.wait().unwrap().code() == Some(1));
+}

@@ -11,6 +11,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let log = match PARSER.as_str() {
         "http" => fuzz::http(bytes).into_bytes(),
         "scenarios" => fuzz::scenario(&String::from_utf8_lossy(bytes)).into_bytes(),
+        "replies" => fuzz::replies(&String::from_utf8_lossy(bytes)).into_bytes(),
+        "command-line" => fuzz::command_line(&String::from_utf8_lossy(bytes)).into_bytes(),
         "sse" => [b"data: {\"type\":\"agent.thinking\",\"id\":\"0\"}\n\n", bytes].concat(),
         _ => bytes.to_vec(),
     };

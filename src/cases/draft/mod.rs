@@ -8,6 +8,7 @@ mod vocabulary;
 use serde_json::Value;
 
 pub(crate) use self::scrub::scrub_steps;
+use super::Case;
 use crate::{Level, Options, Report};
 
 /// A case in the making: headers and records, one to a line.
@@ -39,8 +40,15 @@ impl Draft {
         self.0.first_mut()
     }
 
-    /// Writes each finding into its record, as what the case expects.
-    pub(crate) fn expect_findings(&mut self) {
+    /// The case that expects exactly what it draws. It has been run.
+    pub(crate) fn case(&mut self, name: &str) -> Result<Case, String> {
+        self.expect_findings();
+        let case = Case::new(name.to_owned(), self.text(), None);
+        case.run(false).map(|()| case)
+    }
+
+    /// Writes each finding into its record.
+    fn expect_findings(&mut self) {
         let mut marks = self.marks().unwrap_or_default();
         marks.sort_unstable();
         for on_line in marks.chunk_by(|a, b| a.0 == b.0) {
@@ -55,4 +63,19 @@ fn marks(report: &Report) -> Option<Vec<Mark>> {
     report.reason.is_none().then(|| {
         report.findings.iter().map(|finding| (finding.line, finding.rule, finding.level)).collect()
     })
+}
+
+#[test]
+fn every_shipped_case_can_be_added_again_as_a_capture_and_as_a_bare_log() {
+    let is_case = |path: &str| path.ends_with(".jsonl") && !path.starts_with("hosts/");
+    for (path, capture) in super::CASES.iter().filter(|(path, _)| is_case(path)) {
+        let records = capture.lines().map(|line| line.parse::<Value>().unwrap());
+        let frames = records.filter(|record| record["frame"]["type"].is_string());
+        let bare: String = frames.map(|record| format!("{}\n", record["frame"])).collect();
+        for log in [*capture, &bare].into_iter().filter(|log| crate::check(log).reason.is_none()) {
+            let made = Draft::of(log.as_bytes(), &Options::default())
+                .and_then(|(mut draft, _)| draft.scrub().and_then(|()| draft.case("new")));
+            assert_eq!(made.err(), None, "{path}");
+        }
+    }
 }

@@ -6,32 +6,47 @@ use crate::wire::json::Digest;
 
 /// It remembers at least the `KEPT` entries that were last added, and at most twice as many.
 pub(super) struct BoundedMap<V, const KEPT: usize> {
-    newer: HashMap<Digest, V>,
-    older: HashMap<Digest, V>,
+    newer: Generation<V>,
+    older: Generation<V>,
     pub has_forgotten: bool,
+}
+
+/// The values lie in the order of arrival: the recent ones, which are asked for, stay in the cache.
+struct Generation<V> {
+    positions: HashMap<Digest, usize>,
+    values: Vec<V>,
 }
 
 impl<V, const KEPT: usize> Default for BoundedMap<V, KEPT> {
     fn default() -> Self {
-        Self { newer: HashMap::default(), older: HashMap::default(), has_forgotten: false }
+        let empty = || Generation { positions: HashMap::default(), values: Vec::new() };
+        Self { newer: empty(), older: empty(), has_forgotten: false }
     }
 }
 
 impl<V, const KEPT: usize> BoundedMap<V, KEPT> {
     pub(super) fn get(&self, id: Digest) -> Option<&V> {
-        self.newer.get(&id).or_else(|| self.older.get(&id))
+        [&self.newer, &self.older]
+            .into_iter()
+            .find_map(|own| own.values.get(*own.positions.get(&id)?))
     }
 
     pub(super) fn entry(&mut self, id: Digest, new: impl FnOnce() -> V) -> &mut V {
-        if self.newer.len() == KEPT && self.get(id).is_none() {
-            self.has_forgotten |= !self.older.is_empty();
-            self.older.clear();
+        if self.newer.values.len() == KEPT && self.get(id).is_none() {
+            self.has_forgotten |= !self.older.values.is_empty();
+            self.older.positions.clear();
+            self.older.values.clear();
             std::mem::swap(&mut self.newer, &mut self.older);
         }
-        match self.older.get_mut(&id) {
-            Some(old) => old,
-            None => self.newer.entry(id).or_insert_with(new),
+        if let Some(position) = self.older.positions.get(&id) {
+            return &mut self.older.values[*position];
         }
+        let Generation { positions, values } = &mut self.newer;
+        let position = *positions.entry(id).or_insert_with(|| {
+            values.push(new());
+            values.len() - 1
+        });
+        &mut values[position]
     }
 }
 

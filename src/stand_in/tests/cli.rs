@@ -1,9 +1,6 @@
 //! Sessions between the CLI and a correct host.
 
-use std::collections::BTreeSet;
-
 use fastrand::Rng;
-use rayon::prelude::*;
 use serde_json::{Value, json};
 
 use super::pick;
@@ -207,20 +204,6 @@ impl Host {
 
 #[test]
 fn seeded_sessions_pass_the_checker() {
-    let exercised = |seed| {
-        let capture = Host::start(seed).run();
-        let report = super::check_strictly(&capture);
-        assert!(report.passed() && report.findings.is_empty(), "seed {seed}:\n{capture}\n{report}");
-        report.exercised
-    };
-    let exercised: BTreeSet<_> = (0..10_000).into_par_iter().flat_map_iter(exercised).collect();
-    for rule in ["preempt/before-result", "preempt/once-per-burst", "permission/answer-shape"] {
-        assert!(exercised.contains(rule), "no session came near {rule}: {exercised:?}");
-    }
-}
-
-#[test]
-fn the_same_seed_gives_the_same_session() {
-    assert_eq!(Host::start(7).run(), Host::start(7).run());
-    assert_ne!(Host::start(7).run(), Host::start(8).run());
+    let rules = ["preempt/before-result", "preempt/once-per-burst", "permission/answer-shape"];
+    super::check_sessions(|seed| Host::start(seed).run(), &rules);
 }

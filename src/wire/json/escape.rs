@@ -1,5 +1,23 @@
 //! The escapes of JSON strings.
 
+use wide::u8x16;
+
+/// The position of the next quote, backslash or control character.
+#[inline(always)]
+pub(super) fn next_special(bytes: &[u8], mut at: usize) -> Option<usize> {
+    while let Some(block) = bytes.get(at..at + 16).and_then(<[u8]>::first_chunk) {
+        let block = u8x16::from_array(*block);
+        let is = |byte| block.simd_eq(u8x16::splat(byte));
+        let is_control = block.min(u8x16::splat(0x1f)).simd_eq(block);
+        match (is(b'"') | is(b'\\') | is_control).to_bitmask() {
+            0 => at += 16,
+            found => return Some(at + found.trailing_zeros() as usize),
+        }
+    }
+    let offset = bytes.get(at..)?.iter().position(|byte| matches!(byte, b'"' | b'\\' | ..0x20));
+    Some(at + offset?)
+}
+
 /// The character that the escape at the head of `text` stands for, and the escape's length.
 #[inline(always)]
 pub(super) fn read(text: &[u8]) -> Option<(char, usize)> {
@@ -24,11 +42,11 @@ fn read_unicode(text: &[u8]) -> Option<(char, usize)> {
 /// What is between the quotes of a string that the parser has accepted.
 pub(super) fn decode(text: &str) -> String {
     let (mut decoded, mut from) = (String::with_capacity(text.len()), 0);
-    while let Some(offset) = memchr::memchr(b'\\', &text.as_bytes()[from..]) {
-        let Some((character, length)) = read(&text.as_bytes()[from + offset..]) else { break };
-        decoded += &text[from..from + offset];
+    while let Some(at) = next_special(text.as_bytes(), from) {
+        let Some((character, length)) = read(&text.as_bytes()[at..]) else { break };
+        decoded += &text[from..at];
         decoded.push(character);
-        from += offset + length;
+        from = at + length;
     }
     decoded + &text[from..]
 }

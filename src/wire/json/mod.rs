@@ -87,14 +87,23 @@ impl<'a> Json<'a> {
     /// Several members in one pass over the object.
     #[inline(always)]
     pub(crate) fn fields<const N: usize>(self, names: [&str; N]) -> [Self; N] {
+        const { assert!(N <= 32) };
         let mut found = [Self::default(); N];
         let Some(object) = self.0.and_then(|node| node.as_object()) else { return found };
+        let mut prints = [0; N];
+        for index in 0..N {
+            prints[index] = tape::print(names[index].as_bytes());
+        }
         for member in object.children() {
-            for index in 0..N {
-                if member.has_key(names[index], tape::print(names[index].as_bytes())) {
+            // With no branch, this compares all the prints at once.
+            let is_like = |index: usize| u32::from(prints[index] == member.slot.key.print) << index;
+            let mut likely: u32 = (0..N).fold(0, |bits, index| bits | is_like(index));
+            while likely != 0 {
+                let index = likely.trailing_zeros() as usize;
+                if member.has_key(names[index], prints[index]) {
                     found[index] = Self(Some(member));
-                    break;
                 }
+                likely &= likely - 1;
             }
         }
         found
@@ -102,8 +111,9 @@ impl<'a> Json<'a> {
 
     #[inline]
     pub(crate) fn members(self) -> impl Iterator<Item = (Text<'a>, Self)> {
-        let members = self.0.and_then(|node| node.as_object()).map(Node::children);
-        members.into_iter().flatten().map(|member| (member.key().into(), Self(Some(member))))
+        let mut members = self.0.and_then(|node| node.as_object()).map(Node::children);
+        std::iter::from_fn(move || members.as_mut()?.next())
+            .map(|member| (member.key().into(), Self(Some(member))))
     }
 
     pub(crate) fn items(self) -> impl Iterator<Item = Self> {

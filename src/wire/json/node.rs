@@ -85,7 +85,7 @@ impl<'a> Node<'a> {
     #[inline(always)]
     pub(super) fn has_key(self, name: &str, print: u32) -> bool {
         let (key, Document { text, keys, .. }) = (self.slot.key, self.document);
-        key.print == print && key.bytes(text, keys) == name.as_bytes()
+        key.print == print && is_same(key.bytes(text, keys), name.as_bytes())
     }
 
     #[inline(always)]
@@ -98,6 +98,23 @@ impl<'a> Node<'a> {
     fn if_it_is(self, kind: Kind) -> Option<Self> {
         (self.slot.kind == kind).then_some(self)
     }
+}
+
+/// For keys with one print. Most are so short that a call to `memcmp` would cost more than this.
+#[inline(always)]
+fn is_same(a: &[u8], b: &[u8]) -> bool {
+    #[inline(always)]
+    fn have_same_ends<const N: usize>(a: &[u8], b: &[u8]) -> bool {
+        a.first_chunk::<N>() == b.first_chunk() && a.last_chunk::<N>() == b.last_chunk()
+    }
+    a.len() == b.len()
+        && match b.len() {
+            0..4 => true,
+            4..8 => have_same_ends::<4>(a, b),
+            8..16 => have_same_ends::<8>(a, b),
+            16..32 => have_same_ends::<16>(a, b),
+            _ => a == b,
+        }
 }
 
 /// Names this representation to `jsonschema`.

@@ -4,7 +4,6 @@
 use std::ops::Range;
 
 use foldhash::HashMap;
-use wide::u8x16;
 
 use super::escape;
 
@@ -42,7 +41,7 @@ pub(super) struct Slot {
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Key {
-    /// Differs for most keys that differ.
+    /// Differs for most keys that differ, and for all of up to three bytes.
     pub print: u32,
     /// Past the end of the text, it is a place in [`Tape::keys`].
     start: u32,
@@ -260,7 +259,7 @@ impl Parser<'_> {
     fn string(&self, mut at: usize) -> Option<(Kind, usize)> {
         let mut kind = Kind::String;
         loop {
-            at = next_special(self.bytes, at)?;
+            at = escape::next_special(self.bytes, at)?;
             match self.bytes[at] {
                 b'"' => return Some((kind, at)),
                 b'\\' => {
@@ -290,20 +289,4 @@ impl Parser<'_> {
         let is_finite = || self.text[start..at].parse().is_ok_and(f64::is_finite);
         ((!has_exponent && at - start < 300) || is_finite()).then_some(at)
     }
-}
-
-/// The position of the next quote, backslash or control character.
-#[inline(always)]
-fn next_special(bytes: &[u8], mut at: usize) -> Option<usize> {
-    while let Some(block) = bytes.get(at..at + 16).and_then(<[u8]>::first_chunk) {
-        let block = u8x16::from_array(*block);
-        let is = |byte| block.simd_eq(u8x16::splat(byte));
-        let is_control = block.min(u8x16::splat(0x1f)).simd_eq(block);
-        match (is(b'"') | is(b'\\') | is_control).to_bitmask() {
-            0 => at += 16,
-            found => return Some(at + found.trailing_zeros() as usize),
-        }
-    }
-    let offset = bytes.get(at..)?.iter().position(|byte| matches!(byte, b'"' | b'\\' | ..0x20));
-    Some(at + offset?)
 }

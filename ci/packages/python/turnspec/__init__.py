@@ -28,7 +28,9 @@ class ConformanceError(AssertionError):
 
 def executable() -> str:
     """The `turnspec` command: the one that `TURNSPEC_BIN` names, or else this package's."""
-    own = (str(file.locate()) for file in metadata.files("turnspec") or [] if file.name == "turnspec")
+    own = (
+        str(file.locate()) for file in metadata.files("turnspec") or [] if file.name == "turnspec"
+    )
     return os.environ.get("TURNSPEC_BIN") or next(own, "turnspec")
 
 
@@ -56,7 +58,13 @@ class StandIn:
         check_flags: Iterable[str] = (),
     ) -> None:
         self._folder = Path(tempfile.mkdtemp(prefix="turnspec-"))
-        self._check = [executable(), "check", str(self._folder / "captures"), "--blame=host", *check_flags]
+        self._check = [
+            executable(),
+            "check",
+            str(self._folder / "captures"),
+            "--blame=host",
+            *check_flags,
+        ]
         if not isinstance(replies, str | os.PathLike):
             text = "".join(json.dumps(entry) + "\n" for entry in replies)
             replies = self._folder / "replies.jsonl"

@@ -1,0 +1,38 @@
+//! Entry points for `ci/fuzz`. Each runs the stand-in's CLI in memory, and returns the capture.
+
+use super::session::Session;
+use crate::{
+    agent::cli::{Input, Setup},
+    script::replies::Replies,
+};
+
+const FLAGS: &str = "-p Hi --output-format stream-json --verbose";
+/// A reply may wait for ever.
+const MOST_TIMERS: usize = 200;
+
+/// The text of a replies file.
+pub fn replies(text: &str) -> String {
+    Replies::parse(text).map(|replies| run(FLAGS.split(' '), replies)).unwrap_or_default()
+}
+
+/// The CLI's arguments, one to a line.
+pub fn command_line(text: &str) -> String {
+    run(text.lines(), Replies::default())
+}
+
+fn run<'a>(argv: impl Iterator<Item = &'a str>, replies: Replies) -> String {
+    let setup = Setup::new(argv.map(str::to_owned).collect(), 1);
+    let mut session = Session::start(setup, replies, &Vec::new(), 0);
+    session.on(0, Input::EndOfInput);
+    for _ in 0..MOST_TIMERS {
+        let Some(due) = session.next_timer() else { break };
+        session.on(due, Input::Time);
+    }
+    session.take_effects().capture
+}
+
+#[test]
+fn the_entry_points_reach_the_agent() {
+    assert!(replies(r#"{"reply":[{"wait":50},{"text":"Rain."}]}"#).contains("Rain."));
+    assert!(command_line(&FLAGS.replace(' ', "\n")).contains("OK."));
+}
