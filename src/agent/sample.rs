@@ -51,8 +51,12 @@ impl Sampler<'_> {
             Some("null") => Value::Null,
             _ if let Some(Ok(pattern)) = schema["pattern"].as_str().map(regex_syntax::parse) => {
                 let least = bound("minLength").unwrap_or(0);
-                let texts = (1..=least.clamp(1, 256)).map(|rounds| matching(&pattern, rounds));
-                texts.clone().find(|text| text.chars().count() >= least).or(texts.last()).into()
+                let mut texts = (1..=least.clamp(1, 256)).map(|rounds| matching(&pattern, rounds));
+                texts
+                    .clone()
+                    .find(|text| text.chars().count() >= least)
+                    .or(texts.next_back())
+                    .into()
             }
             _ => {
                 let text = schema["format"].as_str().and_then(formatted).unwrap_or(self.text);

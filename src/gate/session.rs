@@ -55,6 +55,9 @@ pub(super) struct Session<'a, S: StandIn> {
     input_read: Option<Instant>,
 }
 
+/// A host's berth, the stand-in that it is to meet, and the adapter's `start`.
+type Launched<S> = (Berth<<S as StandIn>::Message>, (S, Value));
+
 impl<'a, S: StandIn> Session<'a, S> {
     pub(super) fn start(
         gate: &'a Gate,
@@ -83,7 +86,7 @@ impl<'a, S: StandIn> Session<'a, S> {
         Ok(session)
     }
 
-    fn launch(gate: &Gate, scenario: &Scenario) -> io::Result<(Berth<S::Message>, (S, Value))> {
+    fn launch(gate: &Gate, scenario: &Scenario) -> io::Result<Launched<S>> {
         // Being bounded, the channel slows down a host that floods.
         let (sender, events) = mpsc::sync_channel(16);
         let (wire, timeout) = (sender.clone(), gate.timeout);

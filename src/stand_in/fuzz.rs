@@ -23,7 +23,7 @@ pub fn command_line(text: &str) -> String {
 fn run<'a>(argv: impl Iterator<Item = &'a str>, replies: Replies) -> String {
     let setup = Setup::new(argv.map(str::to_owned).collect(), 1);
     let mut session = Session::start(setup, replies, &Vec::new(), 0);
-    session.on(0, Input::EndOfInput);
+    session.on(0, Input::StdinClosed);
     for _ in 0..MOST_TIMERS {
         let Some(due) = session.next_timer() else { break };
         session.on(due, Input::Time);

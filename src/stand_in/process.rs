@@ -68,7 +68,7 @@ fn serve(folder: &Path) -> Result<ExitCode, Box<dyn Error>> {
             .next_timer()
             .map_or(Duration::MAX, |due| Duration::from_millis(due.saturating_sub(now())));
         match arrivals.recv_timeout(patience) {
-            Ok(Arrival::Stdin(bytes)) if bytes.is_empty() => session.on(now(), Input::EndOfInput),
+            Ok(Arrival::Stdin(bytes)) if bytes.is_empty() => session.on(now(), Input::StdinClosed),
             Ok(Arrival::Stdin(bytes)) => session.on(now(), Input::Stdin(&bytes)),
             Ok(Arrival::Signal(number)) => session.on(now(), Input::Signal(number)),
             Err(_) => session.on(now(), Input::Time),

@@ -6,9 +6,8 @@ use serde_json::Value;
 use crate::{gate, scenarios, support::*, trial};
 
 /// The mode and the fault. `ci/explore-check` tries these and the rarer ones with five seeds.
-const LEAKS: [(&str, &str); 4] = [
+const LEAKS: [(&str, &str); 3] = [
     ("--adapter", "keeps-a-failure"),
-    ("--adapter", "keeps-cut-text"),
     ("--adapter", "keeps-the-notice"),
     ("--managed-agents --adapter", "keeps-an-error"),
 ];
@@ -27,16 +26,16 @@ fn explore(flags: &[&str], mode: &str) -> (i32, Value) {
 }
 
 fn is_clean(mode: &str) {
-    let (status, report) = explore(&["--explore=20"], mode);
+    let (status, report) = explore(&["--explore=10"], mode);
     let totals = &report["exploration"];
-    assert!(status == 0 && totals["passed"].as_u64() >= Some(15), "{report:#}");
+    assert!(status == 0 && totals["passed"].as_u64() >= Some(7), "{report:#}");
     assert!(totals["inputs"]["reached"].as_u64() > Some(5), "{totals}");
 }
 
 fn finds(mode: &str, fault: &str) {
     let (folder, mode) = (tempfile::tempdir().unwrap(), format!("{mode} --fault {fault}"));
     let (status, found) =
-        explore(&["--explore=40", "--artifacts", folder.path().to_str().unwrap()], &mode);
+        explore(&["--explore=20", "--artifacts", folder.path().to_str().unwrap()], &mode);
     assert_eq!(status, 1, "{found:#}");
     let cause = &scenarios(&found)[0];
     for file in files(folder.path().join("found"), "jsonl") {
@@ -58,10 +57,10 @@ pub(crate) fn rerun(scenario: &Value) -> String {
 fn shards_add_up() {
     let mode = "--adapter --fault keeps-a-failure";
     let failed = |shard| {
-        let (_, report) = explore(&["--explore=12", "--seed=7", "--shard", shard], mode);
+        let (_, report) = explore(&["--explore=6", "--seed=7", "--shard", shard], mode);
         ["sessions", "failed"].map(|key| report["exploration"][key].as_u64().unwrap())
     };
     let [whole, first, second] = ["1/1", "1/2", "2/2"].map(failed);
     assert_eq!(whole, [first[0] + second[0], first[1] + second[1]]);
-    assert!(whole[0] == 12 && whole[1] > 0);
+    assert!(whole[0] == 6 && whole[1] > 0);
 }

@@ -69,7 +69,7 @@ impl Setup {
 pub(crate) enum Input<'a> {
     /// One read of stdin, cut anywhere.
     Stdin(&'a [u8]),
-    EndOfInput,
+    StdinClosed,
     Signal(u8),
     /// The answer to its [`Wish`](crate::agent::model::Wish).
     Model(Step),

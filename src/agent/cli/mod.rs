@@ -124,7 +124,7 @@ impl Agent {
     fn take(&mut self, input: Input<'_>) {
         match input {
             Input::Stdin(bytes) => self.read(bytes),
-            Input::EndOfInput => self.end_of_input(),
+            Input::StdinClosed => self.end_of_input(),
             Input::Signal(SIGINT) if self.life == Life::Serving => self.leave(Some(0)),
             Input::Signal(number) => self.die(128u8.saturating_add(number), Outcome::Interrupted),
             Input::Crash(status) => self.die(status, Outcome::Failed),

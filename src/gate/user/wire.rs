@@ -14,7 +14,8 @@ impl User {
     pub(crate) fn recognise(&mut self, prompt: &str) -> Flow<Vec<String>> {
         let is_quoted = |send: &Send| !self.has_adapter || prompt.contains(&send.text);
         let is_new = |send: &Send| {
-            !send.has_arrived() && !(send.is_command() && send.shown.is_some()) && is_quoted(send)
+            let was_carried_out = send.is_command() && send.shown.is_some();
+            !send.has_arrived() && !was_carried_out && is_quoted(send)
         };
         let new: Vec<_> =
             (0..self.sends.len()).filter(|index| is_new(&self.sends[*index])).collect();

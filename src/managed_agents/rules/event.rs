@@ -149,8 +149,8 @@ pub(super) fn received_shape(received: &Received<'_>) -> Option<Breach> {
     // A later copy is the same fault.
     let is_copy =
         || event.id.as_ref().is_some_and(|id| received.session.feed.first_copy(id).is_some());
-    shape(&RECEIVED_SHAPE, at, event)
-        .filter(|_| !is_copy() && !(received.log.bare && event.went_through_the_crate()))
+    let was_rewritten = || received.log.bare && event.went_through_the_crate();
+    shape(&RECEIVED_SHAPE, at, event).filter(|_| !is_copy() && !was_rewritten())
 }
 
 /// The echo in a reply has a type of its own, which lacks some of these.

@@ -196,7 +196,7 @@ impl Host {
             }
         }
         assert!((0..10_000).any(|_| !self.go_on()), "it never comes to rest:\n{}", self.capture);
-        self.feed(Input::EndOfInput);
+        self.feed(Input::StdinClosed);
         assert!(self.has_exited, "it does not exit:\n{}", self.capture);
         self.capture
     }

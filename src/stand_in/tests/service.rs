@@ -1,6 +1,6 @@
 //! Sessions between the Managed Agents service and a correct host.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::time::Duration;
 
 use fastrand::Rng;
 use serde_json::{Value, json};

@@ -136,7 +136,7 @@ class StandIn:
                 "`base_url=agent.url`, or start it with `env=agent.env`"
             )
 
-    def __enter__(self) -> "StandIn":
+    def __enter__(self) -> "StandIn":  # noqa: PYI034 - Python 3.10 has no `Self`
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:

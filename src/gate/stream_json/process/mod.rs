@@ -131,7 +131,7 @@ impl Process {
         if has_prompt
             && (!state.user.has_adapter || state.user.spot(self.argv.join(" ").as_bytes()))
         {
-            self.feed(Input::EndOfInput, world, state)?;
+            self.feed(Input::StdinClosed, world, state)?;
         }
         Ok(())
     }
@@ -157,7 +157,7 @@ impl Process {
 
     fn read(&mut self, bytes: &[u8], world: &mut World, state: &mut State) -> Flow {
         self.feed(
-            if bytes.is_empty() { Input::EndOfInput } else { Input::Stdin(bytes) },
+            if bytes.is_empty() { Input::StdinClosed } else { Input::Stdin(bytes) },
             world,
             state,
         )
