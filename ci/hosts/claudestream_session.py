@@ -5,7 +5,7 @@ import json
 import sys
 from typing import Any
 
-import claudestream as cs
+import claudestream as cs  # type: ignore[import-untyped]
 
 asks: dict[str, cs.PermissionRequest] = {}
 

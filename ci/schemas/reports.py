@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-import jsonschema
+import jsonschema  # type: ignore[import-untyped]
 import xmlschema
 
 LOGS = ["cases/stream-json/preempt", "cases/managed-agents/confirm", "Cargo.toml"]

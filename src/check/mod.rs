@@ -13,8 +13,10 @@ pub(crate) mod timeline;
 
 use std::io::Read;
 
+#[cfg(feature = "cli")]
+pub(crate) use catalogue::LATEST_SUITE;
 pub use catalogue::rules;
-pub(crate) use catalogue::{LATEST_SUITE, rules_of};
+pub(crate) use catalogue::rules_of;
 pub use checker::{Checker, Options};
 pub use report::{Report, Verdict};
 

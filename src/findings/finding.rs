@@ -67,7 +67,7 @@ pub enum Evidence {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Finding {
-    /// The id of the [`Rule`].
+    /// The id of the [`Rule`](crate::Rule).
     pub rule: &'static str,
     /// The level, after the [`Policy`](crate::Policy).
     pub level: Level,
@@ -112,7 +112,7 @@ pub struct Related {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct NotChecked {
-    /// The id of the [`Rule`].
+    /// The id of the [`Rule`](crate::Rule).
     pub rule: &'static str,
     /// What the log lacks.
     pub reason: &'static str,

@@ -29,7 +29,9 @@ pub(crate) fn render(run: &Run) -> Result<String, SerializeError> {
     let took = run.items.iter().map(|item| item.took).sum();
     suite.set_time(took);
     report.set_time(took).add_test_suite(suite);
-    report.to_string()
+    // Jenkins's schema allows this attribute on a suite only, and the root comes first.
+    let skipped = format!(r#" skipped="{}""#, report.skipped);
+    Ok(report.to_string()?.replacen(&skipped, "", 1))
 }
 
 fn case(item: &Item) -> TestCase {

@@ -55,12 +55,12 @@ pub(crate) fn rerun(scenario: &Value) -> String {
 }
 
 fn shards_add_up() {
-    let mode = "--adapter --fault keeps-a-failure";
+    let mode = "--adapter --fault shows-aborts-as-failures";
     let failed = |shard| {
-        let (_, report) = explore(&["--explore=6", "--seed=7", "--shard", shard], mode);
+        let (_, report) = explore(&["--explore=9", "--shard", shard], mode);
         ["sessions", "failed"].map(|key| report["exploration"][key].as_u64().unwrap())
     };
     let [whole, first, second] = ["1/1", "1/2", "2/2"].map(failed);
     assert_eq!(whole, [first[0] + second[0], first[1] + second[1]]);
-    assert!(whole[0] == 6 && whole[1] > 0);
+    assert!(whole[0] == 9 && whole[1] > 0);
 }

@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<testsuites name="turnspec" tests="3" skipped="0" failures="1" errors="1" time="T">
+<testsuites name="turnspec" tests="3" failures="1" errors="1" time="T">
     <testsuite name="turnspec check" tests="3" skipped="0" errors="1" failures="1" time="T">
         <testcase name="cases/stream-json/preempt/late-notice.jsonl" classname="turnspec check" time="T">
             <failure message="preempt/before-result: the notice comes after the result of the turn it stopped" type="preempt/before-result">error[preempt/before-result]: the notice comes after the result of the turn it stopped
