@@ -1,6 +1,9 @@
 //! Follows one scenario's script against one start of the host.
 
-use std::{io, time::Duration};
+use std::{
+    io,
+    time::{Duration, Instant},
+};
 
 use serde_json::{Value, json};
 
@@ -175,7 +178,16 @@ impl<S: StandIn> Session<'_, S> {
     }
 
     fn await_sight(&mut self, sight: &Sight) -> Flow {
-        self.wait(Reported, |session| session.state.user.awaited_sight(sight))
+        let (started, grace) = (Instant::now(), self.gate.timeout / 4);
+        self.wait(Reported, |session| {
+            // A host may hold a turn open for its background work, which a real agent would finish.
+            let may_be_held =
+                matches!(sight, Sight::TurnEnd { .. }) && session.agent.situation().has_background;
+            if may_be_held && started.elapsed() > grace {
+                session.agent.settle(true, &mut session.state)?;
+            }
+            session.state.user.awaited_sight(sight)
+        })
     }
 
     fn await_listener(&mut self, wanted: bool) -> Flow {
@@ -214,7 +226,10 @@ impl<S: StandIn> Session<'_, S> {
         if !scenario.is_dictated && self.state.user.has_adapter {
             // The hooks of a last, unprompted turn are answered before the host is told to go.
             let rest = Step::Agent(Box::default());
-            self.wait(Wire, |session| session.agent.approach(&rest, &mut session.state))?;
+            self.wait(Wire, |session| {
+                session.agent.settle(true, &mut session.state)?;
+                session.agent.approach(&rest, &mut session.state)
+            })?;
         }
         self.close()?;
         match self.state.user.has_adapter {

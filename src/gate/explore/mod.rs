@@ -5,7 +5,7 @@ mod trace;
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashSet},
-    sync::atomic::{AtomicBool, Ordering},
+    sync::atomic::{AtomicBool, AtomicUsize, Ordering},
     time::Duration,
 };
 
@@ -24,6 +24,9 @@ use crate::{
     check::run::{Exploration, Item, Reached, Run, Status, Trial},
     script::generate::{Plan, Profile, Reach, Search, Session, reachable},
 };
+
+/// How many failed sessions keep their exchange.
+const MOST_KEPT: usize = 500;
 
 /// Which sessions to run.
 pub(crate) struct Selection {
@@ -45,11 +48,13 @@ struct Explorer<'a> {
     /// Once the host is known to hang, later waits are cut to this.
     short_timeout: Duration,
     has_hung: AtomicBool,
+    kept: AtomicUsize,
 }
 
 /// One session, played and judged.
 struct Attempt {
     item: Item,
+    capture: String,
     /// The situation that each step met.
     met: Vec<Situation>,
     outcomes: Vec<crate::Outcome>,
@@ -57,6 +62,8 @@ struct Attempt {
 
 /// A session that failed.
 struct Lead {
+    /// The only evidence of a failure that does not repeat. Empty past [`MOST_KEPT`].
+    capture: String,
     number: usize,
     /// As far as it got.
     plan: Plan,
@@ -100,6 +107,7 @@ impl<'a> Explorer<'a> {
             host: preflight.profile,
             seed,
             short_timeout,
+            kept: AtomicUsize::new(0),
             has_hung: AtomicBool::new(false),
         }
     }
@@ -128,7 +136,7 @@ impl<'a> Explorer<'a> {
 
     fn play_one(&self, session: &Session, number: usize, results: &mut Results) {
         let timeout = self.timeout();
-        let Attempt { mut item, met, outcomes } = self.attempt(session, timeout);
+        let Attempt { mut item, mut capture, met, outcomes } = self.attempt(session, timeout);
         results.reach.extend(session.reach_with(&met, &outcomes));
         match item.status() {
             Status::Skip => results.skipped.extend(item.report.reason),
@@ -136,10 +144,12 @@ impl<'a> Explorer<'a> {
                 let has_hung = item.trial.as_ref().is_some_and(|trial| trial.timed_out);
                 self.has_hung.fetch_or(has_hung, Ordering::Relaxed);
                 // Thousands may fail, and only a few of them are shown.
-                item.report.entries = Vec::new();
+                if self.kept.fetch_add(1, Ordering::Relaxed) >= MOST_KEPT {
+                    (item.report.entries, capture) = Default::default();
+                }
                 let (plan, is_doubtful) =
                     (session.plan_up_to(met.len()), has_hung && timeout < self.gate.timeout);
-                results.leads.push(Lead { number, plan, item, is_doubtful });
+                results.leads.push(Lead { capture, number, plan, item, is_doubtful });
             }
             Status::Pass | Status::KnownFailure => {
                 results.passed += 1;
@@ -154,15 +164,16 @@ impl<'a> Explorer<'a> {
 
     fn attempt(&self, session: &Session, timeout: Duration) -> Attempt {
         let (gate, name) = (self.gate, "explore");
-        let (mut met, mut outcomes) = Default::default();
+        let (mut met, mut outcomes, mut capture) = Default::default();
         let look = |played: &Played| {
             (met, outcomes) = (played.state.met.clone(), played.state.user.outcomes());
+            capture = played.state.transcript.capture();
             Ok(())
         };
         let item = (session.scenario(name, gate.protocol))
             .and_then(|own| gate.try_out(&own, timeout, look).map_err(|error| error.to_string()))
             .unwrap_or_else(|error| gate.unplayed(name, "", Stop::Broken(error)));
-        Attempt { item, met, outcomes }
+        Attempt { item, capture, met, outcomes }
     }
 
     fn sum_up(

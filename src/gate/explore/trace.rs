@@ -106,7 +106,11 @@ impl Explorer<'_> {
             Some(gate.judge(&scenario, played)).filter(|item| complaint(item).is_some())
         };
         let replayed = (0..REPLAYS).filter(|_| cause.repeats).find_map(|_| replay());
-        let has_capture = replayed.is_some();
+        let evidence = &cause.lead.capture;
+        let path = gate.capture_path(&name).filter(|path| {
+            replayed.is_some()
+                || (!evidence.is_empty() && files::replace(path, evidence.as_bytes()).is_ok())
+        });
         let mut item = Item { name, ..replayed.unwrap_or(cause.lead.item) };
         if let Some(folder) = &gate.artifacts {
             let path = folder.join("found").join(format!("{}.jsonl", item.name));
@@ -116,7 +120,7 @@ impl Explorer<'_> {
         }
         if let Some(trial) = &mut item.trial {
             trial.note = format!("{note} {} failed in this way.", count(cause.sessions, "session"));
-            trial.capture = trial.capture.take().filter(|_| has_capture);
+            trial.capture = path.map(|path| path.display().to_string());
             let (sessions, repeats) = (cause.sessions, cause.repeats);
             trial.found = Some(Found { session: number, sessions, repeats, script });
         }

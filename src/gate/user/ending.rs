@@ -88,6 +88,21 @@ impl User {
         }
     }
 
+    /// Whether the running turn has taken up a later message, under which a host may show the rest of it.
+    fn is_handing_over(&self, index: usize) -> bool {
+        let is_running = |send: &Send| send.has_arrived() && send.is_open() && !send.is_waiting;
+        let is_heir = |send: &Send| is_running(send) && send.shown.is_none();
+        self.knows_pick_ups
+            && !self.style.queues
+            && self.sends[index].cause != Some(Cause::Notice)
+            && self.sends[index + 1..].iter().any(is_heir)
+    }
+
+    fn has_handed_over(&self, send: &Send) -> bool {
+        let last = send.turn.and_then(|turn| self.turns[turn].last_send);
+        self.knows_pick_ups && last.is_some_and(|last| self.sends[last].label != send.label)
+    }
+
     fn check_is_over(&self, index: usize, shown: Outcome) -> Flow {
         let (send, label) = (&self.sends[index], &self.sends[index].label);
         let early =
@@ -100,6 +115,7 @@ impl User {
                 false => early(format!(
                     "message {label} is shown as {shown}, but it has not reached the agent"
                 )),
+                true if shown == Completed && self.is_handing_over(index) => Ok(()),
                 true => early(format!(
                     "the turn of message {label} is shown as {shown} while it is still running"
                 )),
@@ -154,7 +170,7 @@ impl User {
     /// Where a host has stopped a turn by its own choice, it may also choose the word for that.
     fn is_fair(&self, send: &Send, wanted: Outcome, shown: Outcome) -> bool {
         match (self.truth(send), send.cause) {
-            _ if shown == wanted => true,
+            _ if shown == wanted || (shown == Completed && self.has_handed_over(send)) => true,
             (Some(Interrupted | Superseded), Some(Cause::FollowUp)) => {
                 matches!(shown, Interrupted | Superseded)
             }
