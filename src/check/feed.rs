@@ -25,6 +25,8 @@ const CHUNK: usize = 1 << 18;
 const WORTH_THREADS: usize = 1 << 20;
 /// The session model takes a quarter of the time or more, so further workers would only wait.
 const MOST_WORKERS: usize = 8;
+/// A helper leaves after this many chunks in a row with no line to parse, as in one long array.
+const PATIENCE: usize = 32;
 
 /// Judges a log as it is read, and hands on each finding as soon as it is certain.
 pub(crate) fn check_watching(
@@ -46,9 +48,9 @@ pub(crate) fn check_watching(
                 thread::scope(|scope| {
                     for _ in 1..jobs.min(MOST_WORKERS) {
                         // Without a further thread it is only slower.
-                        let _ = thread::Builder::new().spawn_scoped(scope, || crew.work());
+                        let _ = thread::Builder::new().spawn_scoped(scope, || crew.work(PATIENCE));
                     }
-                    crew.work();
+                    crew.work(usize::MAX);
                 });
             }
         }
@@ -103,12 +105,13 @@ struct Desk<'a, F> {
 }
 
 impl<R: Read, F: FnMut(&Finding)> Crew<'_, R, F> {
-    fn work(&self) -> Option<()> {
-        let (mut chunk, mut batch) = (vec![0; CHUNK], Batch::default());
-        loop {
+    fn work(&self, patience: usize) -> Option<()> {
+        let (mut chunk, mut batch, mut in_vain) = (vec![0; CHUNK], Batch::default(), 0);
+        while in_vain < patience {
             let (number, text) = self.next(&mut chunk)?;
             let lines =
                 parse_lines(text.as_deref().unwrap_or_default(), &mut batch, recognise::schema_of);
+            in_vain = if lines.is_empty() { in_vain + 1 } else { 0 };
             let mut desk =
                 self.turn.wait_while(self.desk.lock().ok()?, |desk| desk.due != number).ok()?;
             // The others wake once the desk is free, even if a bug should unwind from here.
@@ -127,6 +130,7 @@ impl<R: Read, F: FnMut(&Finding)> Crew<'_, R, F> {
                 return None;
             }
         }
+        Some(())
     }
 
     fn next<'a>(&self, chunk: &'a mut [u8]) -> Option<(usize, io::Result<&'a [u8]>)> {

@@ -12,7 +12,12 @@ pub(crate) fn trials() -> impl Iterator<Item = Trial> {
         trial("the gate's captures replay: stream-json", || {
             captures_replay(
                 "--adapter",
-                &["preempt/superseded", "control/deny-with-message", "turn/interrupt"],
+                &[
+                    "preempt/superseded",
+                    "control/deny-with-message",
+                    "framing/lone-surrogate",
+                    "turn/interrupt",
+                ],
             )
         }),
         trial("the gate's captures replay: managed-agents", || {
