@@ -79,6 +79,7 @@ pub(crate) enum Reply {
 }
 
 /// The truth, for whoever judges the host.
+#[derive(Debug)]
 pub(crate) enum Fact {
     /// An event of the host's was accepted, and given this id.
     Sent { event: Value, id: String, is_retry: bool },

@@ -1,6 +1,7 @@
 //! The agents and the checker test each other: whole sessions, in memory and in virtual time.
 
 mod cli;
+mod dialogues;
 mod service;
 
 use std::{collections::BTreeSet, env};
