@@ -41,9 +41,8 @@ impl Page {
     }
 
     pub(super) fn frame(&mut self, before: &str, frame: Value) {
-        if frame["subtype"] == "task_started" {
-            self.name(frame["task_id"].as_str().unwrap_or_default(), "task");
-        }
+        let tasks = frame["tasks"].as_array().into_iter().flatten().chain([&frame]);
+        tasks.filter_map(|task| task["task_id"].as_str()).for_each(|id| self.name(id, "task"));
         self.note(format!("{before}{}", gist::of(&frame)));
         self.frames.push(frame);
     }

@@ -45,7 +45,8 @@ impl Client {
 
     fn request(&mut self, method: &str, line: &str, page: &mut Page) -> Played {
         let (path, body) = first_word(line);
-        let path = path.replace('.', &format!("sessions/{}", self.session()?.id));
+        let session = format!("sessions/{}", self.session()?.id);
+        let path = path.strip_prefix('.').map_or(path.to_owned(), |below| session + below);
         let mut request = std::mem::take(&mut self.next);
         for (name, value) in HEADERS {
             if request.headers.iter().all(|(own, _)| own != name) {
