@@ -90,3 +90,15 @@ fn an_upstream_that_hangs_up_gives_the_host_no_reply() {
     );
     assert_eq!(turnspec::check(host.finish()).frames, 1);
 }
+
+#[test]
+fn an_https_upstream_is_greeted_in_tls() {
+    const HANDSHAKE: u8 = 22;
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let host = proxy_to(&format!("https://{}", listener.local_addr().unwrap()));
+    let first_byte = thread::spawn(move || {
+        BufReader::new(listener.accept().unwrap().0).fill_buf().unwrap().first().copied()
+    });
+    assert!(host.try_call(&format!("GET {READY}"), Value::Null).is_err());
+    assert_eq!(first_byte.join().unwrap(), Some(HANDSHAKE));
+}

@@ -33,7 +33,8 @@ pub(crate) fn all(files: &[String]) -> Outcome {
         inserts.iter().rev().for_each(|(at, _, insert)| text.insert_str(*at, insert));
         fs::write(file, text)?;
     }
-    Ok(fs::write("src/lib.rs", fs::read_to_string("src/lib.rs")? + SWITCH)?)
+    let root = fs::read_to_string("src/lib.rs")?;
+    Ok(fs::write("src/lib.rs", format!("#![allow(warnings)]\n{root}{SWITCH}"))?)
 }
 
 struct Planter<'a> {

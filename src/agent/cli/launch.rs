@@ -81,8 +81,8 @@ impl Launch {
         } else if flags.has("--help") {
             return Err(EarlyExit::Answer(flags::usage()));
         }
-        let reads_frames;
-        (reads_frames, out.format) = formats(&flags)?;
+        let (reads_frames, format) = formats(&flags)?;
+        out.format = format;
         let modes =
             "Allowed choices are acceptEdits, auto, bypassPermissions, manual, dontAsk, plan.";
         let mode = flags.read("--permission-mode", modes, Mode::named)?;
