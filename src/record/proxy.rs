@@ -72,8 +72,6 @@ pub(crate) fn record(
     command: &[OsString],
     file: (PathBuf, File),
 ) -> io::Result<ExitStatus> {
-    // It fails only if a provider is installed already.
-    let _ = rustls::crypto::ring::default_provider().install_default();
     let config = Agent::config_builder()
         .http_status_as_error(false)
         .max_redirects(0)
