@@ -22,10 +22,10 @@ struct Sampler<'a> {
 
 impl Sampler<'_> {
     fn value(&mut self, schema: &Value, depth: usize) -> Value {
+        self.room = self.room.saturating_sub(1);
         if self.room == 0 || depth > DEEPEST {
             return Value::Null;
         }
-        self.room -= 1;
         let given = [schema.get("const"), schema["enum"].get(0), schema["examples"].get(0)];
         if let Some(given) = given.into_iter().flatten().next() {
             return given.clone();
@@ -158,6 +158,24 @@ mod tests {
         });
         let sample = of(&schema, "Rain.");
         assert!(jsonschema::is_valid(&schema, &sample) && sample["said"] == "Rain.", "{sample}");
+    }
+
+    #[test]
+    fn a_sample_has_what_is_asked_and_little_more() {
+        let inner = json!({ "properties": { "optional": {} } });
+        let fields = json!({ "day": { "format": "date" }, "half": { "type": "number", "maximum": 0.5 }, "inner": inner, "list": { "type": "array" } });
+        assert_eq!(
+            of(&json!({ "properties": fields }), "Rain."),
+            json!({ "day": "2030-01-01", "half": 0.5, "inner": {}, "list": ["Rain."] })
+        );
+        let partly = json!({ "properties": { "a": {}, "b": {} }, "required": ["b"] });
+        assert_eq!([of(&partly, "x"), of(&json!({}), "x")], [json!({ "b": "x" }), json!("x")]);
+    }
+
+    #[test]
+    fn a_schema_that_refers_to_itself_has_a_bounded_sample() {
         assert_eq!(of(&json!({ "$ref": "#" }), ""), Value::Null);
+        let wide = json!({ "type": "array", "minItems": 9, "items": { "$ref": "#" } });
+        assert!(of(&wide, "").to_string().len() < 20 * LARGEST);
     }
 }

@@ -76,9 +76,7 @@ fn fits(pattern: &str, text: &str) -> bool {
 impl Rule {
     fn names(pattern: &str, tool: &str) -> bool {
         let is_of_server = tool.strip_prefix(pattern).is_some_and(|rest| rest.starts_with("__"));
-        listed_name(pattern) == listed_name(tool)
-            || is_of_server
-            || (pattern.contains('*') && fits(pattern, tool))
+        listed_name(pattern) == listed_name(tool) || is_of_server || fits(pattern, tool)
     }
 
     fn covers(&self, tool: &ToolUse) -> bool {

@@ -11,7 +11,10 @@ use super::{
 };
 use crate::wire::{
     json,
-    managed_agents::route::{BETA, names_beta},
+    managed_agents::{
+        LONGEST_RUBRIC,
+        route::{BETA, names_beta},
+    },
 };
 
 /// Text that rules recognise, by how it starts or what it holds, and what stands in for it.
@@ -19,7 +22,6 @@ const STARTS: [(&str, &str); 2] = [("[Request interrupted", "[Request interrupte
 const HOLDS: [&str; 2] = ["session_crash", "waiting on responses"];
 /// Prefixes that rules read in an unknown word or an id.
 const PREFIXES: [&str; 4] = ["error_", "user.", "agent.", "srvtoolu_"];
-const LONGEST_RUBRIC: usize = 262_144;
 
 #[derive(Default)]
 struct Scrubber {

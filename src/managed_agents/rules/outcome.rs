@@ -9,7 +9,7 @@ use crate::{
     },
     wire::{
         json::Digest,
-        managed_agents::{Body, Evaluation, Grade},
+        managed_agents::{Body, Evaluation, Grade, LONGEST_RUBRIC},
         text::quote,
     },
 };
@@ -18,7 +18,6 @@ pub(super) const RULES: &[&Rule] = &[&LIMITS, &ONE_AT_A_TIME, &EVALUATION_ORDER]
 
 const ON_OUTCOME: &[&str] = &["user.define_outcome"];
 const MOST_ITERATIONS: i64 = 20;
-const LONGEST_RUBRIC: usize = 262_144;
 
 static LIMITS: Rule = Rule::error("outcome/limits", Host, Needs::IN)
     .on(ON_OUTCOME)

@@ -15,6 +15,9 @@ pub use received::SessionEvent;
 use super::json::{Json, Kind, Kinds, Schema, Text};
 use crate::Side;
 
+/// In characters.
+pub(crate) const LONGEST_RUBRIC: usize = 262_144;
+
 pub(crate) static SENT: LazyLock<Kinds> = LazyLock::new(|| Kinds::in_folder("managed-agents/sent"));
 pub(crate) static RECEIVED: LazyLock<Kinds> =
     LazyLock::new(|| Kinds::in_folder("managed-agents/received"));

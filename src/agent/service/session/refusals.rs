@@ -5,11 +5,13 @@ use serde_json::Value;
 use super::{CallState, PRIMARY, Session, Status, call_of, items, text, tools::Family};
 use crate::{
     agent::service::interface::{Answer, invalid},
-    wire::{json, managed_agents::SENT},
+    wire::{
+        json,
+        managed_agents::{LONGEST_RUBRIC, SENT},
+    },
 };
 
 const MOST_ITERATIONS: i64 = 20;
-const LONGEST_RUBRIC: usize = 262_144;
 
 fn starts_work(event: &Value) -> bool {
     event["type"] == "user.message" || event["type"] == "user.define_outcome"
