@@ -104,7 +104,7 @@ impl Rules {
         if !sent.log.agent && !sent.log.bare {
             self.too_early_to_tell.extend(unknown_call.take().or(second_outcome.take()));
         }
-        let breaches = [
+        let mut breaches = [
             self.event.outgoing_type(sent),
             event::outgoing_shape(sent),
             status::send_after_end(sent),
@@ -128,7 +128,7 @@ impl Rules {
         // What the service makes of the event does not depend on which rules the user wants to see.
         let is_in_error =
             breaches.iter().flatten().any(|breach| out.level_of(breach) == Some(Level::Error));
-        out.report_all(gravest(breaches, out).filter(|_| !is_retry));
+        out.report_all(gravest(&mut breaches, out).filter(|_| !is_retry));
         is_in_error
     }
 
@@ -143,10 +143,12 @@ impl Rules {
         let is_sound = malformed.iter().all(Option::is_none);
         let [shape, id] = malformed;
         let undeclared = out.is_strict.then(|| event::declared_fields(received)).flatten();
-        let mut breach =
-            gravest([shape, undeclared, id, delta::order(received), delta::prefix(received)], out);
+        let mut breach = gravest(
+            &mut [shape, undeclared, id, delta::order(received), delta::prefix(received)],
+            out,
+        );
         if is_sound && received.is_next {
-            let in_order = [
+            let mut in_order = [
                 self.status.is_final(received),
                 breach,
                 action::result_has_call(received),
@@ -156,7 +158,7 @@ impl Rules {
                 status::work_while_idle(received),
                 thread::idle_aggregate(received),
             ];
-            breach = gravest(in_order, out);
+            breach = gravest(&mut in_order, out);
             self.action.watch(received);
         }
         if let Some(breach) = breach {
@@ -183,10 +185,10 @@ impl Rules {
 
 /// The first that would be reported as an error, or else the first warning. Of a rule that the user
 /// has raised and one that is an error by itself, it is the latter.
-fn gravest<const N: usize>(breaches: [Option<Breach>; N], out: &Ledger) -> Option<Breach> {
+fn gravest(breaches: &mut [Option<Breach>], out: &Ledger) -> Option<Breach> {
     let standing = breaches
-        .into_iter()
-        .flatten()
+        .iter_mut()
+        .filter_map(Option::take)
         .filter_map(|breach| Some(((out.level_wanted(&breach)?, out.level_of(&breach)), breach)));
     standing.min_by_key(|(level, _)| std::cmp::Reverse(*level)).map(|(_, breach)| breach)
 }

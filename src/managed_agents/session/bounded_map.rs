@@ -1,6 +1,6 @@
 //! A map that forgets its oldest entries, so that an endless log fits in memory.
 
-use foldhash::HashMap;
+use hashbrown::HashTable;
 
 use crate::wire::json::Digest;
 
@@ -11,15 +11,31 @@ pub(super) struct BoundedMap<V, const KEPT: usize> {
     pub has_forgotten: bool,
 }
 
-/// The values lie in the order of arrival: the recent ones, which are asked for, stay in the cache.
+/// The entries lie in the order of arrival: the recent ones, which are asked for, stay in the cache.
+/// Only the table of their positions is touched at random, so it is as small as it can be.
 struct Generation<V> {
-    positions: HashMap<Digest, usize>,
-    values: Vec<V>,
+    positions: HashTable<u32>,
+    entries: Vec<(Digest, V)>,
+}
+
+impl<V> Generation<V> {
+    fn position(&self, id: Digest) -> Option<usize> {
+        let found = self.positions.find(id.bits(), |own| self.entries[*own as usize].0 == id);
+        found.map(|own| *own as usize)
+    }
+
+    fn push(&mut self, id: Digest, value: V) -> usize {
+        let Self { positions, entries } = self;
+        let position = entries.len();
+        positions.insert_unique(id.bits(), position as u32, |own| entries[*own as usize].0.bits());
+        entries.push((id, value));
+        position
+    }
 }
 
 impl<V, const KEPT: usize> Default for BoundedMap<V, KEPT> {
     fn default() -> Self {
-        let empty = || Generation { positions: HashMap::default(), values: Vec::new() };
+        let empty = || Generation { positions: HashTable::new(), entries: Vec::new() };
         Self { newer: empty(), older: empty(), has_forgotten: false }
     }
 }
@@ -28,25 +44,27 @@ impl<V, const KEPT: usize> BoundedMap<V, KEPT> {
     pub(super) fn get(&self, id: Digest) -> Option<&V> {
         [&self.newer, &self.older]
             .into_iter()
-            .find_map(|own| own.values.get(*own.positions.get(&id)?))
+            .find_map(|own| Some(&own.entries[own.position(id)?].1))
     }
 
     pub(super) fn entry(&mut self, id: Digest, new: impl FnOnce() -> V) -> &mut V {
-        if self.newer.values.len() == KEPT && self.get(id).is_none() {
-            self.has_forgotten |= !self.older.values.is_empty();
-            self.older.positions.clear();
-            self.older.values.clear();
-            std::mem::swap(&mut self.newer, &mut self.older);
+        if let Some(position) = self.older.position(id) {
+            return &mut self.older.entries[position].1;
         }
-        if let Some(position) = self.older.positions.get(&id) {
-            return &mut self.older.values[*position];
-        }
-        let Generation { positions, values } = &mut self.newer;
-        let position = *positions.entry(id).or_insert_with(|| {
-            values.push(new());
-            values.len() - 1
+        let position = self.newer.position(id).unwrap_or_else(|| {
+            if self.newer.entries.len() == KEPT {
+                self.forget_older();
+            }
+            self.newer.push(id, new())
         });
-        &mut values[position]
+        &mut self.newer.entries[position].1
+    }
+
+    fn forget_older(&mut self) {
+        self.has_forgotten |= !self.older.entries.is_empty();
+        self.older.positions.clear();
+        self.older.entries.clear();
+        std::mem::swap(&mut self.newer, &mut self.older);
     }
 }
 

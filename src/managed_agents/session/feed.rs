@@ -42,7 +42,7 @@ pub(crate) struct Seen {
     pub at: At,
     pub type_name: Digest,
     /// What copies must agree on besides the type.
-    pub substance: Option<Digest>,
+    pub substance: Digest,
     /// The connection on which it was last streamed.
     pub streamed_on: Option<Digest>,
     is_in_order: bool,
@@ -125,9 +125,9 @@ impl Feed {
         seen.at == at
     }
 
-    pub(crate) fn substance(event: &View<'_>) -> Option<Digest> {
+    pub(crate) fn substance(event: &View<'_>) -> Digest {
         let parts = || event.json.fields(["name", "input", "content"]).map(|part| part.digest());
-        event.type_name.starts_with("agent.").then(|| Digest::of(parts()))
+        event.type_name.starts_with("agent.").then(|| Digest::of(parts())).unwrap_or_default()
     }
 
     pub(crate) fn open_stream(&mut self, connection: Digest, mid_turn: bool) {

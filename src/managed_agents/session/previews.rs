@@ -55,7 +55,9 @@ impl Previews {
                 }
             }
             (Body::RequestEnd { .. }, _) => self.request_ends.extend([(connection, at)]),
-            (_, Some(id)) => drop(self.open.remove(&(connection, Digest::of(id)))),
+            (_, Some(id)) if !self.open.is_empty() => {
+                drop(self.open.remove(&(connection, Digest::of(id))))
+            }
             _ => {}
         }
     }

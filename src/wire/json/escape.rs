@@ -1,5 +1,7 @@
 //! The escapes of JSON strings.
 
+use std::borrow::Cow;
+
 use wide::u8x16;
 
 /// The position of the next quote, backslash or control character.
@@ -49,6 +51,18 @@ pub(super) fn decode(text: &str) -> String {
         from = at + length;
     }
     decoded + &text[from..]
+}
+
+/// The same as `serde_json` spells it. Only `\u` and `\/` leave a writer any choice.
+pub(super) fn usual_spelling(text: &str) -> Cow<'_, str> {
+    let pairs = text.as_bytes().windows(2);
+    // With no branch, this looks at many bytes at once.
+    let is_choice = |pair: &[u8]| (pair[0] == b'\\') & ((pair[1] == b'u') | (pair[1] == b'/'));
+    if !pairs.fold(false, |any, pair| any | is_choice(pair)) {
+        return text.into();
+    }
+    let quoted = serde_json::Value::from(decode(text)).to_string();
+    quoted[1..quoted.len() - 1].to_owned().into()
 }
 
 /// `text` with each unpaired `\uD800`..`\uDFFF` escape replaced, or `None` if it has none.

@@ -184,13 +184,19 @@ impl<'a> Json<'a> {
 
     /// Equal for equal values, whatever their key order, spacing and escapes.
     pub(crate) fn digest(self) -> Digest {
-        if let Some(text) = self.str() {
-            Digest::of(&*text)
+        self.str().map_or_else(|| self.inner_digest(), Digest::of)
+    }
+
+    /// Takes a string as JSON usually spells it, which spares most from being decoded.
+    fn inner_digest(self) -> Digest {
+        if let Some(string) = self.0.filter(|node| node.is_string()) {
+            Digest::of(escape::usual_spelling(string.spelling()))
         } else if self.is_object() {
-            let members = self.members().map(|(key, value)| Digest::of((key, value.digest())).0);
+            let members = self.members().map(|(key, own)| Digest::of((key, own.inner_digest())).0);
             Digest::of(('{', members.fold(0, u64::wrapping_add)))
         } else if self.is_array() {
-            self.items().fold(Digest::of('['), |so_far, item| Digest::of((so_far, item.digest())))
+            self.items()
+                .fold(Digest::of('['), |so_far, item| Digest::of((so_far, item.inner_digest())))
         } else {
             Digest::of((self.bool(), self.float().map(f64::to_bits)))
         }
@@ -204,6 +210,10 @@ pub(crate) struct Digest(u64);
 impl Digest {
     pub(crate) fn of(value: impl std::hash::Hash) -> Self {
         Self(foldhash::quality::FixedState::default().hash_one(value))
+    }
+
+    pub(crate) fn bits(self) -> u64 {
+        self.0
     }
 }
 
@@ -221,6 +231,8 @@ mod tests {
             digest(r#"{"a":[1,"b"],"c":null}"#),
             digest(r#"{"c":null, "a":[1.0,"\u0062"]}"#)
         );
+        assert_eq!(digest(r#"["\n\"/\u0001\\u"]"#), digest(r#"["\u000A\u0022\/\u0001\u005cu"]"#));
+        assert_ne!(digest(r#"["\n"]"#), digest(r#"["\\n"]"#));
         assert_ne!(digest("[1,2]"), digest("[2,1]"));
         assert_ne!(digest(r#"{"a":1,"b":2}"#), digest(r#"{"a":2,"b":1}"#));
     }

@@ -89,7 +89,7 @@ impl<'a> Node<'a> {
     }
 
     #[inline(always)]
-    fn spelling(self) -> &'a str {
+    pub(super) fn spelling(self) -> &'a str {
         let start = self.slot.start as usize;
         self.document.text.get(start..start + self.slot.length as usize).unwrap_or_default()
     }
