@@ -9,11 +9,14 @@ use super::{
     convert::with_half_a_pair,
     vocabulary::{Reading, is_known, reading},
 };
-use crate::wire::{
-    json,
-    managed_agents::{
-        LONGEST_RUBRIC,
-        route::{BETA, names_beta},
+use crate::{
+    Report,
+    wire::{
+        json,
+        managed_agents::{
+            LONGEST_RUBRIC,
+            route::{BETA, names_beta},
+        },
     },
 };
 
@@ -50,7 +53,8 @@ impl Draft {
         let attempts: [&dyn Fn(usize) -> bool; 3] =
             [&|_| false, &|line| involved.contains(&line), &|_| true];
         let scrubbed = attempts.into_iter().map(|keeps_shape| {
-            let mut scrubber = Scrubber { mismatched: mismatched.clone(), ..Scrubber::default() };
+            let (names, mismatched) = (self.names_for_quotes(&report), mismatched.clone());
+            let mut scrubber = Scrubber { names, mismatched, ..Scrubber::default() };
             Self(
                 self.0
                     .iter()
@@ -63,6 +67,30 @@ impl Draft {
         *self = same
             .ok_or("scrubbing changes its findings; pass --no-scrub, and edit the case by hand")?;
         Ok(())
+    }
+
+    /// A text that was sent again inside another must still lie inside it, and be long enough to count.
+    fn names_for_quotes(&self, report: &Report) -> HashMap<String, String> {
+        let texts = |line: usize| {
+            let content = &self.0[line - 1]["frame"]["message"]["content"];
+            let blocks = content.as_array().into_iter().flatten().map(|block| &block["text"]);
+            blocks.chain([content]).filter_map(Value::as_str)
+        };
+        let mut names = HashMap::new();
+        for resend in report.findings.iter().filter(|own| own.rule == "preempt/no-resend-content") {
+            for first in resend.related.iter().flat_map(|other| texts(other.line)) {
+                for again in
+                    texts(resend.line).filter(|own| *own != first && own.contains(first.trim()))
+                {
+                    let count = names.len() + 1;
+                    let name =
+                        names.entry(first.to_owned()).or_insert(format!("quoted text {count}."));
+                    let longer = format!("{name} More text {count}.");
+                    names.entry(again.to_owned()).or_insert(longer);
+                }
+            }
+        }
+        names
     }
 }
 
