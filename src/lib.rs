@@ -19,7 +19,7 @@
 
 #![cfg_attr(
     not(all(feature = "cli", unix)),
-    allow(dead_code, reason = "only the commands use some of it")
+    allow(dead_code, unused_imports, reason = "only the commands use some of it")
 )]
 
 #[cfg(all(feature = "cli", unix))]
