@@ -127,7 +127,7 @@ impl Feed {
 
     pub(crate) fn substance(event: &View<'_>) -> Digest {
         let parts = || event.json.fields(["name", "input", "content"]).map(|part| part.digest());
-        event.type_name.starts_with("agent.").then(|| Digest::of(parts())).unwrap_or_default()
+        if event.type_name.starts_with("agent.") { Digest::of(parts()) } else { Digest::default() }
     }
 
     pub(crate) fn open_stream(&mut self, connection: Digest, mid_turn: bool) {
