@@ -1,6 +1,6 @@
 //! `cargo bench`: whole-process costs of `turnspec check`, and of peers that only parse.
 //!
-//! It needs jq and GNU time, and 1 GB of room under `target/`. It prints Markdown tables.
+//! It needs jq and GNU time, and 1.2 GB of room under `target/`. It prints Markdown tables.
 
 mod workloads;
 
@@ -15,11 +15,12 @@ use std::{
 use workloads::Round;
 
 const TURNSPEC: &str = env!("CARGO_BIN_EXE_turnspec");
+const ONE_JOB: &[&str] = &[TURNSPEC, "check", "--jobs=1"];
+const TWO_JOBS: &[&str] = &[TURNSPEC, "check", "--jobs=2"];
 const JQ: &[&str] = &["jq", "-c", ".type"];
 const MB: usize = 1_000_000;
-const RUNS: usize = 5;
+const RUNS: usize = 9;
 
-/// The median of several runs.
 struct Cost {
     cpu: f64,
     wall: f64,
@@ -30,35 +31,36 @@ fn scratch(name: &str) -> PathBuf {
     Path::new(env!("CARGO_TARGET_TMPDIR")).join("speed").join(name)
 }
 
-fn cost(command: &[&str], logs: &[PathBuf], threads: usize) -> Cost {
-    let run = |_| {
-        let (mut time, started) = (Command::new("time"), Instant::now());
-        time.args(["-q", "-f", "%U %S %M", "-o"]).arg(scratch("cost")).args(command).args(logs);
-        let status = time
-            .args((command[0] == TURNSPEC).then(|| format!("--jobs={threads}")))
-            .stdout(Stdio::null())
-            .status()
-            .expect("GNU time");
-        assert!(matches!(status.code(), Some(0 | 1)), "{command:?} could not read its input");
-        let wall = started.elapsed().as_secs_f64();
-        let figures: Vec<f64> = fs::read_to_string(scratch("cost"))
-            .unwrap()
-            .split_whitespace()
-            .map(|figure| figure.parse().unwrap())
-            .collect();
-        [(figures[0] + figures[1]).max(0.01), wall, figures[2] / 1000.0]
-    };
-    let runs: Vec<_> = (0..RUNS).map(run).collect();
-    let [cpu, wall, megabytes] = [0, 1, 2].map(|figure| {
-        let mut all: Vec<_> = runs.iter().map(|run| run[figure]).collect();
-        all.sort_by(f64::total_cmp);
-        all[RUNS / 2]
-    });
-    Cost { cpu, wall, megabytes }
+fn run_once(command: &[&str], logs: &[PathBuf]) -> Cost {
+    let (mut time, started) = (Command::new("time"), Instant::now());
+    time.args(["-q", "-f", "%U %S %M", "-o"]).arg(scratch("cost")).args(command).args(logs);
+    let status = time.stdout(Stdio::null()).status().expect("GNU time");
+    assert!(matches!(status.code(), Some(0 | 1)), "{command:?} could not read its input");
+    let wall = started.elapsed().as_secs_f64();
+    let figures: Vec<f64> = fs::read_to_string(scratch("cost"))
+        .unwrap()
+        .split_whitespace()
+        .map(|figure| figure.parse().unwrap())
+        .collect();
+    Cost { cpu: (figures[0] + figures[1]).max(0.01), wall, megabytes: figures[2] / 1000.0 }
 }
 
-fn check(logs: &[PathBuf]) -> Cost {
-    cost(&[TURNSPEC, "check"], logs, 1)
+/// The median cost of each command. They take turns, so that a busy spell slows them all alike.
+fn compare<const N: usize>(runs: [(&[&str], &[PathBuf]); N]) -> [Cost; N] {
+    let rounds: Vec<_> =
+        (0..RUNS).map(|_| runs.map(|(command, logs)| run_once(command, logs))).collect();
+    std::array::from_fn(|run| {
+        let median = |figure: fn(&Cost) -> f64| {
+            let mut all: Vec<_> = rounds.iter().map(|round| figure(&round[run])).collect();
+            all.sort_by(f64::total_cmp);
+            all[RUNS / 2]
+        };
+        Cost {
+            cpu: median(|cost| cost.cpu),
+            wall: median(|cost| cost.wall),
+            megabytes: median(|cost| cost.megabytes),
+        }
+    })
 }
 
 /// Writes rounds until `is_enough` of them or of bytes, as JSON Lines or as one array.
@@ -87,7 +89,7 @@ fn write(
 }
 
 fn sized(round: &Round, megabytes: usize, as_array: bool) -> Vec<PathBuf> {
-    write("log.jsonl", round, as_array, |_, bytes| bytes >= megabytes * MB)
+    write(&format!("{megabytes}.jsonl"), round, as_array, |_, bytes| bytes >= megabytes * MB)
 }
 
 fn build_peers() -> String {
@@ -111,12 +113,12 @@ fn throughput(name: &str, logs: &[PathBuf], peers: &[&[&str]]) {
     assert!(verdict.status.success(), "{name} is not a legal log");
     let megabytes =
         logs.iter().map(|log| log.metadata().unwrap().len()).sum::<u64>() as f64 / MB as f64;
-    let (alone, together, jq) =
-        (check(logs), cost(&[TURNSPEC, "check"], logs, 2), cost(JQ, logs, 1));
+    let [alone, together, jq] = compare([(ONE_JOB, logs), (TWO_JOBS, logs), (JQ, logs)]);
     let ratios = (0..3).map(|peer| {
-        peers
-            .get(peer)
-            .map_or("".to_owned(), |peer| format!("{:.2}", cost(peer, logs, 1).cpu / alone.cpu))
+        peers.get(peer).map_or(String::new(), |peer| {
+            let [own, theirs] = compare([(ONE_JOB, logs), (peer, logs)]);
+            format!("{:.2}", theirs.cpu / own.cpu)
+        })
     });
     println!(
         "| {name} | {:.0} | {:.1} | {:.1} | {:.1} | {:.0} | {} |",
@@ -148,9 +150,10 @@ fn cost_of_baseline() -> f64 {
             .success()
     );
     // In JSON, known errors are printed like any other, so both runs write the same.
-    let plain = [TURNSPEC, "check", "--format=json"];
-    let with = cost(&[&plain[..], &["--baseline", &baseline]].concat(), &folder, 1);
-    100.0 * (with.cpu / cost(&plain, &folder, 1).cpu - 1.0)
+    let plain = [ONE_JOB, &["--format=json"]].concat();
+    let known = [&plain[..], &["--baseline", &baseline]].concat();
+    let [without, with] = compare([(&plain, &folder), (&known, &folder)]);
+    100.0 * (with.cpu / without.cpu - 1.0)
 }
 
 fn main() {
@@ -180,8 +183,10 @@ fn main() {
     throughput("4,000 small files", &small, &[]);
 
     println!("\n| Scale | Result |\n|---|---|");
-    println!("| One small file | {:.1} ms |", check(&small[..1]).wall * 1000.0);
-    let [one, two] = [1, 2].map(|cores| cost(&[TURNSPEC, "check"], &[scratch("small")], cores));
+    let folder = [scratch("small")];
+    let [file, one, two] =
+        compare([(ONE_JOB, &small[..1]), (ONE_JOB, &folder), (TWO_JOBS, &folder)]);
+    println!("| One small file | {:.1} ms |", file.wall * 1000.0);
     println!("| Their folder, on two cores | {:.2} times as fast as on one |", one.wall / two.wall);
     println!("| A baseline of 20,000 entries | Adds {:.0}% |", cost_of_baseline());
     for (name, round, as_array) in [
@@ -189,8 +194,8 @@ fn main() {
         ("The same as one array", &mixed, true),
         ("Managed Agents, 1 GB", &workloads::managed_agents(), false),
     ] {
-        let [tenth, whole] = [100, 1000]
-            .map(|megabytes| cost(&[TURNSPEC, "check"], &sized(round, megabytes, as_array), 2));
+        let logs = [100, 1000].map(|megabytes| sized(round, megabytes, as_array));
+        let [tenth, whole] = compare([(TWO_JOBS, &logs[0]), (TWO_JOBS, &logs[1])]);
         println!(
             "| {name} | {:.1} times the time of 100 MB, in {:.0} MB |",
             whole.cpu / tenth.cpu,
@@ -198,13 +203,11 @@ fn main() {
         );
     }
     for (name, round) in workloads::pileups() {
-        let [tenth, whole] = [10_000, 100_000].map(|count| {
-            cost(
-                &[TURNSPEC, "check", "--complete"],
-                &write("log.jsonl", &round, false, |rounds, _| rounds == count),
-                1,
-            )
+        let logs = [10_000, 100_000].map(|count| {
+            write(&format!("{count}.jsonl"), &round, false, |rounds, _| rounds == count)
         });
+        let complete = [ONE_JOB, &["--complete"]].concat();
+        let [tenth, whole] = compare([(&complete, &logs[0]), (&complete, &logs[1])]);
         println!(
             "| 100,000 {name} | {:.2} s, {:.1} times the time of 10,000 |",
             whole.wall,
