@@ -108,7 +108,8 @@ impl Command {
 
 #[derive(Default)]
 pub(crate) struct Commands {
-    lives: Vec<Command>,
+    #[expect(clippy::vec_box, reason = "growing would hold every command twice for a moment")]
+    lives: Vec<Box<Command>>,
     by_uuid: HashMap<Arc<str>, CommandId>,
     /// Sent or queued, and neither consumed nor ended; oldest first.
     waiting: BTreeSet<CommandId>,
@@ -139,7 +140,7 @@ impl IndexMut<CommandId> for Commands {
 
 impl Commands {
     pub(crate) fn iter(&self) -> impl Iterator<Item = (CommandId, &Command)> {
-        self.lives.iter().enumerate().map(|(index, command)| (CommandId(index), command))
+        self.lives.iter().enumerate().map(|(index, command)| (CommandId(index), &**command))
     }
 
     pub(crate) fn waiting(&self) -> impl ExactSizeIterator<Item = CommandId> {
@@ -159,7 +160,7 @@ impl Commands {
     fn add(&mut self, command: Command) -> CommandId {
         let id = CommandId(self.lives.len());
         self.by_uuid.extend(command.uuid.clone().map(|uuid| (uuid, id)));
-        self.lives.push(command);
+        self.lives.push(Box::new(command));
         id
     }
 
