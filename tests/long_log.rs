@@ -1,6 +1,6 @@
-//! A log too long to be a case.
+//! Logs too long to be cases.
 
-use turnspec::{Report, check};
+use turnspec::{Checker, Options, Report, check};
 
 /// A custom call, then `others` calls, then an answer that names `answered`.
 fn late_answer(others: usize, answered: &str) -> Report {
@@ -27,4 +27,11 @@ fn answering_a_forgotten_call_is_no_error_and_the_report_says_what_was_not_check
     assert!(!short.passed() && !skips_the_rule(&short), "{short}");
     let long = late_answer(100_000, "c0");
     assert!(long.passed() && skips_the_rule(&long), "{long}");
+}
+
+#[test]
+fn an_array_on_one_line_is_judged_before_it_ends() {
+    let results = r#"{"type":"result","result_index":1},"#.repeat(40_000);
+    let mut checker = Checker::new(Options::default());
+    assert!(!checker.push(format!("[{results}").as_bytes()).is_empty());
 }

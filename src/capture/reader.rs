@@ -56,7 +56,9 @@ impl Reader {
         };
         let bytes = stretch.text;
         text.extend_from_slice(bytes);
-        let mut may_be = text.len() <= self.max_line && !text.trim_ascii_start().starts_with(b"{");
+        // JSON is told by its first byte, as its first line may be the whole file.
+        let is_json = matches!(text.trim_ascii_start(), [b'{' | b'[', ..]);
+        let mut may_be = text.len() <= self.max_line && !is_json;
         for end in memchr::memchr_iter(b'\n', bytes).map(|at| at + text.len() - bytes.len()) {
             let line = &text[std::mem::replace(&mut seen, end + 1)..end];
             may_be &= yaml::may_hold(line) || (line.starts_with(b" ") && end > line.len());
