@@ -11,7 +11,10 @@ fn main() -> Result<(), Box<dyn Error>> {
             let entry = entry?;
             if entry.file_type().is_file() {
                 let name = entry.path().strip_prefix(&root)?.to_string_lossy().replace('\\', "/");
-                writeln!(table, "({name:?}, include_str!({:?})),", entry.path())?;
+                // Cargo may reuse this table for a copy of the project, so it holds no full path.
+                let path = format!("/{folder}/{name}");
+                let path = format!(r#"concat!(env!("CARGO_MANIFEST_DIR"), {path:?})"#);
+                writeln!(table, "({name:?}, include_str!({path})),")?;
             }
         }
         table.push(']');
