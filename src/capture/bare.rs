@@ -144,6 +144,9 @@ impl Bare {
                 _ if outcome.is_err() => return,
                 Found::Frame { site, frame } => read_frame(streams, line, site, frame, log, out),
                 Found::Broken { text, error } => log.broken(line, text, &error, true, out),
+                Found::Exchange { exchange, .. } if exchange.hides_its_reply() => {
+                    Err(Refusal::UnreadReply(line))
+                }
                 Found::Exchange { site, exchange } => {
                     exchanges_at.get_or_insert_with(|| site.to_owned());
                     let header = replay.is_none().then(|| (line, json!({ "capture": 1, "protocol": Protocol::ManagedAgents, "partial": true })));

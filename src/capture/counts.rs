@@ -49,6 +49,17 @@ pub(crate) enum Refusal {
     Lookalike(String),
     #[error("its events are listed newest first; list them again with `order=asc`")]
     NewestFirst,
+    #[error(
+        "the reply to the request on line {0} has no status or body that turnspec can read; record with response bodies, or with `turnspec record`"
+    )]
+    UnreadReply(usize),
+    #[error(
+        "its recorder could not write all of it, as on a full disk; make room, and record it again"
+    )]
+    WriteFailed,
+    /// The recorder has said why its capture proves nothing.
+    #[error("{0}")]
+    NotJudged(String),
 }
 
 impl Refusal {
@@ -56,7 +67,12 @@ impl Refusal {
     pub(crate) fn voids_findings(&self) -> bool {
         !matches!(
             self,
-            Self::Io(_) | Self::LongLine { .. } | Self::TooDeep(_) | Self::Header { .. }
+            Self::Io(_)
+                | Self::LongLine { .. }
+                | Self::TooDeep(_)
+                | Self::Header { .. }
+                | Self::WriteFailed
+                | Self::NotJudged(_)
         )
     }
 }

@@ -18,6 +18,7 @@ pub(super) struct Exchange {
     sent: Value,
     /// `None` if no reply came.
     status: Option<i64>,
+    has_reply: bool,
     reply: Value,
 }
 
@@ -27,27 +28,50 @@ fn first<'a>(object: Json<'a>, keys: &[&str]) -> Json<'a> {
 
 /// Undoes base64, and the compression under it.
 pub(super) fn unpack(encoded: &str) -> Option<String> {
-    let bytes =
-        BASE64_STANDARD.decode(encoded.split_ascii_whitespace().collect::<String>()).ok()?;
+    inflate(&BASE64_STANDARD.decode(encoded.split_ascii_whitespace().collect::<String>()).ok()?)
+}
+
+fn inflate(bytes: &[u8]) -> Option<String> {
     // Gzip can shrink text a thousand times, and real traffic shrinks far less.
-    let most = 100 * encoded.len() as u64;
-    source::decode(&bytes[..]).and_then(|text| io::read_to_string(io::Read::take(text, most))).ok()
+    let most = 150 * bytes.len() as u64;
+    source::decode(bytes).and_then(|text| io::read_to_string(io::Read::take(text, most))).ok()
+}
+
+/// nock keeps a compressed or binary body in hexadecimal, as one string or as a list of chunks.
+fn unpack_hex(body: Json<'_>) -> Option<String> {
+    let digits: String = body.str().into_iter().chain(body.strings()).collect();
+    let byte = |pair| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok();
+    let bytes: Vec<_> = digits.as_bytes().chunks(2).map(byte).collect::<Option<_>>()?;
+    inflate(&bytes).filter(|text| !text.is_empty())
 }
 
 /// JSON if it parses, and else a string.
+fn value_of(text: &str) -> Value {
+    json::parse(text.as_bytes(), |parsed| parsed.json.to_value()).unwrap_or(text.into())
+}
+
 fn body_of(message: Json<'_>) -> Value {
-    let body = first(message, &["postData", "body", "content"]);
-    let packed = body
-        .get("base64_string")
-        .str()
-        .or(body.get("text").str().filter(|_| body.get("encoding").is("base64")));
+    let body = first(message, &["postData", "body", "content", "jsonBody"]);
+    let is_base64 = body.get("encoding").is("base64");
+    let packed = body.get("base64_string").str().or(body.get("text").str().filter(|_| is_base64));
     let plain = || body.str().or(first(body, &["text", "string"]).str()).map(Into::into);
-    match packed.map_or_else(plain, |packed| unpack(&packed)) {
-        Some(text) => {
-            json::parse(text.as_bytes(), |parsed| parsed.json.to_value()).unwrap_or(text.into())
-        }
-        None => body.to_value(),
-    }
+    let text = packed.map_or_else(plain, |packed| unpack(&packed));
+    text.map_or_else(|| body.to_value(), |text| value_of(&text))
+}
+
+/// The body of a recorder that keeps it with no message around it.
+fn bare_body(body: Json<'_>) -> Value {
+    let text = unpack_hex(body).or_else(|| body.str().map(Into::into));
+    text.map_or_else(|| body.to_value(), |text| value_of(&text))
+}
+
+/// Recorders write a status as `200`, as `"200 OK"` or as `{"code": 200}`.
+fn status_of(message: Json<'_>) -> Option<i64> {
+    let number = |status: Json<'_>| {
+        let spelled = || status.str()?.split(' ').next()?.parse().ok();
+        status.int().or(status.get("code").int()).or_else(spelled)
+    };
+    message.fields(["status", "status_code", "statusCode", "code"]).into_iter().find_map(number)
 }
 
 impl Exchange {
@@ -58,20 +82,14 @@ impl Exchange {
         let (asking, answering) = if is_flat { (object, object) } else { (request, response) };
         let (method, url) =
             (asking.get("method").str()?, first(asking, &["url", "uri", "path"]).str()?);
-        let status = first(answering, &["status", "status_code", "code"]);
-        let listed = asking
-            .get("headers")
-            .items()
-            .filter_map(|own| Some((own.get("name").str()?, own.get("value"))));
-        let headers = asking
-            .get("headers")
-            .members()
-            .chain(listed)
+        let headers = first(asking, &["reqheaders", "headers"]);
+        let listed =
+            headers.items().filter_map(|own| Some((own.get("name").str()?, own.get("value"))));
+        let headers = (headers.members().chain(listed))
             .map(|(name, value)| (name.to_lowercase(), value.to_value()));
-        let (sent, reply) = if is_flat {
-            (request.to_value(), response.to_value())
-        } else {
-            (body_of(request), body_of(response))
+        let (sent, reply) = match is_flat {
+            true => (bare_body(first(object, &["request", "body"])), bare_body(response)),
+            false => (body_of(request), body_of(response)),
         };
         Some(Self {
             method: method.to_uppercase(),
@@ -81,9 +99,21 @@ impl Exchange {
                 .filter(|(name, _)| name == "anthropic-beta" || name == "anthropic-version")
                 .collect(),
             sent,
-            status: status.int().or(status.get("code").int()).filter(|status| *status > 0),
+            // A browser gives the status 0 to a request that got no reply.
+            status: status_of(answering).filter(|status| *status > 0),
+            has_reply: response.members().next().is_some() && status_of(answering) != Some(0),
             reply,
         })
+    }
+
+    /// Whether it has a reply that cannot be read, and that a verdict would therefore leave out.
+    pub(super) fn hides_its_reply(&self) -> bool {
+        match (self.status, self.route()) {
+            (None, _) => self.has_reply,
+            (Some(200), Some(Route::List)) => !self.reply.is_object(),
+            (Some(200), Some(Route::Stream { .. })) => !self.reply.is_string(),
+            _ => false,
+        }
     }
 
     fn route(&self) -> Option<Route> {
@@ -107,7 +137,7 @@ pub(super) struct Replay {
 impl Replay {
     /// The records of a capture, each with its line.
     pub(super) fn take(&mut self, line: usize, exchange: &Exchange) -> Vec<(usize, Value)> {
-        let Exchange { method, path, headers, sent, status, reply } = exchange;
+        let Exchange { method, path, headers, sent, status, reply, .. } = exchange;
         let (route, id) = (exchange.route(), self.requests);
         let echoes: Vec<_> =
             reply["data"].as_array().into_iter().flatten().map(|echo| &echo["id"]).collect();

@@ -17,6 +17,8 @@ pub(super) struct Log {
     pub counts: Counts,
     /// A capture keeps a line as text, since its bytes matter.
     pub has_raw_lines: bool,
+    /// Why the capture is no ground for a pass, as its recorder has noted.
+    pub doubt: Option<Refusal>,
 }
 
 impl Log {
@@ -86,6 +88,9 @@ impl Log {
             Some("agent") => Side::Agent,
             _ if value.json.get("capture").exists() => {
                 self.is_capture = true;
+                if value.json.get("write_failed").is_true() {
+                    self.doubt = Some(Refusal::WriteFailed);
+                }
                 out(Recorded::Header(
                     header(value.json).map_err(|cause| Refusal::Header { line, cause })?,
                 ));
@@ -101,6 +106,11 @@ impl Log {
                 );
             }
         };
+        if !frame.exists()
+            && let Some(reason) = value.json.get("not_judged").str()
+        {
+            self.doubt.get_or_insert(Refusal::NotJudged(reason.into()));
+        }
         let via = via.is_set().then_some(via);
         let mut emit = |body: Body<'_>| {
             if !matches!(body, Body::Eof | Body::Signal(_) | Body::Exit(_) | Body::Aside(_)) {

@@ -95,6 +95,7 @@ impl Reader {
         let Pieces { log, bare, refusal } = &mut self.pieces;
         refusal.take().map_or(split, Err)?;
         bare.finish(log, out)?;
+        log.doubt.take().map_or(Ok(()), Err)?;
         log.counts.conclude(bad_yaml)?;
         Ok(Reading {
             sites: bare.sites.found.iter().filter(|site| !site.is_empty()).cloned().collect(),

@@ -10,13 +10,13 @@ use indicatif::ProgressBar;
 use walkdir::WalkDir;
 
 use crate::{
-    Checker, Finding, Options, Protocol, Report, Side, check::feed::check_watching,
-    wire::text::count,
+    Checker, Finding, Options, Protocol, Report, Side, capture::source,
+    check::feed::check_watching, wire::text::count,
 };
 
 /// In a folder, files with these extensions are taken for logs, also with `.gz` after them.
 const EXTENSIONS: [&str; 8] = ["jsonl", "ndjson", "json", "log", "txt", "sse", "out", "har"];
-/// These are more often settings than cassettes, so they count only in a folder that has no other log.
+/// These are more often settings than cassettes, so their content decides.
 const YAML: [&str; 2] = ["yaml", "yml"];
 
 #[derive(clap::Args)]
@@ -121,14 +121,12 @@ pub(super) fn gather(paths: &[PathBuf]) -> (Vec<Input>, Option<String>) {
             inputs.push(Input::new(path));
             continue;
         }
-        let (known, others) = (inputs.len(), passed_over.len());
+        let known = inputs.len();
         let walk = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
         for entry in walk.filter_entry(|entry| entry.depth() == 0 || entry.file_name() != ".git") {
             match entry {
                 Ok(entry) if entry.file_type().is_dir() => {}
-                Ok(entry)
-                    if entry.file_type().is_file() && has_extension(entry.path(), &EXTENSIONS) =>
-                {
+                Ok(entry) if entry.file_type().is_file() && is_log(entry.path()) => {
                     inputs.push(Input::new(entry.path()))
                 }
                 Ok(entry) => passed_over.push(entry.into_path()),
@@ -139,13 +137,8 @@ pub(super) fn gather(paths: &[PathBuf]) -> (Vec<Input>, Option<String>) {
             }
         }
         if inputs.len() == known {
-            let cassettes = passed_over
-                .extract_if(others.., |path| path.is_file() && has_extension(path, &YAML));
-            inputs.extend(cassettes.map(|path| Input::new(&path)));
-        }
-        if inputs.len() == known {
             let fault = format!(
-                "the folder holds no .{} file; name a file to check it whatever its extension",
+                "the folder holds no cassette and no .{} file; name a file to check it whatever its extension",
                 EXTENSIONS.join(", .")
             );
             inputs.push(Input { path: path.clone(), fault: Some(fault) });
@@ -161,6 +154,21 @@ pub(super) fn gather(paths: &[PathBuf]) -> (Vec<Input>, Option<String>) {
         )
     });
     (inputs, note)
+}
+
+fn is_log(path: &Path) -> bool {
+    has_extension(path, &EXTENSIONS) || (has_extension(path, &YAML) && holds_traffic(path))
+}
+
+/// A cassette that is damaged, or that cannot be opened, counts too, so that it is reported.
+fn holds_traffic(path: &Path) -> bool {
+    let mut text = Vec::new();
+    let read = File::open(path)
+        .and_then(source::decode)
+        .and_then(|file| file.take(Options::default().max_line as u64).read_to_end(&mut text));
+    let has = |words: &str| memchr::memmem::find(&text, words.as_bytes()).is_some();
+    let report = || crate::check(&text);
+    read.is_err() || (has("interactions:") && has("/v1/sessions")) || report().reason.is_none()
 }
 
 /// Log rotation puts a number and `.gz` after the extension.

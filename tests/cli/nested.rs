@@ -257,3 +257,56 @@ fn strict_requires_every_declared_field_of_the_agents() {
         assert!(status == 1 && text.contains(rule) && text.contains("is missing"), "{text}");
     }
 }
+
+fn nock_cassette(pack: fn(&str) -> Value) -> String {
+    let calls = exchanges("bash").into_iter().map(|(method, url, sent, reply)| {
+        let body = serde_json::from_str(&sent).unwrap_or(Value::from(""));
+        json!({ "scope": "https://api.example.com", "method": method, "path": url, "body": body, "status": 200, "response": pack(&reply) })
+    });
+    format!("{:#}", calls.collect::<Value>())
+}
+
+fn go_vcr_cassette(status: &Value) -> String {
+    let interactions = exchanges("bash").into_iter().map(|(method, url, sent, reply)| {
+        json!({ "request": { "body": sent, "method": method, "url": url }, "response": { "body": reply, "status": status } })
+    });
+    yaml(&json!({ "interactions": interactions.collect::<Value>() }), 0)
+}
+
+#[test]
+fn nock_and_go_vcr_cassettes_keep_their_requests_and_replies() {
+    let gzipped_chunks = |reply: &str| {
+        let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        std::io::Write::write_all(&mut gzip, reply.as_bytes()).unwrap();
+        let hex = |chunk: &[u8]| chunk.iter().map(|byte| format!("{byte:02x}")).collect::<String>();
+        gzip.finish().unwrap().chunks(40).map(hex).collect()
+    };
+    for log in [
+        nock_cassette(|reply| serde_json::from_str(reply).unwrap_or(reply.into())),
+        nock_cassette(gzipped_chunks),
+        go_vcr_cassette(&json!("200 OK")),
+    ] {
+        let report = check(&log);
+        assert_eq!((report.frames, rules(&report)), (11, vec!["action/answer-kind"]), "{log}");
+    }
+}
+
+#[test]
+fn a_cassette_whose_replies_cannot_be_read_is_refused() {
+    for log in [go_vcr_cassette(&json!("fine")), nock_cassette(|_| Value::Null)] {
+        assert!(check(&log).reason.is_some_and(|why| why.contains("no status or body")), "{log}");
+    }
+}
+
+#[test]
+fn a_clean_log_does_not_hide_the_cassette_beside_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let cassette = go_vcr_cassette(&json!(200));
+    for (name, text) in
+        [("a.jsonl", &*read(crate::CLEAN)), ("b.yaml", &cassette), ("ci.yml", "on: push\n")]
+    {
+        std::fs::write(folder.path().join(name), text).unwrap();
+    }
+    let (status, text) = run(turnspec().arg("check").arg(folder.path()));
+    assert!(status == 1 && text.contains("in 2 logs") && text.contains("ci.yml"), "{text}");
+}
