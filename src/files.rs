@@ -10,14 +10,18 @@ pub(crate) fn naming(path: &Path) -> impl Fn(io::Error) -> io::Error {
     move |error| io::Error::new(error.kind(), format!("cannot write {}: {error}", path.display()))
 }
 
+/// A device, a pipe or an inherited descriptor cannot be replaced, only written to.
+pub(crate) fn is_stream(path: &Path) -> bool {
+    path.starts_with("/dev/fd")
+        || path.starts_with("/proc")
+        || path.parent() == Some(Path::new("/dev"))
+        || path.metadata().is_ok_and(|file| !file.is_file())
+}
+
 /// Replaces a file whole, or not at all. It keeps its permissions, and a link keeps pointing at it.
 pub(crate) fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let write = || {
-        // A device, a pipe or an inherited descriptor cannot be replaced, only written to.
-        let is_stream = path.starts_with("/dev/fd")
-            || path.starts_with("/proc")
-            || path.parent() == Some(Path::new("/dev"));
-        if is_stream || path.metadata().is_ok_and(|file| !file.is_file()) {
+        if is_stream(path) {
             return OpenOptions::new().append(true).open(path)?.write_all(bytes);
         }
         let linked = path.read_link().map(|target| path.with_file_name("").join(target));

@@ -53,6 +53,7 @@ pub struct Builder {
     protocol: Protocol,
     replies: String,
     preempt: bool,
+    keep_home: bool,
     check_flags: Vec<String>,
 }
 
@@ -72,6 +73,11 @@ impl Builder {
         Self { preempt, ..self }
     }
 
+    /// Whether the host keeps the user's own `HOME` and `XDG_*`, in place of new folders.
+    pub fn keep_home(self, keep_home: bool) -> Self {
+        Self { keep_home, ..self }
+    }
+
     /// Adds a flag for `turnspec check`, such as `--deny=warnings`.
     pub fn check_flag(mut self, flag: impl Into<String>) -> Self {
         self.check_flags.push(flag.into());
@@ -85,6 +91,9 @@ impl Builder {
 
     /// Starts it, and returns when it is ready.
     pub fn start(self) -> Result<StandIn, Error> {
+        if !cfg!(unix) {
+            return Err(Error("the stand-in needs Unix; skip this test here".to_owned()));
+        }
         let folder = tempfile::Builder::new().prefix("turnspec-").tempdir()?;
         let replies = folder.path().join("replies.jsonl");
         fs::write(&replies, &self.replies)?;
@@ -92,6 +101,7 @@ impl Builder {
         command.arg("stand-in").arg(folder.path()).arg("--replies").arg(replies);
         command.args(["--hold", "--protocol", self.protocol.name()]);
         command.args(self.preempt.then_some("--preempt"));
+        command.args(self.keep_home.then_some("--keep-home"));
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut holder = command.spawn().map_err(|error| {
             let name = self.program.display();
@@ -136,6 +146,7 @@ impl StandIn {
             protocol: Protocol::StreamJson,
             replies: String::new(),
             preempt: false,
+            keep_home: false,
             check_flags: Vec::new(),
         }
     }
@@ -155,7 +166,7 @@ impl StandIn {
         self.place.session.as_deref()
     }
 
-    /// Gives a host the gate's environment, which leads here and holds no real credential.
+    /// Gives a host the gate's environment, which leads here, and to no real credential or home.
     pub fn offer_to<'a>(&self, host: &'a mut Command) -> &'a mut Command {
         self.place.env.iter().fold(host, |host, (name, value)| match value {
             Some(value) => host.env(name, value),
@@ -194,7 +205,13 @@ impl StandIn {
 
     fn judge(&mut self) -> Result<(), Error> {
         self.is_judged = true;
-        if self.records()?.is_empty() {
+        // The captures are complete once the holder has ended, which it does when its input closes.
+        drop(self.holder.stdin.take());
+        let complaint = self.holder.stderr.take().map(io::read_to_string).transpose()?;
+        if !self.holder.wait()?.success() {
+            self.folder.disable_cleanup(true);
+            return Err(Error(complaint.unwrap_or_default()));
+        } else if self.records()?.is_empty() {
             let advice = "point it at `path()` or `url()`, or start it through `offer_to`";
             return Err(Error(format!("the host never reached the stand-in: {advice}")));
         }

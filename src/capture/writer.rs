@@ -44,3 +44,8 @@ pub(crate) fn refused(reason: &str, argv: &[String]) -> String {
 pub(crate) fn unwritten(frame: &Value) -> String {
     format!(r#""frame":{frame},"written":false"#)
 }
+
+/// Says why the capture cannot show how the host behaves.
+pub(crate) fn not_judged(reason: &str) -> String {
+    format!(r#""not_judged":{}"#, Value::from(reason))
+}

@@ -28,11 +28,6 @@ pub(crate) fn rules_of(protocol: Protocol) -> impl Iterator<Item = &'static Rule
 }
 
 impl Policy {
-    /// Silences the rules that are newer than `suite`.
-    pub(crate) fn keep_to(&mut self, suite: u8) -> Result<(), PatternError> {
-        rules().filter(|rule| rule.suite > suite).try_for_each(|rule| self.set(rule.id, None))
-    }
-
     /// Sets the level of the rules that `pattern` names; `None` silences them. A pattern is a rule
     /// id, a glob such as `preempt/*`, or `warnings`.
     pub fn set(&mut self, pattern: &str, level: Option<Level>) -> Result<(), PatternError> {

@@ -138,7 +138,7 @@ pub(crate) static FLOOD: Rule = rule(
 
 pub(crate) static BAD_REQUEST: Rule = rule(
     "host/bad-request",
-    "Every HTTP request is well-formed, at most 32 MiB, and finished in time. One that the host abandons only warns.",
+    "Every HTTP request is well-formed, at most 32 MiB unless it uploads a file, and finished in time. One that the host abandons only warns.",
     "Send each request whole, with a correct `Content-Length`.",
 );
 

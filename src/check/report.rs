@@ -43,6 +43,9 @@ pub struct Report {
     /// For each rule, how many further findings were only counted.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub omitted: BTreeMap<&'static str, usize>,
+    /// For each rule, how many findings the [`Policy`](crate::Policy) has dropped.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub allowed: BTreeMap<&'static str, usize>,
     /// The rules that the log does not show enough for.
     pub not_checked: Vec<NotChecked>,
     /// How often each kind of frame occurred that has no schema. These never fail a log.
@@ -88,6 +91,7 @@ impl Report {
             has_start: ledger.coverage.start,
             findings: ledger.findings,
             omitted: ledger.omitted,
+            allowed: ledger.allowed,
             unknown_kinds: ledger.unknown_kinds,
             found_at: Vec::new(),
             passed_over: 0,
@@ -98,10 +102,10 @@ impl Report {
         report
     }
 
-    /// The report on a scenario that was not played.
-    #[cfg(all(feature = "cli", unix))]
-    pub(crate) fn empty(protocol: Protocol) -> Self {
-        Self { protocol: Some(protocol), ..Self::new(None, Ledger::default(), None) }
+    /// The report on something that was not read or played.
+    #[cfg(feature = "cli")]
+    pub(crate) fn empty(protocol: impl Into<Option<Protocol>>) -> Self {
+        Self { protocol: protocol.into(), ..Self::new(None, Ledger::default(), None) }
     }
 
     /// Sets the verdict from the findings.

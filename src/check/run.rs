@@ -1,10 +1,18 @@
 //! Everything that one command judged. Every output format is a view of this.
 
-use std::{collections::HashMap, fmt, process::ExitCode, time::Duration};
+use std::{
+    collections::{BTreeMap, HashMap},
+    fmt,
+    process::ExitCode,
+    time::Duration,
+};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Finding, Level, Report, Verdict, wire::text::clip};
+use crate::{
+    Finding, Level, Report, Verdict,
+    wire::text::{clip, count},
+};
 
 pub(crate) const SKIPPED_ON_REQUEST: &str = "`--skip` or the settings name it";
 
@@ -157,6 +165,31 @@ impl Item {
 }
 
 impl Run {
+    /// A run that ended before anything could be judged. For the gate, give a `trial`.
+    pub(crate) fn not_judged(
+        name: &str,
+        mut report: Report,
+        reason: String,
+        trial: Option<Trial>,
+    ) -> Self {
+        report.reason = Some(reason);
+        report.sum_up();
+        Self { items: vec![Item::new(name.to_owned(), report, trial)], ..Self::default() }
+    }
+
+    /// Says which findings a level has dropped, so that a pass is not taken for more than it is.
+    pub(crate) fn allowed_note(&self) -> Option<String> {
+        let mut allowed = BTreeMap::<_, usize>::new();
+        for (rule, times) in self.items.iter().flat_map(|item| &item.report.allowed) {
+            *allowed.entry(rule).or_default() += times;
+        }
+        let rules: Vec<_> =
+            allowed.iter().map(|(rule, times)| format!("{rule} ×{times}")).collect();
+        let total = count(allowed.values().sum(), "finding");
+        (!rules.is_empty())
+            .then(|| format!("the level `allow` dropped {total}: {}", rules.join(", ")))
+    }
+
     pub(crate) fn is_of_scenarios(&self) -> bool {
         self.items.iter().any(|item| item.trial.is_some())
     }

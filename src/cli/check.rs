@@ -21,7 +21,7 @@ use super::{
     shard::Sharding,
 };
 use crate::{
-    Finding, Side,
+    Finding, Report, Side,
     check::run::{Item, Run},
     report::text,
 };
@@ -43,7 +43,7 @@ pub(super) struct Args {
     /// Fail only on this side's faults; all others at most warn
     #[arg(long, value_name = "SIDE", value_parser = ["host", "agent"])]
     blame: Option<String>,
-    /// How many cores to use, also for one log. The report is the same [default: all]
+    /// The most cores to use, also for one log. The report is the same [default: all]
     #[arg(long, short, value_name = "N")]
     jobs: Option<NonZeroUsize>,
     #[command(flatten)]
@@ -55,9 +55,16 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: &Args, flags: &ArgMatches) -> Outcome {
+    check_all(args, flags).inspect_err(|failure| {
+        let run = Run::not_judged("the logs", Report::empty(None), failure.to_string(), None);
+        args.reports.write_not_judged(&run, args.paths.iter().map(PathBuf::as_path));
+    })
+}
+
+fn check_all(args: &Args, flags: &ArgMatches) -> Outcome {
     let mut options = args.reading.options();
     options.policy = args.levels.apply(options.policy, flags)?;
-    options.policy.keep_to(args.reports.suite()?)?;
+    options.policy.suite = Some(args.reports.suite()?);
     if let Some(side) = &args.blame {
         options.policy.blame_only(if side == "host" { Side::Host } else { Side::Agent });
     }
@@ -73,11 +80,7 @@ pub(super) fn run(args: &Args, flags: &ArgMatches) -> Outcome {
     let bytes: u64 = inputs.iter().map(Input::size).sum();
     let progress = progress_bar(bytes);
     let cores = || env::var("RAYON_NUM_THREADS").ok()?.parse().ok();
-    let jobs = args
-        .jobs
-        .or_else(cores)
-        .or(thread::available_parallelism().ok())
-        .map_or(1, NonZeroUsize::get);
+    let jobs = args.jobs.or_else(cores).map_or(usize::MAX, NonZeroUsize::get).min(most_jobs());
     // A log gets cores of its own for its share of all the bytes.
     let share = |input: &Input| match inputs.len() {
         1 => jobs,
@@ -103,6 +106,20 @@ pub(super) fn run(args: &Args, flags: &ArgMatches) -> Outcome {
     let run =
         Run { items, notes: passed_over.into_iter().chain(newer).collect(), ..Run::default() };
     reports.deliver(run, |name| Path::new(name).exists(), is_live)
+}
+
+/// More workers than cores gain nothing, and each takes address space, which `ulimit` may ration.
+fn most_jobs() -> usize {
+    let cores = thread::available_parallelism().map_or(1, NonZeroUsize::get);
+    #[cfg(unix)]
+    let cores = {
+        use rustix::process::{Resource, getrlimit};
+        const ROOM_FOR_A_WORKER: u64 = 256 << 20;
+        let limits = [Resource::As, Resource::Data].map(|resource| getrlimit(resource).current);
+        let room = limits.into_iter().flatten().min().unwrap_or(u64::MAX);
+        (room / ROOM_FOR_A_WORKER).clamp(1, cores as u64) as usize
+    };
+    cores
 }
 
 /// It draws only on a terminal.

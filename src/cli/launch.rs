@@ -1,10 +1,12 @@
 //! The flags that `host` and `stand-in` share: how a host reaches the CLI, and what it may pass.
 
-use std::path::PathBuf;
+use std::{ffi::OsString, path::PathBuf};
 
 use serde_json::Value;
 
-use crate::{Protocol, agent::service::check_agent, cases::read_text};
+use crate::{
+    Protocol, agent::service::check_agent, cases::read_text, transport::environment::Launch,
+};
 
 #[derive(Clone, clap::Args)]
 pub(super) struct Launching {
@@ -14,9 +16,12 @@ pub(super) struct Launching {
     /// Admit a flag of the CLI's that is newer than turnspec knows, and pass over it
     #[arg(long, value_name = "NAME", allow_hyphen_values = true, value_parser = dashed)]
     pub allow_flag: Vec<String>,
-    /// Do not redirect the official SDKs' bundled CLI through NODE_OPTIONS and PYTHONPATH
+    /// Do not redirect the official SDKs' bundled CLI through preloads for Python, Node and Bun
     #[arg(long)]
     pub no_preload: bool,
+    /// Give the host your own HOME and XDG folders, in place of new ones
+    #[arg(long)]
+    pub keep_home: bool,
 }
 
 pub(super) fn dashed(name: &str) -> Result<String, &'static str> {
@@ -28,6 +33,11 @@ pub(super) fn dashed(name: &str) -> Result<String, &'static str> {
 }
 
 impl Launching {
+    pub(super) fn launch(&self, command: &[OsString]) -> Launch {
+        let (preloads, keeps_home) = (!self.no_preload, self.keep_home);
+        Launch { command: command.to_vec(), directory: None, preloads, keeps_home }
+    }
+
     pub(super) fn agent(&self, protocol: Protocol) -> Result<Option<Value>, String> {
         let Some(path) = &self.agent else { return Ok(None) };
         if protocol != Protocol::ManagedAgents {

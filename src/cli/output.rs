@@ -1,10 +1,12 @@
 //! Standard output, and files that are written.
 
 use std::{
-    fs::{self, OpenOptions},
-    io::{self, ErrorKind, Write},
+    fs::{self, File, OpenOptions},
+    io::{self, ErrorKind, Read, Write},
     path::Path,
 };
+
+use crate::files;
 
 /// Prints, in colour where that is wanted. A reader that has gone away is no error.
 pub(super) fn print(text: &str) -> io::Result<()> {
@@ -24,6 +26,34 @@ pub(super) fn print_json(value: &serde_json::Value) -> io::Result<()> {
     let text = format!("{value:#}\n").replace("##[", r"##\u005b").replace("##vso[", r"##vso\u005b");
     let is_plain = !text.contains(|c: char| c.is_control() && c != '\n');
     print(&if is_plain { text } else { text.chars().map(escape).collect() })
+}
+
+/// Refuses to let a report replace a file that is something else, as `--junit *.jsonl` would.
+pub(super) fn spare_other_files(
+    path: &Path,
+    extensions: &[&str],
+    head: &str,
+) -> Result<(), String> {
+    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+    if !path.is_file() || files::is_stream(path) || extensions.iter().any(|own| extension == *own) {
+        return Ok(());
+    }
+    let mut start = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(head.len() as u64).read_to_end(&mut start))
+        .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+    if start.is_empty() || start.eq_ignore_ascii_case(head.as_bytes()) {
+        return Ok(());
+    }
+    Err(format!(
+        "{} exists and is no earlier report, so it is kept; name the report's file, such as report.{}",
+        path.display(),
+        extensions[0]
+    ))
+}
+
+pub(super) fn spare_other_files_from_html(path: &Path) -> Result<(), String> {
+    spare_other_files(path, &["html", "htm"], "<!doctype html>")
 }
 
 /// Makes sure, before any work, that each output can be written and is no other file of the run.

@@ -73,11 +73,14 @@ pub(super) fn run(args: &Args) -> Result<ExitCode, Failure> {
         Some(upstream) => proxy::record(upstream, &args.command, (path.clone(), file)),
         None => pipes::record(&args.command, (path.clone(), file)),
     };
+    // A capture that could not be written stays, so that `check` refuses its folder.
+    let is_cut =
+        status.as_ref().is_err_and(|error| error.kind() == std::io::ErrorKind::StorageFull);
     // Hosts also run probes such as `--version`, whose captures would make the folder unreadable.
     const LONGEST_PROBE: u64 = 1 << 16;
     if path != out
         && path.metadata().is_ok_and(|file| file.len() < LONGEST_PROBE)
-        && fs::read(&path).is_ok_and(|text| crate::check(text).frames == 0)
+        && fs::read(&path).is_ok_and(|text| crate::check(text).frames == 0 && !is_cut)
     {
         let _ = fs::remove_file(&path);
     }

@@ -10,7 +10,7 @@ use std::{
 
 use super::{
     Failure, Outcome,
-    output::{print, print_json, reserve},
+    output::{print, print_json, reserve, spare_other_files, spare_other_files_from_html},
 };
 use crate::{
     check::{LATEST_SUITE, run::Run},
@@ -116,7 +116,36 @@ impl Reports {
             .flatten()
             .map(PathBuf::as_path);
         reserve(outputs, inputs.chain(self.baseline.as_deref()))?;
+        self.spare_other_files()?;
         Ok(Prepared { flags: self, baseline, suite: self.suite()? })
+    }
+
+    fn spare_other_files(&self) -> Result<(), String> {
+        self.junit.iter().try_for_each(|path| spare_other_files(path, &["xml"], "<?xml"))?;
+        self.html.as_deref().map_or(Ok(()), spare_other_files_from_html)
+    }
+
+    /// Reports a run that could not start, so that no earlier report passes for this run's.
+    pub(super) fn write_not_judged<'a>(
+        &'a self,
+        run: &Run,
+        inputs: impl Iterator<Item = &'a Path>,
+    ) {
+        let outputs = self.junit.iter().chain(&self.html).map(PathBuf::as_path);
+        if reserve(outputs, inputs).and_then(|()| self.spare_other_files()).is_ok() {
+            // The cause is printed in any case, and matters more than a report that fails too.
+            let _ = self.write_files(run);
+        }
+    }
+
+    fn write_files(&self, run: &Run) -> Result<(), Failure> {
+        if let Some(path) = &self.junit {
+            files::replace(path, junit::render(run)?.as_bytes())?;
+        }
+        if let Some(path) = &self.html {
+            files::replace(path, html::render(run)?.as_bytes())?;
+        }
+        Ok(())
     }
 }
 
@@ -145,10 +174,10 @@ impl Prepared<'_> {
         findings_are_printed: bool,
     ) -> Outcome {
         let Self { flags, baseline, suite } = self;
-        let write = |path: &PathBuf, text: String| files::replace(path, text.as_bytes());
+        run.notes.extend(run.allowed_note());
         if let Some(path) = &flags.write_baseline {
             let fresh = Baseline::of(&run, suite, baseline, &exists);
-            write(path, serde_json::to_string_pretty(&fresh)? + "\n")?;
+            files::replace(path, (serde_json::to_string_pretty(&fresh)? + "\n").as_bytes())?;
             fresh.apply(&mut run, suite, exists);
         } else if let Some(baseline) = baseline {
             baseline.apply(&mut run, suite, exists);
@@ -167,12 +196,7 @@ impl Prepared<'_> {
                 }
             }
         }
-        if let Some(path) = &flags.junit {
-            write(path, junit::render(&run)?)?;
-        }
-        if let Some(path) = &flags.html {
-            write(path, html::render(&run)?)?;
-        }
+        flags.write_files(&run)?;
         Ok(run.verdict())
     }
 }

@@ -7,7 +7,7 @@ use indicatif::ProgressBar;
 use super::{
     Outcome,
     inputs::{Input, Reading},
-    output::{print, print_json, reserve},
+    output::{print, print_json, reserve, spare_other_files_from_html},
 };
 use crate::{
     Options, Verdict,
@@ -38,6 +38,7 @@ pub(super) struct Args {
 /// Showing is not judging: a log with errors is shown with exit status 0.
 pub(super) fn run(args: &Args) -> Outcome {
     reserve(args.html.as_deref(), [args.path.as_path()])?;
+    args.html.as_deref().map(spare_other_files_from_html).transpose()?;
     let input = Input::new(&args.path);
     let report = input.check(
         Options { timeline: true, ..args.reading.options() },

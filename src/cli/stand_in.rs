@@ -2,27 +2,36 @@
 
 use std::{
     ffi::OsString,
-    io,
-    net::{Ipv4Addr, SocketAddr},
-    os::unix::process::CommandExt,
+    io::{self, Write},
     path::{Path, PathBuf},
-    process::ExitCode,
+    process::{ExitCode, ExitStatus},
+    sync::mpsc,
+    thread,
 };
 
+use rustix::process::{Signal, kill_process};
 use serde_json::{Value, json};
+use signal_hook::{
+    consts::{SIGHUP, SIGINT, SIGTERM},
+    iterator::Signals,
+};
 
 use super::{Failure, launch::Launching, output::print};
 use crate::{
-    Protocol,
+    Protocol, Side,
     agent::service::{READY_SESSION, Setup},
+    capture::writer,
     cases::read_text,
     script::replies::Replies,
-    stand_in::{Settings, api, hold::hold, install},
+    stand_in::{Settings, api, capture_header, hold::hold, install, set_captures_aside},
     transport::{
+        self,
+        capture_file::CaptureFile,
         environment::Environment,
-        random,
+        other_cli, random,
         wrapped::{Wrapped, end_like},
     },
+    wire::text::clip,
 };
 
 #[derive(clap::Args)]
@@ -60,20 +69,27 @@ pub(super) struct Args {
     command: Vec<OsString>,
 }
 
-/// The discard port. A host that calls the API itself reaches nothing.
-const NO_API: (Ipv4Addr, u16) = (Ipv4Addr::LOCALHOST, 9);
+/// Why a run of the stand-in is over.
+enum End {
+    Exited(io::Result<ExitStatus>),
+    /// The fixture that holds it has done with it.
+    Released,
+    /// Its captures could not show what the host does, for this reason.
+    Stopped(String),
+}
 
 pub(super) fn run(args: &Args) -> Result<ExitCode, Failure> {
     let text = args.replies.as_deref().map(read_text).transpose()?.unwrap_or_default();
     let path = args.replies.clone().unwrap_or_default();
     let replies = Replies::parse(&text).map_err(|error| format!("{}:{error}", path.display()))?;
     let agent = args.launching.agent(args.protocol)?;
-    match (args.protocol, &args.folder) {
+    let folder = args.folder.as_deref().map(std::path::absolute).transpose()?;
+    match (args.protocol, folder.as_deref()) {
         (Protocol::ManagedAgents, _) if args.preempt => {
             Err("--preempt is for stream-json only".into())
         }
-        (Protocol::ManagedAgents, _) => {
-            serve(args, Setup { seed: random(), agent, ..Setup::default() }, replies)
+        (Protocol::ManagedAgents, folder) => {
+            serve(args, folder, Setup { seed: random(), agent, ..Setup::default() }, replies)
         }
         _ if args.port.is_some() => Err("--port needs `--protocol managed-agents`".into()),
         (_, Some(folder)) => write_cli(args, folder, text),
@@ -81,73 +97,121 @@ pub(super) fn run(args: &Args) -> Result<ExitCode, Failure> {
     }
 }
 
+/// Takes the folder for this run, for as long as the file is open. Nothing in it has changed if that fails.
+fn claim(folder: &Path) -> Result<std::fs::File, String> {
+    let fail = |error| format!("cannot use {}: {error}", folder.display());
+    let held = hold(folder).map_err(fail)?;
+    if let Some(place) = set_captures_aside(folder).map_err(fail)? {
+        let place = clip(&place.to_string_lossy(), usize::MAX);
+        let _ = writeln!(io::stderr(), "turnspec: the earlier captures are now in {place}");
+    }
+    Ok(held)
+}
+
+fn capture_in(folder: &Path, protocol: Protocol) -> CaptureFile {
+    CaptureFile::when_needed(
+        folder.join("captures"),
+        &capture_header(protocol),
+        transport::secrets(&[]),
+    )
+}
+
 fn write_cli(args: &Args, folder: &Path, replies: String) -> Result<ExitCode, Failure> {
+    let _held = claim(folder)?;
     let allowed_flags = args.launching.allow_flag.clone();
-    install(
-        folder,
-        Settings {
-            replies,
-            preempt: args.preempt,
-            is_held: args.hold,
-            allowed_flags,
-            ..Settings::default()
-        },
-    )?;
-    let folder = std::path::absolute(folder)?;
+    let (preempt, is_held) = (args.preempt, args.hold);
+    install(folder, Settings { replies, preempt, is_held, allowed_flags, ..Settings::default() })?;
     let claude = folder.join("claude");
-    let mut environment = environment(args, SocketAddr::from(NO_API), &folder.join("config"))?;
-    environment.offer_cli(&folder, !args.launching.no_preload);
-    if let Some(program) = args.command.first() {
-        let error = environment.command.exec();
-        return Err(format!("cannot start `{}`: {error}", program.display()).into());
-    } else if args.hold {
-        let _held = hold(&folder)?;
-        return announce_and_wait(json!({ "path": claude.to_string_lossy() }), &environment);
-    }
-    print(&format!("{}\n", claude.display()))?;
-    Ok(ExitCode::SUCCESS)
-}
-
-fn serve(args: &Args, setup: Setup, replies: Replies) -> Result<ExitCode, Failure> {
-    let captures = args.folder.as_ref().map(|folder| folder.join("captures"));
-    if let Some(folder) = &captures {
-        std::fs::create_dir_all(folder)
-            .map_err(|error| format!("cannot write in {}: {error}", folder.display()))?;
-    }
-    let port = args.port.unwrap_or(0);
-    let address = api::serve(port, setup, replies, captures)
-        .map_err(|error| format!("cannot listen on port {port}: {error}"))?;
     if args.command.is_empty() && !args.hold {
-        print(&format!("http://{address}\n"))?;
-        loop {
-            std::thread::park();
-        }
+        print(&format!("{}\n", claude.display()))?;
+        return Ok(ExitCode::SUCCESS);
     }
-    let config = tempfile::tempdir()?;
-    let mut environment = environment(args, address, config.path())?;
+    let (ends, capture) = (mpsc::channel(), capture_in(folder, Protocol::StreamJson));
+    let stop = ends.0.clone();
+    let api = other_cli::watch(move |reason| {
+        capture.add(Side::Host, &writer::not_judged(&reason));
+        let _ = stop.send(End::Stopped(reason));
+    })?;
+    let launch = args.launching.launch(&args.command);
+    let environment =
+        launch.environment(api.address, Some(folder), Some(&folder.join("config")))?;
+    attend(args, environment, json!({ "path": claude.to_string_lossy() }), ends)
+}
+
+fn serve(
+    args: &Args,
+    folder: Option<&Path>,
+    setup: Setup,
+    replies: Replies,
+) -> Result<ExitCode, Failure> {
+    let _held = folder.map(claim).transpose()?;
+    let capture = folder.map(|folder| capture_in(folder, Protocol::ManagedAgents));
+    let (ends, port) = (mpsc::channel(), args.port.unwrap_or(0));
+    let stop = ends.0.clone();
+    let address = api::serve(port, setup, replies, capture.clone(), move |reason| {
+        _ = stop.send(End::Stopped(reason))
+    })
+    .map_err(|error| format!("cannot listen on port {port}: {error}"))?;
+    let url = format!("http://{address}");
+    if args.command.is_empty() && !args.hold {
+        print(&format!("{url}\n"))?;
+        return conclude(ends.1.recv()?);
+    }
+    let mut environment = args.launching.launch(&args.command).environment(address, None, None)?;
     environment.command.env("TURNSPEC_SESSION", READY_SESSION);
-    if args.hold {
-        let place = json!({ "url": format!("http://{address}"), "session": READY_SESSION });
-        return announce_and_wait(place, &environment);
+    let status = attend(args, environment, json!({ "url": url, "session": READY_SESSION }), ends)?;
+    capture.as_ref().map_or(Ok(()), CaptureFile::check)?;
+    Ok(status)
+}
+
+/// Runs the command, or tells a fixture of `place`, and waits for the end.
+fn attend(
+    args: &Args,
+    mut environment: Environment,
+    mut place: Value,
+    (tell, ends): (mpsc::Sender<End>, mpsc::Receiver<End>),
+) -> Result<ExitCode, Failure> {
+    let end = if args.hold {
+        // `null` stands for a variable that is to be removed.
+        let changes = environment.command.get_envs();
+        place["env"] = changes
+            .map(|(name, value)| (name.to_string_lossy(), value.map(|own| own.to_string_lossy())))
+            .collect();
+        await_release(tell)?;
+        print(&format!("{place}\n"))?;
+        ends.recv()?
+    } else {
+        let host = Wrapped::start(&mut environment.command, drop)?;
+        let id = host.id();
+        let waiter = thread::Builder::new().spawn(move || tell.send(End::Exited(host.wait())))?;
+        let end = ends.recv()?;
+        if !waiter.is_finished() && matches!(end, End::Stopped(_)) {
+            let _ = kill_process(id, Signal::TERM);
+            let _ = waiter.join();
+        }
+        end
+    };
+    // The host's home goes before a signal can end this process too.
+    drop(environment);
+    conclude(end)
+}
+
+/// A fixture lets go by closing standard input, or by a signal.
+fn await_release(tell: mpsc::Sender<End>) -> io::Result<()> {
+    let (mut signals, on_signal) = (Signals::new([SIGHUP, SIGINT, SIGTERM])?, tell.clone());
+    thread::Builder::new()
+        .spawn(move || signals.forever().next().map(|_| on_signal.send(End::Released)))?;
+    thread::Builder::new().spawn(move || {
+        let _ = io::copy(&mut io::stdin(), &mut io::sink());
+        tell.send(End::Released)
+    })?;
+    Ok(())
+}
+
+fn conclude(end: End) -> Result<ExitCode, Failure> {
+    match end {
+        End::Exited(status) => Ok(end_like(status?)?),
+        End::Released => Ok(ExitCode::SUCCESS),
+        End::Stopped(reason) => Err(reason.into()),
     }
-    let status = Wrapped::start(&mut environment.command, drop)?.wait()?;
-    drop(config);
-    Ok(end_like(status)?)
-}
-
-/// With no command, it is only there to be read.
-fn environment(args: &Args, api: SocketAddr, config: &Path) -> io::Result<Environment> {
-    let none = [OsString::new()];
-    Environment::new(if args.command.is_empty() { &none } else { &args.command }, api, config)
-}
-
-/// In `env`, `null` stands for a variable that is to be removed.
-fn announce_and_wait(mut place: Value, environment: &Environment) -> Result<ExitCode, Failure> {
-    let changes = environment.command.get_envs();
-    place["env"] = changes
-        .map(|(name, value)| (name.to_string_lossy(), value.map(|own| own.to_string_lossy())))
-        .collect();
-    print(&format!("{place}\n"))?;
-    io::copy(&mut io::stdin(), &mut io::sink())?;
-    Ok(ExitCode::SUCCESS)
 }

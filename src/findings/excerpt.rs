@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use crate::wire::{
     json::{self, Json},
+    secrets::Secrets,
     text::clip,
 };
 
@@ -65,15 +66,21 @@ impl Recent {
         index
     }
 
-    pub(super) fn excerpt(&self, index: usize, pointer: &str) -> Option<Excerpt> {
+    pub(super) fn excerpt(
+        &self,
+        index: usize,
+        pointer: &str,
+        secrets: &mut Secrets,
+    ) -> Option<Excerpt> {
         let page = if index >= self.newer.first_index { &self.newer } else { &self.older };
         let (range, member) = page.frames.get(index.checked_sub(page.first_index)?)?;
-        let text = &page.text[range.clone()];
-        let outlined = json::parse(text, |parsed| {
+        let text = String::from_utf8_lossy(&page.text[range.clone()]);
+        let text = secrets.mask(&text);
+        let outlined = json::parse(text.as_bytes(), |parsed| {
             outline(member.map_or(parsed.json, |name| parsed.json.get(name)), pointer)
         });
         outlined.ok().or_else(|| {
-            let text = clip(&String::from_utf8_lossy(text), WIDTH);
+            let text = clip(&secrets.mask_text(&text), WIDTH);
             Some(Excerpt { focus: 0..text.len(), text })
         })
     }

@@ -13,6 +13,7 @@ use crate::{
     Side,
     wire::{
         json::{Kind, SCHEMAS},
+        secrets::Secrets,
         text::clip,
     },
 };
@@ -30,6 +31,8 @@ pub(crate) struct Ledger {
     pub session: usize,
     pub findings: Vec<Finding>,
     pub omitted: BTreeMap<&'static str, usize>,
+    /// For each rule, how many findings the policy has dropped.
+    pub allowed: BTreeMap<&'static str, usize>,
     pub frames: usize,
     pub unknown_kinds: BTreeMap<String, usize>,
     pub turns: Vec<Turn>,
@@ -44,6 +47,8 @@ pub(crate) struct Ledger {
     sessions: usize,
     policy: Policy,
     recent: Recent,
+    /// Those of the frames that were quoted. A log from elsewhere has not been masked.
+    secrets: Secrets,
     known_kinds: Vec<Option<&'static str>>,
     reported: HashMap<(usize, Subject), Vec<&'static Rule>>,
     repeats: HashMap<(&'static str, Level), usize>,
@@ -109,7 +114,9 @@ impl Ledger {
         summary: impl FnOnce() -> String,
     ) {
         if self.keeps_timeline {
-            self.entries.push(Entry::new(at, from.into(), &summary(), text));
+            let text = self.secrets.mask(&String::from_utf8_lossy(text)).into_owned();
+            let summary = self.secrets.mask_text(&summary());
+            self.entries.push(Entry::new(at, from.into(), &summary, text.as_bytes()));
         }
     }
 
@@ -117,6 +124,7 @@ impl Ledger {
     pub(crate) fn level_of(&self, breach: &Breach) -> Option<Level> {
         let starts_late = breach.needs_start && !self.coverage.start;
         match breach.level {
+            _ if self.policy.suite.is_some_and(|suite| suite < breach.rule.suite) => None,
             _ if self.coverage.lacks(breach.rule.needs).is_some() => None,
             Level::Warning if starts_late => None,
             Level::Error if starts_late => Some(Level::Warning),
@@ -145,26 +153,30 @@ impl Ledger {
             }
         }
 
-        let Some(level) = self.policy.level(rule.id, level, blame) else { return };
+        let Some(level) = self.policy.level(rule.id, level, blame) else {
+            *self.allowed.entry(rule.id).or_default() += 1;
+            return;
+        };
         let repeats = self.repeats.entry((rule.id, level)).or_default();
         *repeats += 1;
         if *repeats > MOST_REPEATS {
             *self.omitted.entry(rule.id).or_default() += 1;
             return;
         }
+        let excerpt = self.recent.excerpt(at.index, &breach.field, &mut self.secrets);
+        let message = self.secrets.mask_text(&breach.message);
         let quote = |(at, label): (At, _)| Related {
             line: at.line,
             label,
             at,
-            excerpt: self.recent.excerpt(at.index, ""),
+            excerpt: self.recent.excerpt(at.index, "", &mut self.secrets),
         };
         self.findings.push(Finding {
             rule: rule.id,
             level,
             blame,
             line: at.line,
-            message: breach.message
-                + if starts_late { " (unless the log starts late)" } else { "" },
+            message: message + if starts_late { " (unless the log starts late)" } else { "" },
             related: breach
                 .related
                 .into_iter()
@@ -172,7 +184,7 @@ impl Ledger {
                 .map(quote)
                 .collect(),
             at,
-            excerpt: self.recent.excerpt(at.index, &breach.field),
+            excerpt,
             fix: rule.fix,
             evidence: None,
             known: false,

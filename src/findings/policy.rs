@@ -12,6 +12,8 @@ pub struct Policy {
     /// What becomes of warnings that no override names.
     pub(crate) warnings: Option<Option<Level>>,
     only: Option<Side>,
+    /// The rules of later suites do not run.
+    pub(crate) suite: Option<u8>,
 }
 
 /// A pattern that is not a glob, or that matches no rule.

@@ -10,8 +10,9 @@ use std::{
 use tempfile::TempDir;
 
 use crate::transport::{
-    connection::{Connection, Listener},
+    connection::Connection,
     host::{Host, HostEvent},
+    listener::Listener,
 };
 
 /// After the host has exited, how long its children may keep its pipes open.
@@ -30,6 +31,8 @@ pub(super) enum Start {
 pub(super) enum Event<M> {
     Host(HostEvent),
     Wire(Connection, M),
+    /// The host has started a CLI that is not the stand-in.
+    OtherCli(String),
 }
 
 pub(super) struct Berth<M> {
@@ -41,6 +44,8 @@ pub(super) struct Berth<M> {
     pub is_used: bool,
     pub listener: Listener,
     pub folder: TempDir,
+    /// The address of the API for a `stream-json` host, and the folder of its home.
+    pub _surroundings: (Option<Listener>, TempDir),
 }
 
 impl<M> Berth<M> {

@@ -53,7 +53,8 @@ pub(super) fn play(
             Session::<Api>::start(gate, scenario, timeout, start).map(|own| own.play(scenario))
         }
     };
-    let program = gate.command.first().map(|program| program.to_string_lossy()).unwrap_or_default();
+    let program =
+        gate.launch.command.first().map(|program| program.to_string_lossy()).unwrap_or_default();
     played.map_err(|error| io::Error::other(format!("cannot start `{program}`: {error}")))
 }
 
@@ -82,6 +83,7 @@ impl<S: StandIn> Session<'_, S> {
             berth.stop_host();
         }
         let (stdout, stderr) = (berth.host.stdout.take(), berth.host.stderr.take());
+        let stderr = state.transcript.secrets.mask_text(&stderr);
         let was_reused = std::mem::replace(&mut berth.is_used, true);
         if is_reusable {
             gate.spares.put(berth);

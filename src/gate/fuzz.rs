@@ -34,7 +34,7 @@ fn new_api(scenario: &Scenario) -> Api {
 }
 
 fn read(bytes: &[u8]) -> http::Arrival {
-    http::read_request(bytes).map_or_else(http::Arrival::Bad, http::Arrival::Request)
+    http::read_request([bytes]).map_or_else(http::Arrival::Bad, http::Arrival::Request)
 }
 
 /// Requests, with a NUL byte after each.

@@ -1,7 +1,6 @@
 //! What one run of the gate has been asked to do.
 
 use std::{
-    ffi::OsString,
     io,
     path::{Path, PathBuf},
     sync::{
@@ -15,16 +14,13 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use tempfile::TempDir;
 
 use super::berth::Spares;
-use crate::{Policy, Protocol, check::LATEST_SUITE};
+use crate::{Policy, Protocol, check::LATEST_SUITE, transport::environment::Launch};
 
 pub(crate) struct Gate {
-    pub command: Vec<OsString>,
-    /// Where it is started, if not here.
-    pub directory: Option<PathBuf>,
+    pub launch: Launch,
     pub protocol: Protocol,
     pub suite: u8,
     pub has_adapter: bool,
-    pub preloads: bool,
     pub allowed_flags: Vec<String>,
     /// The Managed Agents agent that was made beforehand, if the user describes it.
     pub agent: Option<serde_json::Value>,
@@ -43,18 +39,16 @@ pub(crate) struct Gate {
 }
 
 impl Gate {
-    pub(crate) fn new(command: Vec<OsString>, protocol: Protocol) -> io::Result<Self> {
+    pub(crate) fn new(launch: Launch, protocol: Protocol) -> io::Result<Self> {
         let signal = Arc::new(AtomicUsize::new(0));
         for number in [SIGINT, SIGTERM, SIGHUP, SIGQUIT] {
             signal_hook::flag::register_usize(number, Arc::clone(&signal), number as usize)?;
         }
         Ok(Self {
-            command,
-            directory: None,
+            launch,
             protocol,
             suite: LATEST_SUITE,
             has_adapter: false,
-            preloads: true,
             allowed_flags: Vec::new(),
             agent: None,
             required: Vec::new(),

@@ -46,6 +46,9 @@ impl Gate {
         let played = play(self, &plain, self.timeout, Start::Fresh)
             .and_then(|played| self.keep(&plain.name, &played).map(|()| played))
             .map_err(|error| error.to_string())?;
+        if let Err(Stop::OtherCli(reason)) = played.ending {
+            return Err(reason);
+        }
         let user = &played.state.user;
         self.prints_answer = !self.has_adapter && user.prints_answer(&played.stdout);
         let lacks =

@@ -20,13 +20,14 @@ use super::{
 };
 use crate::{
     Evidence::{self, Reported},
-    Side,
+    Protocol, Side,
     check::gate_rules::{ADAPTER_PROTOCOL, HANG, QUITS_EARLY},
     script::scenario::Scenario,
     transport::{
-        connection::Listener,
-        environment::Environment,
+        self,
         host::{Host, HostEvent},
+        listener::Listener,
+        other_cli,
     },
     wire::{json, text::clip},
 };
@@ -76,7 +77,11 @@ impl<'a, S: StandIn> Session<'a, S> {
         };
         let mut user = User::new(scenario.protocol, gate.has_adapter, gate.suite);
         user.outbox.push(first_op);
-        let state = State::new(Transcript::new(scenario.protocol, &scenario.note), user);
+        let mut state = State::new(Transcript::new(scenario.protocol, &scenario.note), user);
+        let command: Vec<_> =
+            gate.launch.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+        state.transcript.secrets =
+            transport::secrets(&command).beside_public(scenario.text.clone());
         let (phase, [exited, reset, input_read]) = (Phase::Scripted, [None; 3]);
         let mut session =
             Self { gate, berth, agent, state, phase, timeout, exited, reset, input_read };
@@ -89,26 +94,36 @@ impl<'a, S: StandIn> Session<'a, S> {
     fn launch(gate: &Gate, scenario: &Scenario) -> io::Result<Launched<S>> {
         // Being bounded, the channel slows down a host that floods.
         let (sender, events) = mpsc::sync_channel(16);
-        let (wire, timeout) = (sender.clone(), gate.timeout);
-        let listener = Listener::start(0, move |stream, connection| {
-            S::read(stream, timeout, &|message| {
-                wire.send(Event::Wire(connection.clone(), message)).is_ok()
-            })
+        let (wire, alarm) = (sender.clone(), sender.clone());
+        let listener = Listener::start(0, S::decoder(gate.timeout), move |connection, message| {
+            let _ = wire.send(Event::Wire(connection.clone(), message));
         })?;
+        let is_cli = gate.protocol == Protocol::StreamJson;
+        let watch = || other_cli::watch(move |reason| _ = alarm.send(Event::OtherCli(reason)));
+        let api = is_cli.then(watch).transpose()?;
         let folder = tempfile::tempdir_in(gate.folder())?;
-        let [config, temporary] = ["config", "tmp"].map(|name| folder.path().join(name));
-        [&config, &temporary].into_iter().try_for_each(fs::create_dir)?;
-        let mut environment = Environment::new(&gate.command, listener.address, &config)?;
+        let [bin, temporary] = ["bin", "tmp"].map(|name| folder.path().join(name));
+        fs::create_dir(&temporary)?;
+        let address = api.as_ref().unwrap_or(&listener).address;
+        let mut environment = gate.launch.environment(address, is_cli.then_some(&bin), None)?;
         environment.command.env("TMPDIR", temporary);
         environment.command.envs(scenario.first_prompt().map(|text| ("TURNSPEC_PROMPT", text)));
-        gate.directory.iter().for_each(|own| _ = environment.command.current_dir(own));
         let site = Site { gate, scenario, folder: folder.path(), address: listener.address };
         S::offer(&site, &mut environment)?;
         let installed = S::install(&site)?;
         let tell = move |event| sender.send(Event::Host(event)).is_ok();
         let host = Host::start(environment.command, gate.has_adapter, tell)?;
         Ok((
-            Berth { host, events, open_pipes: 2, hello: None, is_used: false, listener, folder },
+            Berth {
+                host,
+                events,
+                open_pipes: 2,
+                hello: None,
+                is_used: false,
+                listener,
+                folder,
+                _surroundings: (api, environment.folder),
+            },
             installed,
         ))
     }
@@ -173,7 +188,10 @@ impl<'a, S: StandIn> Session<'a, S> {
     /// How the host has given up, if it has.
     fn departure(&mut self) -> Option<String> {
         match &self.state.user.closed {
-            Some(Some(error)) => Some(format!("closed with \"{}\"", clip(error, 160))),
+            Some(Some(error)) => Some(format!(
+                "closed with \"{}\"",
+                clip(&self.state.transcript.secrets.mask_text(error), 160)
+            )),
             Some(None) => Some("closed".to_owned()),
             None if self.is_gone() => {
                 let status = self.berth.host.stop();
@@ -212,6 +230,7 @@ impl<'a, S: StandIn> Session<'a, S> {
             Event::Wire(connection, message) => {
                 self.agent.handle(&connection, message, &mut self.state)?
             }
+            Event::OtherCli(reason) => return Err(Stop::OtherCli(reason)),
             Event::Host(HostEvent::Line(line)) => self.adapter_line(line.trim_ascii())?,
             Event::Host(HostEvent::InputRead) => self.input_read = Some(Instant::now()),
             Event::Host(HostEvent::OutputClosed) => self.berth.open_pipes -= 1,
@@ -225,7 +244,8 @@ impl<'a, S: StandIn> Session<'a, S> {
         if line.is_empty() {
             return Ok(());
         }
-        let text = clip(&String::from_utf8_lossy(line), 160);
+        let text =
+            clip(&self.state.transcript.secrets.mask_text(&String::from_utf8_lossy(line)), 160);
         let shown = json::parse(line, |parsed| parsed.json.to_value()).and_then(|value| {
             let transcript = &mut self.state.transcript;
             transcript.add(transcript.current, Side::Host, format_args!(r#""shown":{value}"#));

@@ -1,11 +1,6 @@
 //! The agent of one protocol, as far as a script needs it.
 
-use std::{
-    io,
-    net::{SocketAddr, TcpStream},
-    path::Path,
-    time::Duration,
-};
+use std::{io, net::SocketAddr, path::Path, time::Duration};
 
 use serde_json::Value;
 
@@ -17,7 +12,7 @@ use super::{
 use crate::{
     agent::situation::Situation,
     script::{scenario::Scenario, step::Step},
-    transport::{connection::Connection, environment::Environment},
+    transport::{connection::Connection, environment::Environment, listener::Decoder},
 };
 
 /// Where one scenario's stand-in is set up.
@@ -32,8 +27,7 @@ pub(super) trait StandIn: Sized {
     /// What a connection's thread makes of the bytes that it reads.
     type Message: Send + 'static;
 
-    /// Reads one connection to its end. `tell` returns whether anyone is still listening.
-    fn read(stream: &TcpStream, timeout: Duration, tell: &dyn Fn(Self::Message) -> bool);
+    fn decoder(timeout: Duration) -> impl Decoder<Message = Self::Message> + Clone + use<Self>;
 
     /// Sets things up so that a host that is about to start finds it.
     fn offer(site: &Site<'_>, environment: &mut Environment) -> io::Result<()>;

@@ -79,7 +79,7 @@ impl State {
 
     /// Takes a frame that the agent has read, and keeps it for a step to claim.
     pub(super) fn hear(&mut self, frame: Value) -> Flow {
-        let summary = clip(&frame.to_string(), 160);
+        let summary = clip(&self.transcript.secrets.mask(&frame.to_string()), 160);
         if self.unwanted.iter().any(|pattern| matches(pattern, &frame)) {
             return fail(
                 &UNWANTED_FRAME,

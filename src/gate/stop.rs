@@ -12,6 +12,7 @@ pub(super) enum Stop {
     Excused,
     /// The gate's own fault, or the scenario's.
     Broken(String),
+    OtherCli(String),
     /// The gate was sent a signal.
     Interrupted,
 }

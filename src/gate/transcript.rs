@@ -4,7 +4,7 @@ use std::{fmt::Display, time::Instant};
 
 use serde_json::Value;
 
-use crate::{Protocol, Side, capture::writer};
+use crate::{Protocol, Side, capture::writer, wire::secrets::Secrets};
 
 /// A record's position in the order of arrival.
 #[derive(Clone, Copy)]
@@ -17,26 +17,35 @@ pub(super) struct Transcript {
     records: Vec<(usize, String)>,
     /// Where records go that belong to no process: those of the user.
     pub current: usize,
+    pub secrets: Secrets,
 }
 
 impl Transcript {
     pub(super) fn new(protocol: Protocol, note: &str) -> Self {
         let header = writer::header(protocol, note, "synthetic");
-        Self { started: Instant::now(), records: vec![(0, header.to_string())], header, current: 0 }
+        Self {
+            started: Instant::now(),
+            records: vec![(0, header.to_string())],
+            header,
+            current: 0,
+            secrets: Secrets::default(),
+        }
     }
 
     /// Begins the capture of a process of the agent.
     pub(super) fn begin(&mut self, process: usize, argv: &[String]) {
         self.header["argv"] = argv.into();
+        let header = self.secrets.mask(&self.header.to_string()).into_owned();
         match process {
-            0 => self.records[0].1 = self.header.to_string(),
-            _ => self.records.push((process, self.header.to_string())),
+            0 => self.records[0].1 = header,
+            _ => self.records.push((process, header)),
         }
     }
 
     /// Adds a record, given as its members in JSON.
     pub(super) fn add(&mut self, process: usize, from: Side, members: impl Display) {
-        self.records.push((process, writer::record(self.started.elapsed(), from, members)));
+        let record = writer::record(self.started.elapsed(), from, members);
+        self.records.push((process, self.secrets.mask(&record).into_owned()));
     }
 
     pub(super) fn latest(&self) -> Mark {

@@ -55,8 +55,9 @@ impl Gate {
                     Evidence::Reported,
                     format!("`{need}` is required, but {reason}"),
                 );
-                report.findings =
-                    self.own_findings(vec![fault], &Transcript::new(self.protocol, ""), false);
+                report.findings = self
+                    .own_findings(vec![fault], &Transcript::new(self.protocol, ""), false)
+                    .findings;
                 report.findings.iter_mut().for_each(|finding| finding.excerpt = None);
                 (
                     Some(Status::Skip).filter(|_| report.findings.is_empty()),
@@ -64,7 +65,7 @@ impl Gate {
                 )
             }
             Stop::Skip(Skip { reason, .. }) => (Some(Status::Skip), Some(reason)),
-            Stop::Broken(reason) => (Some(Status::Error), Some(reason)),
+            Stop::Broken(reason) | Stop::OtherCli(reason) => (Some(Status::Error), Some(reason)),
             Stop::Fault(_) | Stop::Spent | Stop::Excused | Stop::Interrupted => {
                 (Some(Status::Error), Some("the gate was interrupted".to_owned()))
             }
@@ -169,7 +170,9 @@ impl Gate {
             .for_each(|own| own.proofs = state.user.unfinished_story());
         let id = |(label, text)| Some((state.transcript.id_of_message(text)?, String::from(label)));
         trial.names = state.user.messages().filter_map(id).collect();
-        for mut finding in self.own_findings(faults, &state.transcript, scenario.terms.robustness) {
+        let own = self.own_findings(faults, &state.transcript, scenario.terms.robustness);
+        report.allowed.extend(own.allowed);
+        for mut finding in own.findings {
             let place = |line| {
                 let frame = report.entries.iter().rev().find(|entry| entry.at.line <= line);
                 At { index: frame.map_or(0, |entry| entry.at.index), line }
@@ -194,12 +197,7 @@ impl Gate {
         Item::new(scenario.name.clone(), report, Some(trial))
     }
 
-    fn own_findings(
-        &self,
-        faults: Vec<Fault>,
-        transcript: &Transcript,
-        only_warn: bool,
-    ) -> Vec<Finding> {
+    fn own_findings(&self, faults: Vec<Fault>, transcript: &Transcript, only_warn: bool) -> Ledger {
         let mut ledger = Ledger::new(self.policy.clone(), false);
         for fault in faults {
             let at = quote(transcript, fault.mark.unwrap_or(transcript.latest()), &mut ledger);
@@ -218,7 +216,7 @@ impl Gate {
                 finding.evidence = Some(fault.evidence);
             }
         }
-        ledger.findings
+        ledger
     }
 }
 

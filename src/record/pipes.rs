@@ -14,7 +14,7 @@ use super::NOTE;
 use crate::{
     Protocol, Side,
     capture::writer::{self, header, wire_line},
-    transport::{capture_file::CaptureFile, pipe::UntilExit, wrapped::Wrapped},
+    transport::{self, capture_file::CaptureFile, pipe::UntilExit, wrapped::Wrapped},
 };
 
 /// A longer line is recorded in pieces, to bound memory.
@@ -53,14 +53,11 @@ pub(crate) fn record(command: &[OsString], file: (PathBuf, File)) -> io::Result<
     let (program, arguments) =
         command.split_first().ok_or_else(|| io::Error::other("no command"))?;
     let mut header = header(Protocol::StreamJson, NOTE, "recorded");
-    // The values of flags can hold keys and prompts.
-    let flags = arguments
-        .iter()
-        .map(|argument| argument.to_string_lossy())
-        .filter(|argument| argument.starts_with('-'));
-    header["argv"] =
-        flags.filter_map(|flag| flag.split(['=', ' ']).next().map(str::to_owned)).collect();
-    let capture = CaptureFile::begin(file, &header)?;
+    let argv: Vec<_> = arguments.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+    // The values of flags can also hold prompts.
+    let flags = argv.iter().filter(|word| word.starts_with('-'));
+    header["argv"] = flags.filter_map(|flag| flag.split(['=', ' ']).next()).collect();
+    let capture = CaptureFile::begin(file, &header, transport::secrets(&argv))?;
     let [for_signals, for_stdin, for_stdout, for_stderr] = std::array::from_fn(|_| capture.clone());
     let mut command = Command::new(program);
     command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -97,5 +94,5 @@ pub(crate) fn record(command: &[OsString], file: (PathBuf, File)) -> io::Result<
             status.code().or(status.signal().map(|signal| -signal)).unwrap_or(-1)
         ),
     );
-    Ok(status)
+    capture.check().map(|()| status)
 }

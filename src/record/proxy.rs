@@ -4,6 +4,7 @@
 //! the host in the same way.
 
 use std::{
+    collections::HashMap,
     error::Error,
     ffi::OsString,
     fs::File,
@@ -19,17 +20,23 @@ use std::{
 };
 
 use serde_json::Value;
-use ureq::{Agent, Body, http::Response};
+use ureq::{
+    Agent, Body,
+    http::Response,
+    tls::{RootCerts, TlsConfig},
+};
 
 use super::NOTE;
 use crate::{
     Protocol, Side,
     capture::{self, writer},
     transport::{
+        self,
         capture_file::CaptureFile,
-        connection::{Connection, Listener},
-        environment::Environment,
-        http::{self, Arrival, Request},
+        connection::Connection,
+        environment::offer_api,
+        http::{self, Arrival, Request, RequestReader},
+        listener::Listener,
         wrapped::Wrapped,
     },
     wire::{json, text::clip},
@@ -48,6 +55,9 @@ const NOT_PASSED: [&str; 8] = [
 ];
 /// A longer body or event is passed on, but not recorded.
 const LONGEST_RECORD: usize = 64 << 20;
+/// Each exchange has a thread and buffers of its own, and a thousand may be open.
+const BUFFER: usize = 32 << 10;
+const STACK: usize = 512 << 10;
 const PATIENCE: Duration = Duration::from_secs(600);
 
 #[derive(Clone)]
@@ -76,39 +86,53 @@ pub(crate) fn record(
         .http_status_as_error(false)
         .max_redirects(0)
         .max_idle_connections(0)
+        .input_buffer_size(BUFFER)
+        .output_buffer_size(4 * BUFFER)
+        .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
         .user_agent("");
-    let capture =
-        CaptureFile::begin(file, &writer::header(Protocol::ManagedAgents, NOTE, "recorded"))?;
+    let header = writer::header(Protocol::ManagedAgents, NOTE, "recorded");
+    let capture = CaptureFile::begin(file, &header, transport::secrets(&[]))?;
     let proxy = Proxy {
         upstream: upstream.trim_end_matches('/').to_owned(),
         client: config.build().into(),
-        capture,
+        capture: capture.clone(),
     };
-    let listener = Listener::start(0, move |stream, connection| {
-        let is_streaming = Arc::new(AtomicBool::new(false));
-        http::watch(stream, PATIENCE, &|arrival| {
-            proxy.take(arrival, &connection, &is_streaming);
-            true
-        })
-    })?;
+    let mut streams = HashMap::new();
+    let listener =
+        Listener::start(0, RequestReader::for_proxy(PATIENCE), move |connection, arrival| {
+            proxy.take(arrival, connection, &mut streams)
+        })?;
     let (program, arguments) =
         command.split_first().ok_or_else(|| io::Error::other("no command"))?;
-    let mut environment = Environment { command: Command::new(program) };
-    environment.offer_api(listener.address);
-    Wrapped::start(environment.command.args(arguments), drop)?.wait()
+    let mut host = Command::new(program);
+    offer_api(host.args(arguments), listener.address);
+    let status = Wrapped::start(&mut host, drop)?.wait()?;
+    capture.check().map(|()| status)
 }
 
 impl Proxy {
-    fn take(&self, arrival: Arrival, connection: &Connection, is_streaming: &Arc<AtomicBool>) {
+    /// `streams` has, for each connection, whether its stream is open.
+    fn take(
+        &self,
+        arrival: Arrival,
+        connection: &Connection,
+        streams: &mut HashMap<usize, Arc<AtomicBool>>,
+    ) {
         match arrival {
             Arrival::Request(request) => {
                 let exchange = Exchange {
                     proxy: self.clone(),
                     connection: connection.clone(),
                     request,
-                    is_streaming: Arc::clone(is_streaming),
+                    is_streaming: Arc::clone(streams.entry(connection.id).or_default()),
                 };
-                thread::spawn(move || exchange.run());
+                if let Err(error) =
+                    thread::Builder::new().stack_size(STACK).spawn(|| exchange.run())
+                {
+                    let message = format!("turnspec cannot pass on another request: {error}");
+                    connection.write(http::error_response(503, "overloaded_error", &message));
+                    connection.close();
+                }
             }
             Arrival::Bad(bad) => {
                 connection.write(http::response(
@@ -118,7 +142,9 @@ impl Proxy {
                 ));
                 connection.close();
             }
-            Arrival::Closed if is_streaming.swap(false, SeqCst) => {
+            Arrival::Closed
+                if streams.remove(&connection.id).is_some_and(|open| open.swap(false, SeqCst)) =>
+            {
                 self.capture.add(Side::Host, &format!(r#""eof":true,"via":{}"#, connection.id))
             }
             Arrival::Closed => {}
@@ -143,14 +169,8 @@ impl Exchange {
         self.connection.close();
     }
 
-    /// Not even a reply that quotes a key gets it into the capture.
     fn add(&self, from: Side, members: String) {
-        let keys = self.request.header("x-api-key").chain(self.request.header("authorization"));
-        let keys =
-            keys.filter_map(|value| value.split(' ').next_back()).filter(|key| key.len() >= 8);
-        self.proxy
-            .capture
-            .add(from, &keys.fold(members, |text, key| text.replace(key, "[credential]")));
+        self.proxy.capture.add(from, &members);
     }
 
     fn end_stream(&self) {
@@ -161,13 +181,9 @@ impl Exchange {
 
     fn pass(&self) -> Result<(), Box<dyn Error>> {
         let Request { method, path, headers, body } = &self.request;
-        let record = capture::http::request(
-            self.connection.id,
-            method,
-            path,
-            headers,
-            &parse(body).unwrap_or_default(),
-        );
+        let sent = parse(body).unwrap_or_default();
+        self.proxy.capture.with_secrets(|secrets| self.request.tell_secrets(secrets));
+        let record = capture::http::request(self.connection.id, method, path, headers, &sent);
         self.add(Side::Host, format!(r#""request":{record}"#));
         let response = self.ask_upstream()?;
         let (status, head) = (response.status().as_u16(), head_of(&response));
@@ -185,7 +201,7 @@ impl Exchange {
         self.connection.write(head);
 
         let (mut reader, mut chunk, mut kept) =
-            (response.into_body().into_reader(), vec![0; 1 << 16], Vec::new());
+            (response.into_body().into_reader(), vec![0; BUFFER], Vec::new());
         while let length @ 1.. = reader.read(&mut chunk)? {
             if is_stream && !self.is_streaming.load(SeqCst) {
                 return Ok(());

@@ -24,13 +24,13 @@ fn item(item: &Item) -> Value {
         #[serde(flatten)]
         report: &'a Report,
     }
-    let Report { protocol, reason, frames, findings, omitted, .. } = &item.report;
+    let Report { protocol, reason, frames, findings, omitted, allowed, .. } = &item.report;
     let Some(trial) = &item.trial else {
         return json!(File { path: &item.name, report: &item.report });
     };
     let mut scenario = json!({
         "name": item.name, "protocol": protocol, "status": item.status(), "reason": reason, "frames": frames,
-        "findings": findings, "omitted": omitted, "consequence": trial.consequence, "capture": trial.capture, "rerun": trial.rerun,
+        "findings": findings, "omitted": omitted, "allowed": allowed, "consequence": trial.consequence, "capture": trial.capture, "rerun": trial.rerun,
         "found": trial.found,
     });
     scenario

@@ -31,6 +31,8 @@ pub(crate) const NEEDS: [&str; 15] = [
 pub(crate) struct Scenario {
     pub name: String,
     pub note: String,
+    /// The script as it was written.
+    pub text: String,
     pub protocol: Protocol,
     pub terms: Terms,
     /// Rules that the stand-in breaks on purpose.
@@ -78,7 +80,16 @@ impl Scenario {
             ));
         }
         let (name, breaks, steps) = (name.to_owned(), Vec::new(), Vec::new());
-        let mut scenario = Self { name, note, protocol, terms, breaks, steps, is_dictated: false };
+        let mut scenario = Self {
+            name,
+            note,
+            text: text.to_owned(),
+            protocol,
+            terms,
+            breaks,
+            steps,
+            is_dictated: false,
+        };
         for (line, number) in lines {
             scenario.add(line).map_err(|error| format!("{number}: {error}"))?;
         }

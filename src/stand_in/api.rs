@@ -4,24 +4,22 @@ use std::{
     collections::HashMap,
     io::{self, Write},
     net::SocketAddr,
-    path::PathBuf,
     sync::mpsc,
     thread,
     time::Duration,
 };
 
 use crate::{
-    Protocol,
     agent::{
         Millis,
         service::{Fact, Input, Service, Setup},
     },
-    capture::writer,
     script::replies::Replies,
     transport::{
         capture_file::CaptureFile,
-        connection::{Connection, Listener},
-        http::{self, Arrival},
+        connection::Connection,
+        http::{Arrival, RequestReader},
+        listener::Listener,
         now,
         server::{Note, Server},
     },
@@ -82,21 +80,22 @@ fn latency(is_heard: bool) -> Millis {
     if is_heard { LATENCY } else { LATENCY_UNHEARD }
 }
 
-/// Serves for as long as the process lives, and leaves a capture in `captures` if anything comes.
+/// Serves for as long as the process lives. It calls `stop` if a record cannot be written.
 pub(crate) fn serve(
     port: u16,
     setup: Setup,
     replies: Replies,
-    captures: Option<PathBuf>,
+    capture: Option<CaptureFile>,
+    stop: impl Fn(String) + Send + 'static,
 ) -> io::Result<SocketAddr> {
     let (sender, arrivals) = mpsc::sync_channel(16);
-    let listener = Listener::start(port, move |stream, connection| {
-        http::watch(stream, PATIENCE, &|arrival| sender.send((connection.clone(), arrival)).is_ok())
-    })?;
+    let listener =
+        Listener::start(port, RequestReader::new(PATIENCE), move |connection, arrival| {
+            let _ = sender.send((connection.clone(), arrival));
+        })?;
     let (address, mut api) = (listener.address, Api::new(setup, replies, now()));
-    let header =
-        writer::header(Protocol::ManagedAgents, "A host against `turnspec stand-in`.", "synthetic");
-    api.server.capture = captures.map(|folder| CaptureFile::when_needed(folder, header));
+    api.server.capture.clone_from(&capture);
+    let mut watched = capture;
     thread::Builder::new().spawn(move || {
         let _listener = listener;
         loop {
@@ -106,6 +105,10 @@ pub(crate) fn serve(
             let arrival = arrivals.recv_timeout(patience).ok();
             for warning in api.on(now(), arrival).into_iter().filter_map(warning) {
                 let _ = writeln!(io::stderr(), "turnspec: {}", clip(&warning, 200));
+            }
+            if let Some(Err(error)) = watched.as_ref().map(CaptureFile::check) {
+                watched = None;
+                stop(error.to_string());
             }
         }
     })?;

@@ -5,12 +5,12 @@ use std::{
     env, fs,
     io::{self, Write},
     os::unix::fs::PermissionsExt,
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use serde::{Deserialize, Serialize};
 
-use crate::transport::environment::PRELOADS;
+use crate::transport::{environment::prove_that_it_starts, interpreter};
 
 const SETTINGS_FILE: &str = "turnspec-stand-in.json";
 
@@ -43,8 +43,9 @@ pub(crate) fn install(folder: &Path, mut settings: Settings) -> Result<(), Strin
     let program = env::current_exe()
         .and_then(fs::read)
         .map_err(|error| format!("cannot copy turnspec: {error}"))?;
-    let preloads = PRELOADS.map(|(name, text)| (name, text.as_bytes()));
-    let files: Vec<_> = preloads.into_iter().chain([("claude", &*program)]).collect();
+    let preloads = interpreter::files();
+    let preloads = preloads.iter().map(|(name, text, runs)| (&**name, text.as_bytes(), *runs));
+    let files: Vec<_> = preloads.chain([("claude", &*program, true)]).collect();
     let in_the_way = |name| {
         format!(
             "{} is not one that turnspec wrote; move it, or choose another folder",
@@ -59,7 +60,7 @@ pub(crate) fn install(folder: &Path, mut settings: Settings) -> Result<(), Strin
         earlier => earlier.unwrap_or_default(),
     };
     let mut due = Vec::new();
-    for (name, bytes) in files {
+    for (name, bytes, runs) in files {
         let sum = *settings.wrote.entry(name.to_owned()).or_insert(checksum(bytes));
         let is_file = folder.join(name).symlink_metadata().map(|file| file.is_file());
         match is_file.map(|is_file| {
@@ -69,21 +70,30 @@ pub(crate) fn install(folder: &Path, mut settings: Settings) -> Result<(), Strin
             Ok(found) if found.is_none() || found.as_ref() != earlier.wrote.get(name) => {
                 return Err(in_the_way(name));
             }
-            _ => due.push((name, bytes)),
+            _ => due.push((name, bytes, runs)),
         }
     }
     let settings = serde_json::to_vec_pretty(&settings).map_err(|error| error.to_string())?;
     // The settings come first, since a `claude` without them could not start.
-    let mut all = [(SETTINGS_FILE, &*settings)].into_iter().chain(due);
-    all.try_for_each(|(name, bytes)| {
-        replace(&folder.join(name), bytes, if name == "claude" { 0o755 } else { 0o644 })
+    let mut all = [(SETTINGS_FILE, &*settings, false)].into_iter().chain(due);
+    all.try_for_each(|(name, bytes, runs)| {
+        replace(&folder.join(name), bytes, if runs { 0o755 } else { 0o644 })
     })
-    .and_then(|()| {
-        ["captures", "config"]
-            .into_iter()
-            .try_for_each(|name| fs::create_dir_all(folder.join(name)))
-    })
-    .map_err(|error| format!("cannot write in {}: {error}", folder.display()))
+    .map_err(|error| format!("cannot write in {}: {error}", folder.display()))?;
+    prove_that_it_starts(&folder.join("claude")).map_err(|error| error.to_string())
+}
+
+/// Empties `captures`, so that an earlier run cannot decide this one's verdict. Returns where they went.
+pub(crate) fn set_captures_aside(folder: &Path) -> io::Result<Option<PathBuf>> {
+    let captures = folder.join("captures");
+    fs::create_dir_all(&captures)?;
+    let earlier = fs::read_dir(&captures)?.collect::<io::Result<Vec<_>>>()?;
+    let mut places = (1..).map(|run| folder.join(format!("earlier-captures/{run}")));
+    let place = places.find(|place| place.symlink_metadata().is_err());
+    let Some(place) = place.filter(|_| !earlier.is_empty()) else { return Ok(None) };
+    fs::create_dir_all(&place)?;
+    earlier.iter().try_for_each(|file| fs::rename(file.path(), place.join(file.file_name())))?;
+    Ok(Some(place))
 }
 
 /// All at once, since other processes may be reading the file, or running it.

@@ -2,16 +2,26 @@
 //!
 //! The holder keeps a file locked. The system frees the lock even if the holder is killed.
 
-use std::{fs::File, io, path::Path, process, thread};
+use std::{
+    fs::{self, File},
+    io,
+    path::Path,
+    process, thread,
+};
 
 const FILE: &str = "turnspec-hold";
 /// As after SIGTERM.
 const ENDED: i32 = 143;
 
-/// The folder's processes end when this is dropped.
+/// Keeps any other run out of the folder. Under `--hold`, its processes end when this is dropped.
 pub(crate) fn hold(folder: &Path) -> io::Result<File> {
+    fs::create_dir_all(folder)?;
     let file = File::options().create(true).append(true).open(folder.join(FILE))?;
-    file.try_lock().map_err(|_| io::Error::other("another `--hold` has this folder"))?;
+    file.try_lock().map_err(|_| {
+        io::Error::other(
+            "another `turnspec stand-in` is using it; give each run a folder of its own",
+        )
+    })?;
     Ok(file)
 }
 

@@ -18,15 +18,31 @@ mod tests;
 
 use std::{env, process::ExitCode};
 
-pub(crate) use folder::{Settings, install};
+use serde_json::Value;
 
-use crate::transport::relay;
+pub(crate) use folder::{Settings, install, set_captures_aside};
+
+use crate::{
+    Protocol,
+    capture::writer,
+    transport::{interpreter, relay},
+};
 
 /// `None` unless this program was started as the `claude` of a gate or of a stand-in's folder.
 pub(crate) fn run_if_claude() -> Option<ExitCode> {
     let program = env::current_exe().ok()?;
+    // Elsewhere than on Linux, this is the path as it was given, which from a shim has `..` in it.
+    let program = program.canonicalize().unwrap_or(program);
     // Linux adds this to the name of a program that has been replaced since it was started.
     let name = program.file_name()?.to_str()?.trim_end_matches(" (deleted)");
     let folder = program.parent().filter(|_| name == "claude")?;
-    Some(relay::run_in(folder).unwrap_or_else(|| process::run(folder)))
+    Some(
+        interpreter::run_if_shim(folder)
+            .or_else(|| relay::run_in(folder))
+            .unwrap_or_else(|| process::run(folder)),
+    )
+}
+
+pub(crate) fn capture_header(protocol: Protocol) -> Value {
+    writer::header(protocol, "A host against `turnspec stand-in`.", "synthetic")
 }

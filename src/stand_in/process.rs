@@ -11,10 +11,12 @@ use std::{
 
 use super::{Settings, hold, session::Session, store::Store};
 use crate::{
+    Protocol,
     agent::cli::{Input, Setup},
     script::replies::Replies,
     transport::{
         self,
+        capture_file::CaptureFile,
         stdio::{self, Arrival, Start},
     },
 };
@@ -46,7 +48,10 @@ fn serve(folder: &Path) -> Result<ExitCode, Box<dyn Error>> {
     };
     let (epoch, started) = (transport::now(), Instant::now());
     let now = || epoch + started.elapsed().as_millis() as u64;
-    let mut store = Store::new(folder);
+    let (store, secrets) = (Store::new(folder), transport::secrets(&setup.argv));
+    let mut header = super::capture_header(Protocol::StreamJson);
+    header["argv"] = setup.argv.clone().into();
+    let capture = CaptureFile::when_needed(folder.join("captures"), &header, secrets);
     let mut session = Session::start(setup, Replies::parse(&settings.replies)?, &store, now());
     if session.reads_input() {
         stdio::watch_stdin(tell)?;
@@ -55,9 +60,13 @@ fn serve(folder: &Path) -> Result<ExitCode, Box<dyn Error>> {
         // The host may act on what it reads at once, so the folder is brought up to date first.
         let effects = session.take_effects();
         effects.save.iter().try_for_each(|conversation| store.save(conversation))?;
-        if !effects.capture.is_empty() {
-            store.capture(&effects.capture)?;
-        }
+        // The first line is the header.
+        effects
+            .capture
+            .lines()
+            .filter(|line| !line.starts_with(r#"{"capture""#))
+            .for_each(|record| capture.add_record(record));
+        capture.check()?;
         // A host that has closed a pipe loses what is written to it.
         let _ = io::stderr().write_all(effects.stderr.as_bytes());
         let _ = io::stdout().write_all(effects.stdout.as_bytes());

@@ -50,11 +50,7 @@ impl Session {
         now: Millis,
     ) -> Self {
         let argv = setup.argv.clone();
-        let mut header = writer::header(
-            Protocol::StreamJson,
-            "A host against `turnspec stand-in`.",
-            "synthetic",
-        );
+        let mut header = super::capture_header(Protocol::StreamJson);
         header["argv"] = argv.clone().into();
         let (agent, outputs) = Agent::start(setup, sessions, now);
         let pending = Effects { capture: format!("{header}\n"), ..Effects::default() };

@@ -1,18 +1,15 @@
-//! What a stand-in's processes leave in its folder: saved sessions, and captures.
+//! The sessions that a stand-in's processes save in its folder.
 
 use std::{
-    fs::{self, File},
-    io::{self, Write},
+    fs, io,
     path::{Path, PathBuf},
 };
 
 use super::folder;
 use crate::agent::cli::{Conversation, Sessions};
-use crate::transport::capture_file;
 
 pub(super) struct Store {
     folder: PathBuf,
-    capture: Option<File>,
 }
 
 fn read(path: PathBuf) -> Option<Conversation> {
@@ -33,7 +30,7 @@ impl Sessions for Store {
 
 impl Store {
     pub(super) fn new(folder: &Path) -> Self {
-        Self { folder: folder.to_owned(), capture: None }
+        Self { folder: folder.to_owned() }
     }
 
     fn session(&self, id: &str) -> PathBuf {
@@ -42,14 +39,5 @@ impl Store {
 
     pub(super) fn save(&self, conversation: &Conversation) -> io::Result<()> {
         folder::replace(&self.session(&conversation.id), &serde_json::to_vec(conversation)?, 0o600)
-    }
-
-    /// One unbuffered write of whole lines, so that a process which is killed leaves a sound capture.
-    pub(super) fn capture(&mut self, lines: &str) -> io::Result<()> {
-        let file = match &mut self.capture {
-            Some(file) => file,
-            none => none.insert(capture_file::create_in(&self.folder.join("captures"))?.1),
-        };
-        file.write_all(lines.as_bytes())
     }
 }

@@ -4,10 +4,15 @@ pub(crate) mod capture_file;
 pub(crate) mod connection;
 pub(crate) mod environment;
 pub(crate) mod form;
+mod home;
 pub(crate) mod host;
 pub(crate) mod http;
+pub(crate) mod interpreter;
+pub(crate) mod listener;
 pub(crate) mod orphans;
+pub(crate) mod other_cli;
 pub(crate) mod pipe;
+mod processes;
 pub(crate) mod relay;
 pub(crate) mod server;
 pub(crate) mod stdio;
@@ -21,4 +26,13 @@ pub(crate) fn random() -> u64 {
 
 pub(crate) fn now() -> crate::agent::Millis {
     std::time::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_millis() as u64)
+}
+
+/// The secrets of this process's environment, and those of a command line that it runs or is.
+pub(crate) fn secrets(argv: &[String]) -> crate::wire::secrets::Secrets {
+    let text = |word: std::ffi::OsString| word.to_string_lossy().into_owned();
+    let variables = std::env::vars_os().map(|(name, value)| (text(name), text(value)));
+    let mut secrets = crate::wire::secrets::Secrets::of_variables(variables);
+    secrets.learn_command_line(argv, |path| stdio::read_text(path.as_ref()));
+    secrets
 }

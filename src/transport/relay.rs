@@ -15,6 +15,8 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::{
+    connection::Connection,
+    listener::Decoder,
     pipe::{Stdout, await_reader},
     stdio::{self, Arrival, Start},
 };
@@ -65,12 +67,11 @@ fn pack(kind: u8, payload: &[u8]) -> Vec<u8> {
     [&[kind][..], &(payload.len() as u32).to_be_bytes(), payload].concat()
 }
 
-fn unpack(mut stream: &TcpStream, longest: u32) -> io::Result<(u8, Vec<u8>)> {
+fn next_order(mut stream: &TcpStream) -> io::Result<(u8, Vec<u8>)> {
     let mut head = [0; 5];
     stream.read_exact(&mut head)?;
     let [kind, length @ ..] = head;
-    let length = Some(u32::from_be_bytes(length)).filter(|length| *length <= longest);
-    let mut payload = vec![0; length.ok_or(io::ErrorKind::InvalidData)? as usize];
+    let mut payload = vec![0; u32::from_be_bytes(length) as usize];
     stream.read_exact(&mut payload)?;
     Ok((kind, payload))
 }
@@ -100,23 +101,54 @@ impl Report {
         }
     }
 
-    /// The next report. Anything unreadable ends the connection.
-    pub(crate) fn read(stream: &TcpStream) -> Self {
-        const LONGEST: u32 = 8 << 20;
-        let read = || {
-            let (kind, payload) = unpack(stream, LONGEST).ok()?;
-            let count = payload.first_chunk().map(|bytes| u64::from_be_bytes(*bytes));
-            Some(match kind {
-                b'h' => Self::Hello(serde_json::from_slice(&payload).ok()?),
-                b'0' => Self::Arrival(Arrival::Stdin(payload)),
-                b's' => Self::Arrival(Arrival::Signal(*payload.first()?)),
-                b'w' => Self::Writing(count?),
-                b'l' => Self::Lost(count?),
-                b'e' => Self::InStderr(payload == [1]),
-                _ => return None,
-            })
-        };
-        read().unwrap_or(Self::Gone)
+    fn unpack(kind: u8, payload: &[u8]) -> Option<Self> {
+        let count = payload.first_chunk().map(|bytes| u64::from_be_bytes(*bytes));
+        Some(match kind {
+            b'h' => Self::Hello(serde_json::from_slice(payload).ok()?),
+            b'0' => Self::Arrival(Arrival::Stdin(payload.to_vec())),
+            b's' => Self::Arrival(Arrival::Signal(*payload.first()?)),
+            b'w' => Self::Writing(count?),
+            b'l' => Self::Lost(count?),
+            b'e' => Self::InStderr(payload == [1]),
+            _ => return None,
+        })
+    }
+}
+
+/// The gate's end of a relay. Anything unreadable counts as the end of the connection.
+#[derive(Clone, Default)]
+pub(crate) struct ReportReader {
+    unread: Vec<u8>,
+    is_gone: bool,
+}
+
+impl Decoder for ReportReader {
+    type Message = Report;
+
+    fn read(&mut self, bytes: &[u8], _: &Connection) -> Vec<Report> {
+        const LONGEST: usize = 8 << 20;
+        if self.is_gone {
+            return Vec::new();
+        }
+        self.unread.extend_from_slice(bytes);
+        self.is_gone = bytes.is_empty();
+        let (mut reports, mut rest) = (Vec::new(), &self.unread[..]);
+        while let Some(([kind, length @ ..], after)) = rest.split_first_chunk::<5>() {
+            let length = u32::from_be_bytes(*length) as usize;
+            if length <= LONGEST && after.len() < length {
+                break;
+            }
+            let Some(report) = after.get(..length).and_then(|own| Report::unpack(*kind, own))
+            else {
+                self.is_gone = true;
+                break;
+            };
+            reports.push(report);
+            rest = &after[length..];
+        }
+        self.unread.drain(..self.unread.len() - rest.len());
+        reports.extend(self.is_gone.then_some(Report::Gone));
+        reports
     }
 }
 
@@ -139,7 +171,7 @@ fn relay(address: &Address) -> io::Result<ExitCode> {
     // A host that has closed a pipe loses what is written to it, and the script goes on.
     let mut written = 0;
     loop {
-        match unpack(&gate, u32::MAX)? {
+        match next_order(&gate)? {
             (b'0', _) if is_terminal => {}
             (b'0', _) => {
                 let report = report.clone();

@@ -81,7 +81,12 @@ impl Server {
 
     pub(crate) fn take(&mut self, now: Millis, connection: &Connection, arrival: Arrival) {
         match arrival {
-            Arrival::Request(request) => self.serve(now, connection, read(connection.id, request)),
+            Arrival::Request(request) => {
+                if let Some(capture) = &self.capture {
+                    capture.with_secrets(|secrets| request.tell_secrets(secrets));
+                }
+                self.serve(now, connection, read(connection.id, request))
+            }
             Arrival::Bad(bad) => {
                 write_reply(
                     connection,

@@ -56,6 +56,10 @@ fn read_file(path: &Path) -> Option<Vec<u8>> {
     Some(bytes)
 }
 
+pub(crate) fn read_text(path: &Path) -> Option<String> {
+    String::from_utf8(read_file(path)?).ok()
+}
+
 pub(crate) enum Arrival {
     /// Empty at the end of input.
     Stdin(Vec<u8>),

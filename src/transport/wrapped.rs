@@ -1,7 +1,7 @@
 //! A command that turnspec stands in front of: it gets our signals, and we end as it does.
 
 use std::{
-    io,
+    io::{self, IsTerminal},
     os::unix::process::ExitStatusExt,
     process::{Child, Command, ExitCode, ExitStatus},
     thread,
@@ -31,10 +31,18 @@ impl Wrapped {
         thread::spawn(move || {
             for number in &mut signals {
                 on_signal(number);
+                // A terminal sends these to the command too, and a second Ctrl-C often means "at once".
+                if matches!(number, SIGINT | SIGQUIT) && io::stdin().is_terminal() {
+                    continue;
+                }
                 Signal::from_named_raw(number).map(|signal| kill_process(pid, signal));
             }
         });
         Ok(Self { child, forwarding })
+    }
+
+    pub(crate) fn id(&self) -> Pid {
+        Pid::from_child(&self.child)
     }
 
     pub(crate) fn wait(mut self) -> io::Result<ExitStatus> {

@@ -5,6 +5,7 @@ pub(crate) mod json;
 pub(crate) mod managed_agents;
 mod outcome;
 mod protocol;
+pub(crate) mod secrets;
 pub(crate) mod stream_json;
 pub(crate) mod text;
 

@@ -23,3 +23,12 @@ fn it_follows_the_project_and_overwrites_nothing() {
     assert!(status == 0 && text.contains("kept conformance/adapter.mjs"), "{text}");
     assert!(read(adapter) == "mine" && settings.exists());
 }
+
+#[test]
+fn it_names_no_package_that_is_not_published() {
+    let folder = tempfile::tempdir().unwrap();
+    assert_eq!(run(turnspec().current_dir(&folder).args(["init", "python"])).0, 0);
+    let requirements = read(folder.path().join("conformance/requirements.txt"));
+    let packages: Vec<_> = requirements.lines().filter(|line| !line.starts_with('#')).collect();
+    assert_eq!(packages, ["claude-agent-sdk"]);
+}

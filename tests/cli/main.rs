@@ -5,6 +5,8 @@ mod check;
 mod forms;
 #[cfg(unix)]
 mod init;
+#[cfg(target_os = "linux")]
+mod limits;
 mod nested;
 mod page;
 #[cfg(unix)]
@@ -12,6 +14,10 @@ mod proxy;
 #[cfg(unix)]
 mod record;
 mod reports;
+#[cfg(unix)]
+mod safety;
+#[cfg(unix)]
+mod secrets;
 #[cfg(unix)]
 mod service;
 #[cfg(unix)]

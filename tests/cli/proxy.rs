@@ -1,7 +1,7 @@
 //! `record --protocol managed-agents`, in front of the stand-in and of servers that fail.
 
 use std::{
-    io::{BufRead, BufReader, Write},
+    io::{self, BufRead, BufReader, Read, Write},
     net::{TcpListener, TcpStream},
     sync::mpsc,
     thread,
@@ -101,4 +101,61 @@ fn an_https_upstream_is_greeted_in_tls() {
     });
     assert!(host.try_call(&format!("GET {READY}"), Value::Null).is_err());
     assert_eq!(first_byte.join().unwrap(), Some(HANDSHAKE));
+}
+
+#[test]
+fn a_large_upload_is_passed_on() {
+    const SIZE: u64 = 40 << 20;
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let host = proxy_to(&format!("http://{}", listener.local_addr().unwrap()));
+    let server = thread::spawn(move || {
+        let (stream, _) = listener.accept().unwrap();
+        let mut request = BufReader::new(&stream);
+        (&mut request).lines().find(|line| line.as_ref().unwrap().is_empty());
+        let received = io::copy(&mut request.take(SIZE), &mut io::sink()).unwrap();
+        write!(&stream, "HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n").unwrap();
+        received
+    });
+    let headers = [("content-type", "multipart/form-data; boundary=b")];
+    assert_eq!(host.open("POST files", &headers, &"a".repeat(SIZE as usize)).unwrap().0, 200);
+    assert_eq!(server.join().unwrap(), SIZE);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_systems_certificates_are_trusted() {
+    let own = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    let config = rustls::ServerConfig::builder_with_provider(
+        rustls::crypto::aws_lc_rs::default_provider().into(),
+    )
+    .with_safe_default_protocol_versions()
+    .unwrap()
+    .with_no_client_auth()
+    .with_single_cert(vec![own.cert.der().clone()], own.signing_key.into())
+    .unwrap();
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let upstream = format!("https://{}", listener.local_addr().unwrap());
+    thread::spawn(move || {
+        let tls = rustls::ServerConnection::new(config.into()).unwrap();
+        let mut stream = rustls::StreamOwned::new(tls, listener.accept().unwrap().0);
+        BufReader::new(&mut stream).lines().find(|line| line.as_ref().unwrap().is_empty());
+        write!(stream, "HTTP/1.1 200 OK\r\ncontent-length: 7\r\n\r\ntrusted").unwrap();
+    });
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("ca.pem"), own.cert.pem()).unwrap();
+    let host = r#"exec 3<>/dev/tcp/127.0.0.1/${ANTHROPIC_BASE_URL##*:}; printf 'GET /v1/models HTTP/1.1\r\n\r\n' >&3; cat <&3"#;
+    let mut command = crate::support::turnspec();
+    command.current_dir(&folder).env_clear().env("SSL_CERT_FILE", "ca.pem");
+    command.args([
+        "record",
+        "--protocol=managed-agents",
+        "--upstream",
+        &upstream,
+        "--",
+        "bash",
+        "-c",
+        host,
+    ]);
+    let (_, text) = crate::support::run(&mut command);
+    assert!(text.contains("trusted"), "{text}");
 }

@@ -124,8 +124,10 @@ fn a_report_that_cannot_be_written_stops_the_run_and_none_replaces_an_input() {
 #[test]
 fn a_write_that_fails_leaves_the_old_file() {
     let folder = tempfile::tempdir().unwrap();
-    let old = r#"{"baseline":1,"known":[]}"#;
-    for flag in ["--write-baseline", "--junit", "--html"] {
+    let json = r#"{"baseline":1,"known":[]}"#;
+    for (flag, old) in
+        [("--write-baseline", json), ("--junit", "<?xml"), ("--html", "<!doctype html>")]
+    {
         let path = folder.path().join("old");
         fs::write(&path, old).unwrap();
         let script =
@@ -212,4 +214,49 @@ fn junit_shows_a_known_failure_as_such() {
         .arg("--junit")
         .arg(&junit));
     assert!(read(junit).contains("<skipped message=\"known failure: preempt/before-result"));
+}
+
+#[test]
+fn a_report_replaces_only_an_earlier_report() {
+    let folder = tempfile::tempdir().unwrap();
+    let [log, report] = ["first.jsonl", "report"].map(|name| folder.path().join(name));
+    for (command, flag) in [("check", "--junit"), ("check", "--html"), ("show", "--html")] {
+        std::fs::write(&log, read(CLEAN)).unwrap();
+        let (status, text) = run(turnspec().args([command, flag]).arg(&log).arg(CLEAN));
+        assert!(status == 2 && read(&log) == read(CLEAN), "{text}");
+        for _ in 0..2 {
+            assert_eq!(run(turnspec().args([command, flag]).arg(&report).arg(CLEAN)).0, 0);
+        }
+        std::fs::remove_file(&report).unwrap();
+    }
+}
+
+#[test]
+fn a_run_that_cannot_start_replaces_the_last_runs_reports() {
+    let folder = tempfile::tempdir().unwrap();
+    let [page, junit] = ["report.html", "junit.xml"].map(|name| folder.path().join(name));
+    let mut failing = vec![("check", vec![CLEAN, "--baseline=missing.json"])];
+    failing.extend(cfg!(unix).then(|| ("host", vec!["--", "./no-such-host"])));
+    for (command, arguments) in failing {
+        let with_reports = |command: &str, arguments: &[&str]| {
+            run(turnspec()
+                .args([command, "--html"])
+                .arg(&page)
+                .arg("--junit")
+                .arg(&junit)
+                .args(arguments))
+        };
+        assert_eq!(with_reports("check", &[CLEAN]).0, 0);
+        assert_eq!(with_reports(command, &arguments).0, 2);
+        assert!(read(&page).contains("not judged") && read(&junit).contains("<error"));
+    }
+}
+
+#[test]
+fn every_summary_counts_the_findings_that_a_level_has_dropped() {
+    for format in ["text", "json", "github", "sarif"] {
+        let flags = ["check", LATE_NOTICE, "--allow=preempt/*", "--format", format];
+        let (status, text) = run(turnspec().args(flags));
+        assert!(status == 0 && text.contains("dropped 1 finding: preempt/before-result"), "{text}");
+    }
 }

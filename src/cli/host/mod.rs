@@ -17,11 +17,15 @@ use indicatif::{ProgressBar, ProgressStyle};
 pub(super) use self::args::Args;
 use super::{Failure, Outcome, output::print};
 use crate::{
-    Verdict,
+    Report, Verdict,
     cases::files_in,
-    check::{LATEST_SUITE, run::Run},
+    check::{
+        LATEST_SUITE,
+        run::{Run, Trial},
+    },
     gate::{Gate, Progress, Selection, scenarios, strict_policy},
     script::scenario::Scenario,
+    transport::environment::Launch,
     wire::text::{clip, count},
 };
 
@@ -37,10 +41,21 @@ struct Choice {
 }
 
 pub(super) fn run(given: &Args, flags: &ArgMatches) -> Outcome {
+    run_gate(given, flags).inspect_err(|failure| {
+        let (report, trial) = (Report::empty(given.protocol()), Some(Trial::default()));
+        let run = Run::not_judged("the host", report, failure.to_string(), trial);
+        given.reports.write_not_judged(&run, given.command.iter().map(Path::new));
+    })
+}
+
+fn run_gate(given: &Args, flags: &ArgMatches) -> Outcome {
     let (mut args, mut policy) = (given.clone(), strict_policy()?);
-    let folder = settings::apply(&mut args, &mut policy)?;
+    let settings = settings::apply(&mut args, &mut policy)?;
+    // A command that the settings name starts in their folder.
+    let folder = settings.as_deref().and_then(Path::parent).map(Path::to_owned);
+    let folder = folder.filter(|own| given.command.is_empty() && own != Path::new(""));
     let (mut policy, suite) = (args.levels.apply(policy, flags)?, args.reports.suite()?);
-    policy.keep_to(suite)?;
+    policy.suite = Some(suite);
     let choice = if args.explore.is_some() { Choice::default() } else { choose(&args, suite)? };
     if args.list {
         return list(&choice.scenarios);
@@ -56,9 +71,11 @@ pub(super) fn run(given: &Args, flags: &ArgMatches) -> Outcome {
         .chain(args.launching.agent.as_deref());
     let reports = args.reports.prepare(inputs)?;
     reserve_artifacts(&args)?;
-    let mut gate = Gate::new(args.command.clone(), args.protocol())?;
-    (gate.policy, gate.suite, gate.directory) = (policy, suite, folder);
-    (gate.has_adapter, gate.preloads) = (args.adapter, !args.launching.no_preload);
+    let mut gate = Gate::new(
+        Launch { directory: folder, ..args.launching.launch(&args.command) },
+        args.protocol(),
+    )?;
+    (gate.policy, gate.suite, gate.has_adapter) = (policy, suite, args.adapter);
     gate.allowed_flags = args.launching.allow_flag.clone();
     gate.agent = args.launching.agent(args.protocol())?;
     (gate.timeout, gate.jobs) =
@@ -72,6 +89,7 @@ pub(super) fn run(given: &Args, flags: &ArgMatches) -> Outcome {
     gate.skipped = skipped.cloned().collect();
 
     let mut run = play(gate, &args, &choice.scenarios)?;
+    run.notes.extend(settings.map(|path| format!("the settings are from {}", path.display())));
     run.notes.extend(reports.newer(choice.newer, |_| true));
     for item in &mut run.items {
         let rerun = rerun::command(given, flags, suite, item);

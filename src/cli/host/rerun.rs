@@ -7,6 +7,7 @@ use clap::ArgMatches;
 use super::args::Args;
 use crate::{
     check::{LATEST_SUITE, run::Item},
+    transport,
     wire::text::clip,
 };
 
@@ -17,6 +18,7 @@ pub(super) fn command(args: &Args, flags: &ArgMatches, suite: u8, item: &Item) -
         ("--adapter", args.adapter),
         ("--no-adapter", args.no_adapter),
         ("--no-preload", args.launching.no_preload),
+        ("--keep-home", args.launching.keep_home),
     ];
     words.extend(switches.into_iter().filter(|(_, is_on)| *is_on).map(|(name, _)| name.to_owned()));
     let mut flag = |name: &str, value: Option<String>| {
@@ -50,7 +52,9 @@ pub(super) fn command(args: &Args, flags: &ArgMatches, suite: u8, item: &Item) -
         }
     }
     words.extend((!args.command.is_empty()).then(|| "--".to_owned()));
-    words.extend(args.command.iter().map(|word| word.to_string_lossy().into_owned()));
+    let command: Vec<_> =
+        args.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+    words.extend(transport::secrets(&command).mask_words(&command));
     let quoted: Vec<_> =
         words.iter().map(|word| shlex::try_quote(word).unwrap_or_default()).collect();
     clip(&quoted.join(" "), usize::MAX)

@@ -19,7 +19,7 @@ use crate::{
 };
 
 pub(in crate::cli) const FILE: &str = "turnspec.toml";
-const KEYS: [&str; 12] = [
+const KEYS: [&str; 13] = [
     "command",
     "adapter",
     "protocol",
@@ -30,6 +30,7 @@ const KEYS: [&str; 12] = [
     "cases",
     "agent",
     "allow-flag",
+    "keep-home",
     "timeout",
     "rules",
 ];
@@ -38,12 +39,11 @@ type Entry<'a> = Spanned<DeValue<'a>>;
 /// A place in the file, and what is wrong there.
 type Mistake = (Range<usize>, String);
 
-/// Fills in `args` and `policy`. Returns the folder to start the host in, if the file names the host.
+/// Fills in `args` and `policy`. Returns the file that was read, if there is one.
 pub(super) fn apply(args: &mut Args, policy: &mut Policy) -> Result<Option<PathBuf>, String> {
     let Some(path) = args.config.clone().or_else(nearest_file) else { return Ok(None) };
     let text = read_text(&path).map_err(|error| error.to_string())?;
     let folder = path.parent().unwrap_or(Path::new(""));
-    let had_command = !args.command.is_empty();
     let table = DeTable::parse(&text)
         .map_err(|error| (error.span().unwrap_or_default(), error.message().to_owned()));
     let taken = table.and_then(|table| {
@@ -57,7 +57,7 @@ pub(super) fn apply(args: &mut Args, policy: &mut Policy) -> Result<Option<PathB
         let line = 1 + text.bytes().take(span.start).filter(|byte| *byte == b'\n').count();
         format!("{}:{line}: {why}", path.display())
     })?;
-    Ok((!had_command && folder != Path::new("")).then(|| folder.to_owned()))
+    Ok(Some(path))
 }
 
 /// As a relative path, so that reports name the same files on every machine.
@@ -75,6 +75,7 @@ fn take(
 ) -> Result<(), Mistake> {
     let wrong = |why: &str| (entry.span(), why.to_owned());
     let path = || word(entry, |own| Ok(folder.join(own)));
+    let is_on = || entry.get_ref().as_bool().ok_or(wrong("expected true or false"));
     let number = || match entry.get_ref() {
         DeValue::Integer(number) => number.as_str().to_owned(),
         DeValue::Float(number) => number.as_str().to_owned(),
@@ -82,10 +83,8 @@ fn take(
     };
     match key {
         "command" => fall_back(&mut args.command, list(entry, |own| Ok(own.into()))?),
-        "adapter" => {
-            let is_on = entry.get_ref().as_bool().ok_or(wrong("expected true or false"))?;
-            args.adapter |= is_on && !args.no_adapter;
-        }
+        "adapter" => args.adapter |= is_on()? && !args.no_adapter,
+        "keep-home" => args.launching.keep_home |= is_on()?,
         "protocol" => {
             let names = Protocol::ALL.map(Protocol::name);
             args.protocol

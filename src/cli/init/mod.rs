@@ -37,6 +37,10 @@ struct Kit {
 
 const REQUIREMENTS: &str = "conformance/requirements.txt";
 
+/// turnspec is not published, so asking for it by name would install whoever registers that name.
+const NO_WHEEL: &str =
+    "# Add the path of turnspec's wheel here. `ci/package` in its repository builds one.";
+
 const PYTHON: Kit = Kit {
     runner: "python3",
     adapter: ("conformance/adapter.py", include_str!("adapter.py")),
@@ -59,9 +63,11 @@ const TYPESCRIPT: Kit = Kit {
 
 pub(super) fn run(args: &Args) -> Outcome {
     let language = args.language.map_or_else(guess_language, Ok)?;
+    let wheel = own_wheel();
     let (kit, extra) = match language {
         Language::Python => {
-            (PYTHON, Some((REQUIREMENTS, format!("claude-agent-sdk\n{}\n", own_requirement()))))
+            let requirement = wheel.as_deref().unwrap_or(NO_WHEEL);
+            (PYTHON, Some((REQUIREMENTS, format!("claude-agent-sdk\n{requirement}\n"))))
         }
         Language::Typescript => (TYPESCRIPT, None),
     };
@@ -97,6 +103,11 @@ pub(super) fn run(args: &Args) -> Outcome {
         "\nThe adapter drives the official SDK (`{sdk}`). Run `{turnspec} host`,\n\
          and then make the adapter drive your own host. The workflow gets turnspec from `{install}`.\n"
     ))?;
+    if matches!(language, Language::Python) && wheel.is_none() {
+        print(&format!(
+            "For that, put turnspec's wheel in the project, and name it in {REQUIREMENTS}.\n"
+        ))?;
+    }
     Ok(Verdict::Pass)
 }
 
@@ -110,17 +121,14 @@ fn guess_language() -> Result<Language, &'static str> {
 }
 
 /// CI is to install the wheel that this program came from. pip notes where that was.
-fn own_requirement() -> String {
+fn own_wheel() -> Option<String> {
     let version = env!("CARGO_PKG_VERSION");
     let url = env::current_exe().ok().and_then(|program| {
         let note = format!("site-packages/turnspec-{version}.dist-info/direct_url.json");
         let pythons = fs::read_dir(program.parent()?.with_file_name("lib")).ok()?;
         let text = pythons.flatten().find_map(|python| fs::read(python.path().join(&note)).ok())?;
         Some(serde_json::from_slice::<Value>(&text).ok()?["url"].as_str()?.to_owned())
-    });
+    })?;
     let project = format!("file://{}/", env::current_dir().unwrap_or_default().display());
-    match url {
-        Some(url) => url.strip_prefix(&project).map_or(url.clone(), |own| format!("./{own}")),
-        None => format!("turnspec=={version}"),
-    }
+    Some(url.strip_prefix(&project).map_or(url.clone(), |own| format!("./{own}")))
 }

@@ -8,7 +8,7 @@ mod fitting;
 mod script;
 mod truth;
 
-use std::{collections::HashMap, io, net::TcpStream, time::Duration};
+use std::{collections::HashMap, io, time::Duration};
 
 use serde_json::{Value, json};
 
@@ -26,7 +26,8 @@ use crate::{
     transport::{
         connection::Connection,
         environment::Environment,
-        http::{self, Arrival},
+        http::{Arrival, RequestReader},
+        listener::Decoder,
         now, random,
         server::Server,
     },
@@ -80,9 +81,9 @@ impl Api {
 impl StandIn for Api {
     type Message = Arrival;
 
-    fn read(stream: &TcpStream, timeout: Duration, tell: &dyn Fn(Arrival) -> bool) {
+    fn decoder(timeout: Duration) -> impl Decoder<Message = Arrival> + Clone + use<> {
         // The deadline comes before that of the step which waits for this request.
-        http::watch(stream, timeout / 2, tell);
+        RequestReader::new(timeout / 2)
     }
 
     fn offer(_: &Site<'_>, environment: &mut Environment) -> io::Result<()> {
@@ -107,6 +108,7 @@ impl StandIn for Api {
     fn handle(&mut self, connection: &Connection, arrival: Arrival, state: &mut State) -> Flow {
         state.was_contacted = true;
         if let Arrival::Request(request) = &arrival {
+            request.tell_secrets(&mut state.transcript.secrets);
             state.last_heard = Some(format!(
                 "{} {}",
                 request.method,

@@ -10,7 +10,9 @@ mod process;
 mod script;
 mod world;
 
-use std::{collections::BTreeMap, env, fs, io, net::TcpStream, path::Path, time::Duration};
+use std::{
+    collections::BTreeMap, env, fs, io, os::unix::fs::PermissionsExt, path::Path, time::Duration,
+};
 
 use serde_json::{Value, json};
 
@@ -29,14 +31,24 @@ use crate::{
     transport::{
         self,
         connection::Connection,
-        environment::{Environment, PRELOADS},
-        relay::{ADDRESS_FILE, Address, Report},
+        environment::{Environment, prove_that_it_starts},
+        interpreter,
+        listener::Decoder,
+        relay::{ADDRESS_FILE, Address, Report, ReportReader},
     },
 };
 
 /// Each scenario links to this copy. A symbolic link would hide which one it was started from.
 pub(super) fn copy_binary(folder: &Path) -> io::Result<()> {
-    fs::copy(env::current_exe()?, folder.join("stand-in")).map(drop)
+    for (name, text, runs) in interpreter::files() {
+        crate::files::replace_in_folder(&folder.join(&name), text.as_bytes())?;
+        fs::set_permissions(
+            folder.join(name),
+            fs::Permissions::from_mode(if runs { 0o755 } else { 0o644 }),
+        )?;
+    }
+    fs::copy(env::current_exe()?, folder.join("stand-in"))?;
+    prove_that_it_starts(&folder.join("stand-in"))
 }
 
 #[derive(Default)]
@@ -61,23 +73,18 @@ impl Cli {
 impl StandIn for Cli {
     type Message = Report;
 
-    fn read(stream: &TcpStream, _: Duration, tell: &dyn Fn(Report) -> bool) {
-        loop {
-            let report = Report::read(stream);
-            let is_last = matches!(report, Report::Gone);
-            if !tell(report) || is_last {
-                return;
-            }
-        }
+    fn decoder(_: Duration) -> impl Decoder<Message = Report> + Clone + use<> {
+        ReportReader::default()
     }
 
-    fn offer(site: &Site<'_>, environment: &mut Environment) -> io::Result<()> {
+    fn offer(site: &Site<'_>, _: &mut Environment) -> io::Result<()> {
         let bin = site.folder.join("bin");
-        fs::create_dir_all(bin.join("preload"))?;
-        fs::hard_link(site.gate.folder().join("stand-in"), bin.join("claude"))?;
-        PRELOADS.into_iter().try_for_each(|(name, text)| fs::write(bin.join(name), text))?;
-        environment.offer_cli(&bin, site.gate.preloads);
-        Ok(())
+        fs::create_dir_all(bin.join("preload/shims"))?;
+        let files = interpreter::files().into_iter().map(|(name, ..)| name);
+        files.chain(["stand-in".to_owned()]).try_for_each(|name| {
+            let link = if name == "stand-in" { "claude" } else { &name };
+            fs::hard_link(site.gate.folder().join(&name), bin.join(link))
+        })
     }
 
     fn install(site: &Site<'_>) -> io::Result<(Self, Value)> {

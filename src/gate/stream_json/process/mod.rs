@@ -30,7 +30,7 @@ use crate::{
     transport::{
         connection::Connection,
         relay::{Hello, Order, Report},
-        stdio::Arrival,
+        stdio::{Arrival, read_text},
     },
     wire::text::clip,
 };
@@ -82,6 +82,8 @@ impl Process {
         state: &mut State,
     ) -> (Self, Flow) {
         let argv = hello.start.argv.clone();
+        let read = |path: &str| read_text(&hello.start.cwd.join(path));
+        state.transcript.secrets.learn_command_line(&argv, read);
         world.now += 1;
         let (agent, outputs) = Agent::start(world.setup(hello.start), &world.sessions, world.now);
         let is_probe =

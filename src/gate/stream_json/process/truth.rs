@@ -24,7 +24,9 @@ impl Process {
         match fact {
             Fact::Refused(reason) => {
                 self.record(Side::Host, writer::refused(&reason, &self.argv), state);
-                let (argv, cause) = (clip(&self.argv.join(" "), 600), clip(&reason, 400));
+                let secrets = &mut state.transcript.secrets;
+                let argv = clip(&secrets.mask_words(&self.argv).join(" "), 600);
+                let cause = clip(&secrets.mask_text(&reason), 400);
                 state.refusal = Some(reason);
                 return fail(
                     &QUITS_EARLY,
