@@ -10,6 +10,8 @@ export interface Options {
   protocol?: "stream-json" | "managed-agents";
   /** A follow-up preempts a silent turn, for a host that declares `rapidFollowupPreempt`. */
   preempt?: boolean;
+  /** Leaves `HOME` and `XDG_*` as they are, in place of new folders. */
+  keepHome?: boolean;
   /** For `turnspec check`, such as `["--deny=warnings"]`. */
   checkFlags?: string[];
 }
@@ -42,7 +44,10 @@ export interface StandIn {
   close(): Promise<void>;
 }
 
-/** Starts a private stand-in agent. The test fails if its host breaks a rule, or never reaches it. */
+/**
+ * Starts a private stand-in agent. The test fails if its host breaks a rule, or never reaches it.
+ * Until the test ends, this process has the agent's `env`, so an SDK in the test reaches it too.
+ */
 export function standIn(test: TestContext, options?: Options): Promise<StandIn>;
 
 /** The `turnspec` command: the one that `TURNSPEC_BIN` names, or else this package's. */

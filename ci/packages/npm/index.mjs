@@ -8,17 +8,29 @@ import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { text } from "node:stream/consumers";
 
+import { enter, leave, suspended } from "./environment.mjs";
+
 const NEVER_REACHED =
   "the host never reached the stand-in: give it `pathToClaudeCodeExecutable: agent.path` or " +
   "`baseURL: agent.url`, or start it with `env: agent.env`";
 
+function hasGlibc() {
+  const report = /** @type {any} */ (Object.assign(process.report, { excludeNetwork: true }).getReport());
+  return Boolean(report.header.glibcVersionRuntime);
+}
+
 /** @returns {string} */
 export function executable() {
+  if (process.env.TURNSPEC_BIN) return process.env.TURNSPEC_BIN;
+  const advice = "or build turnspec with `cargo install`, and name it in TURNSPEC_BIN";
+  if (process.platform === "linux" && !hasGlibc()) {
+    throw new Error(`the Linux package of turnspec needs glibc, and this system has musl; use another image, ${advice}`);
+  }
   const name = `turnspec-${process.platform}-${process.arch}`;
   try {
-    return process.env.TURNSPEC_BIN || createRequire(import.meta.url).resolve(`${name}/turnspec`);
+    return createRequire(import.meta.url).resolve(`${name}/turnspec`);
   } catch (cause) {
-    throw new Error(`the package ${name} is not installed; install it, or set TURNSPEC_BIN`, { cause });
+    throw new Error(`turnspec has no binary here; install the file ${name}-*.tgz from \`ci/package\`, ${advice}`, { cause });
   }
 }
 
@@ -30,13 +42,19 @@ function recordsIn(folder) {
 }
 
 /** @type {typeof import("./index.d.mts").standIn} */
-export async function standIn(test, { replies = [], protocol = "stream-json", preempt, checkFlags = [] } = {}) {
+export async function standIn(test, options = {}) {
+  const { replies = [], protocol = "stream-json", preempt, keepHome, checkFlags = [] } = options;
+  if (process.platform === "win32") throw new Error("turnspec's stand-in needs Unix; skip this test here");
+  const program = executable();
   const folder = mkdtempSync(join(tmpdir(), "turnspec-"));
   const captures = join(folder, "captures");
   const file = typeof replies === "string" ? replies : join(folder, "replies.jsonl");
   if (typeof replies !== "string") writeFileSync(file, replies.map((entry) => JSON.stringify(entry)).join("\n"));
-  const flags = ["--hold", `--protocol=${protocol}`, "--replies", file, ...(preempt ? ["--preempt"] : [])];
-  const holder = spawn(executable(), ["stand-in", folder, ...flags]);
+  const flags = ["--hold", `--protocol=${protocol}`, "--replies", file];
+  if (preempt) flags.push("--preempt");
+  if (keepHome) flags.push("--keep-home");
+  const original = suspended(() => ({ ...process.env }));
+  const holder = suspended(() => spawn(program, ["stand-in", folder, ...flags]));
   await once(holder, "spawn");
   const [errors, ended] = [text(holder.stderr), once(holder, "exit")];
   const { value: line } = await createInterface(holder.stdout)[Symbol.asyncIterator]().next();
@@ -45,25 +63,31 @@ export async function standIn(test, { replies = [], protocol = "stream-json", pr
     throw new Error(await errors);
   }
   const place = JSON.parse(line);
-  const env = Object.entries({ ...process.env, ...place.env }).filter(([, value]) => value !== null);
+  const env = Object.entries({ ...original, ...place.env }).filter(([, value]) => value !== null);
+  enter(place.env);
 
   /** @type {any[] | undefined} */
   let lastRecords;
   const records = () => lastRecords ?? recordsIn(captures);
   const check = (/** @type {string[]} */ ...more) =>
-    spawnSync(executable(), ["check", captures, "--blame=host", ...checkFlags, ...more], { encoding: "utf8" });
+    spawnSync(program, ["check", captures, "--blame=host", ...checkFlags, ...more], { encoding: "utf8" });
+  let isClosed = false;
   async function close() {
-    if (lastRecords) return;
-    lastRecords = records();
-    const run = lastRecords.length > 0 ? check() : undefined;
+    if (isClosed) return;
+    isClosed = true;
+    leave(place.env);
     holder.stdin.end();
-    await ended;
+    const [status] = await ended;
+    lastRecords = records();
+    if (status !== 0) throw new Error(`turnspec:\n${await errors}`);
+    const run = lastRecords.length > 0 ? check() : undefined;
     if (run && run.status !== 0) throw new Error(`turnspec:\n${run.stdout}${run.stderr}`);
     rmSync(folder, { recursive: true, force: true });
     if (!run) throw new Error(NEVER_REACHED);
   }
+  // The agent ends after the test's own hooks. vitest runs them last first, and `node:test` first first.
   if ("onTestFinished" in test) test.onTestFinished(close);
-  else test.after(close);
+  else test.after(async () => test.after(close));
 
   return {
     ...place,

@@ -15,6 +15,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, Literal
 
+from . import _environment
+
 __all__ = ["ConformanceError", "Protocol", "Replies", "StandIn", "executable"]
 
 Protocol = Literal["stream-json", "managed-agents"]
@@ -28,16 +30,20 @@ class ConformanceError(AssertionError):
 
 def executable() -> str:
     """The `turnspec` command: the one that `TURNSPEC_BIN` names, or else this package's."""
-    own = (
-        str(file.locate()) for file in metadata.files("turnspec") or [] if file.name == "turnspec"
-    )
-    return os.environ.get("TURNSPEC_BIN") or next(own, "turnspec")
+    if named := os.environ.get("TURNSPEC_BIN"):
+        return named
+    with suppress(metadata.PackageNotFoundError):
+        for file in metadata.files("turnspec") or []:
+            if file.name == "turnspec":
+                return str(file.locate())
+    return "turnspec"
 
 
 class StandIn:
     """A running stand-in. Leaving its `with` block ends its processes, and judges the host.
 
-    `check_flags` go to `turnspec check`, such as `["--deny=warnings"]`.
+    While it runs, this process has its environment, so an SDK in the test reaches it too.
+    `keep_home` leaves `HOME` and `XDG_*` as they are. `check_flags` go to `turnspec check`, such as `["--deny=warnings"]`.
     """
 
     path: str
@@ -55,8 +61,11 @@ class StandIn:
         *,
         protocol: Protocol = "stream-json",
         preempt: bool = False,
+        keep_home: bool = False,
         check_flags: Iterable[str] = (),
     ) -> None:
+        if os.name != "posix":
+            raise OSError("turnspec's stand-in needs Unix; skip this test here")
         self._folder = Path(tempfile.mkdtemp(prefix="turnspec-"))
         self._check = [
             executable(),
@@ -70,19 +79,26 @@ class StandIn:
             replies = self._folder / "replies.jsonl"
             replies.write_text(text)
         command = [executable(), "stand-in", str(self._folder), "--hold", f"--protocol={protocol}"]
-        command += ["--replies", os.fspath(replies), *(["--preempt"] if preempt else [])]
-        pipe = subprocess.PIPE
-        self._holder = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, text=True)
+        command += ["--replies", os.fspath(replies)]
+        command += ["--preempt"] * preempt + ["--keep-home"] * keep_home
+        pipe, original = subprocess.PIPE, _environment.original()
+        with _environment.suspended():
+            self._holder = subprocess.Popen(
+                command, stdin=pipe, stdout=pipe, stderr=pipe, text=True
+            )
         line = self._holder.stdout.readline() if self._holder.stdout else ""
         if not line:
             error = self._holder.communicate()[1]
             shutil.rmtree(self._folder)
             raise ValueError(error)
         place = json.loads(line)
-        env = {**os.environ, **place.pop("env")}
+        self._changes: _environment.Changes = place.pop("env")
+        env = {**original, **self._changes}
         self.env = {name: value for name, value in env.items() if value is not None}
         vars(self).update(place)
         self._last_records: list[dict[str, Any]] | None = None
+        self._keeps_captures = False
+        _environment.enter(self._changes)
 
     @property
     def records(self) -> list[dict[str, Any]]:
@@ -115,26 +131,40 @@ class StandIn:
             raise ValueError(run.stderr.decode(errors="replace"))
         return [found for file in json.loads(run.stdout)["files"] for found in file["findings"]]
 
+    def judge(self) -> None:
+        """Raises `ConformanceError` if the host has broken a rule so far, or has not come."""
+        __tracebackhide__ = True
+        if not self._folder.exists():
+            return
+        if not self.records:
+            raise ConformanceError(
+                "the host never reached the stand-in: give it `cli_path=agent.path` or "
+                "`base_url=agent.url`, or start it with `env=agent.env`"
+            )
+        run = subprocess.run(self._check, capture_output=True, encoding="utf-8", check=False)
+        if run.returncode != 0:
+            self._keeps_captures = True
+            raise ConformanceError(f"turnspec:\n{run.stdout}{run.stderr}")
+
     def close(self, *, judge: bool = True) -> None:
         """Ends it. If the host broke a rule, this raises `ConformanceError` and keeps the captures."""
         __tracebackhide__ = True
         if self._last_records is not None:
             return
-        self._last_records = self.records
-        run = None
-        if judge and self._last_records:
-            run = subprocess.run(self._check, capture_output=True, encoding="utf-8", check=False)
+        _environment.leave(self._changes)
         # A child that was forked since may hold its input open.
         self._holder.terminate()
-        self._holder.communicate()
-        if run and run.returncode != 0:
-            raise ConformanceError(f"turnspec:\n{run.stdout}{run.stderr}")
-        shutil.rmtree(self._folder, ignore_errors=True)
-        if judge and not run:
-            raise ConformanceError(
-                "the host never reached the stand-in: give it `cli_path=agent.path` or "
-                "`base_url=agent.url`, or start it with `env=agent.env`"
-            )
+        complaint = self._holder.communicate()[1]
+        self._last_records = self.records
+        try:
+            if judge and self._holder.returncode != 0:
+                self._keeps_captures = True
+                raise ConformanceError(f"turnspec:\n{complaint}")
+            if judge:
+                self.judge()
+        finally:
+            if not self._keeps_captures:
+                shutil.rmtree(self._folder, ignore_errors=True)
 
     def __enter__(self) -> "StandIn":  # noqa: PYI034 - Python 3.10 has no `Self`
         return self

@@ -1,7 +1,6 @@
 """The pytest fixture `stand_in`, which starts private stand-ins and fails a host that breaks a rule."""
 
-import os
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 
 import pytest
 
@@ -11,9 +10,9 @@ from . import ConformanceError, Protocol, Replies, StandIn
 class StandIns:
     """The type of the fixture. Call it as you would `StandIn`."""
 
-    def __init__(self, patch: pytest.MonkeyPatch) -> None:
+    def __init__(self) -> None:
         self.started: list[StandIn] = []
-        self._patch = patch
+        self.has_passed = False
 
     def __call__(
         self,
@@ -21,28 +20,37 @@ class StandIns:
         *,
         protocol: Protocol = "stream-json",
         preempt: bool = False,
+        keep_home: bool = False,
         check_flags: Iterable[str] = (),
     ) -> StandIn:
-        agent = StandIn(replies, protocol=protocol, preempt=preempt, check_flags=check_flags)
+        agent = StandIn(
+            replies,
+            protocol=protocol,
+            preempt=preempt,
+            keep_home=keep_home,
+            check_flags=check_flags,
+        )
         self.started.append(agent)
-        # So that a host which misses the stand-in finds no real key either.
-        for name in os.environ.keys() - agent.env.keys():
-            self._patch.delenv(name)
-        for name, value in agent.env.items() - os.environ.items():
-            self._patch.setenv(name, value)
         return agent
+
+    def complaints(self, judge: Callable[[StandIn], None]) -> str:
+        complaints = []
+        for agent in self.started:
+            try:
+                judge(agent)
+            except ConformanceError as error:
+                complaints.append(str(error))
+        return "\n".join(complaints)
 
 
 _STAND_INS = pytest.StashKey[StandIns]()
 
 
 @pytest.fixture
-def stand_in(request: pytest.FixtureRequest, monkeypatch: pytest.MonkeyPatch) -> Iterator[StandIns]:
+def stand_in(request: pytest.FixtureRequest) -> StandIns:
     """Starts a private stand-in agent, and gives the test its environment."""
-    stand_ins = request.node.stash[_STAND_INS] = StandIns(monkeypatch)
-    yield stand_ins
-    for agent in stand_ins.started:
-        agent.close(judge=False)
+    stand_ins = request.node.stash[_STAND_INS] = StandIns()
+    return stand_ins
 
 
 @pytest.hookimpl(wrapper=True)
@@ -53,17 +61,23 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
         yield
     except Exception:
         # A broken rule may well be why it failed.
-        item.add_report_section("call", "turnspec", _complaints(item))
+        complaints = item.stash.get(_STAND_INS, StandIns()).complaints(StandIn.judge)
+        item.add_report_section("call", "turnspec", complaints)
         raise
-    if complaints := _complaints(item):
+    stand_ins = item.stash.get(_STAND_INS, StandIns())
+    if complaints := stand_ins.complaints(StandIn.judge):
         pytest.fail(complaints, pytrace=False)
+    stand_ins.has_passed = True
 
 
-def _complaints(item: pytest.Item) -> str:
-    complaints = []
-    for agent in item.stash[_STAND_INS].started if _STAND_INS in item.stash else []:
-        try:
-            agent.close()
-        except ConformanceError as error:
-            complaints.append(str(error))
-    return "\n".join(complaints)
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_teardown(item: pytest.Item) -> Generator[None, None, None]:
+    """Ends the agents after the test's other fixtures, and judges how those shut down."""
+    __tracebackhide__ = True
+    stand_ins = item.stash.get(_STAND_INS, StandIns())
+    try:
+        yield
+    finally:
+        complaints = stand_ins.complaints(lambda agent: agent.close(judge=stand_ins.has_passed))
+    if complaints:
+        pytest.fail(complaints, pytrace=False)
