@@ -1,5 +1,6 @@
 //! What users stored with an earlier release still opens, and gives the same verdicts. The files in
-//! `tests/data/release-1` are as that release wrote or shipped them, and are never edited.
+//! `tests/data/release-*` are as that release wrote or shipped them, but for the name of the working
+//! directory, and are never edited.
 
 use libtest_mimic::Trial;
 use serde_json::{Value, json};
@@ -7,6 +8,8 @@ use serde_json::{Value, json};
 use crate::{gate, scenarios, support::*, trial};
 
 const STORED: &str = "tests/data/release-1";
+/// The first release with replies files and settings.
+const SECOND: &str = "tests/data/release-2";
 
 pub(crate) fn trials() -> impl Iterator<Item = Trial> {
     [
@@ -20,6 +23,9 @@ pub(crate) fn trials() -> impl Iterator<Item = Trial> {
             stored_scenarios("managed-agents", "--adapter --managed-agents", 26, fault)
         }),
         trial("version 1 baselines accept the same failures", baselines),
+        trial("stored artifacts and stand-in captures give the same findings", artifacts),
+        trial("a stored replies file gives the same answers", replies),
+        trial("stored settings, with their baseline and scenarios, give the same run", settings),
     ]
     .into_iter()
 }
@@ -70,4 +76,37 @@ fn baselines() {
     let (status, report) = report(&mut gate(&flags, "--adapter --fault ends-in-silence"));
     let known = scenarios(&report).iter().filter(|scenario| scenario["status"] == "known-failure");
     assert_eq!((status, scenarios(&report).len(), known.count()), (0, 38, 1), "{report:#}");
+}
+
+fn artifacts() {
+    for (name, expected) in [
+        ("artifacts/managed-agents", json!([])),
+        ("artifacts/resend", json!([["preempt/no-resend", 49, "error"]])),
+        ("artifacts/two-processes", json!([["turn/result-arrives", 17, "error"]])),
+        ("captures/stand-in", json!([["session/stdin-closed-early", 9, "warning"]])),
+    ] {
+        let report = turnspec::check(read(format!("{SECOND}/{name}.jsonl")));
+        let found =
+            report.findings.iter().map(|found| json!([found.rule, found.line, found.level]));
+        assert_eq!((&report.reason, found.collect::<Value>()), (&None, expected), "{name}");
+    }
+}
+
+fn replies() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = turnspec();
+    command.arg("stand-in").arg(folder.path()).arg(format!("--replies={SECOND}/replies.jsonl"));
+    let (status, text) =
+        run(command.args(["--", "sh", "-c", "claude -p weather && claude -p fail"]));
+    assert!(status == 1 && text.starts_with("Rain.\nAPI Error: 400"), "{text}");
+}
+
+/// The baseline knows that this fault fails the found scenario. The replayed one passes.
+fn settings() {
+    let config = format!("--config={SECOND}/turnspec.toml");
+    let flags = ["--format=json", &config, "--scenario={found,replayed,preempt/then-*}"];
+    let (status, report) = report(&mut gate(&flags, "--adapter --fault keeps-the-notice"));
+    let statuses: Value = scenarios(&report).iter().map(|own| own["status"].clone()).collect();
+    let expected = json!(["known-failure", "known-failure", "known-failure", "pass"]);
+    assert_eq!((status, statuses), (0, expected), "{report:#}");
 }
