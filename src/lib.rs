@@ -40,6 +40,7 @@ pub mod managed_agents;
 mod record;
 #[cfg(feature = "cli")]
 mod report;
+mod screen;
 #[cfg(all(feature = "cli", unix))]
 mod script;
 #[cfg(all(feature = "cli", unix))]

@@ -12,6 +12,7 @@ const LAYERS: &[&[&str]] = &[
     &["wire", "files"],
     &["capture"],
     &["findings"],
+    &["screen"],
     &["stream_json", "managed_agents"],
     &["check"],
     &["agent"],

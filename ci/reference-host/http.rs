@@ -69,7 +69,11 @@ impl Session {
             let mut chunk = vec![0; size + 2];
             body.read_exact(&mut chunk).ok()?;
             chunk.truncate(size);
-            Some(chunk)
+            Some(if fault("decodes-each-read") {
+                String::from_utf8_lossy(&chunk).into_owned().into()
+            } else {
+                chunk
+            })
         });
         let mut bytes = chunks.flatten();
         let lines = std::iter::from_fn(move || {

@@ -33,7 +33,10 @@ pub(crate) fn main() -> ExitCode {
         _ if flag("--bot") => bot::run(&ui),
         _ if flag("--resets") => loop {
             match stream_json::run(&ui) {
-                Ok(()) => ui.show(serde_json::json!({ "ev": "reset" })),
+                Ok(()) => {
+                    ui.resets.update(|count| count + 1);
+                    ui.show(serde_json::json!({ "ev": "reset" }))
+                }
                 failure => break failure,
             }
         },

@@ -208,7 +208,11 @@ impl Host<'_> {
     }
 
     fn dispatch(&mut self) {
-        let has_room = |call: &Value| !fault("answers-five-calls") || call["id"] != "sevt_6";
+        let has_room = |call: &Value| match call["id"].as_str() {
+            Some("sevt_2") => !fault("answers-one-call"),
+            Some("sevt_6") => !fault("answers-five-calls"),
+            _ => true,
+        };
         for (call, step) in self.calls.iter_mut().filter(|(call, _)| has_room(call)) {
             let (event, next) = match step {
                 Step::NeedsVerdict => ("ask", Step::Asking),
@@ -254,6 +258,11 @@ impl Host<'_> {
             ("session.status_idle", Some("requires_action"))
                 if !fault("stops-at-requires-action") =>
             {
+                if fault("needs-the-call-first")
+                    && !self.seen.contains(&event["stop_reason"]["event_ids"][0])
+                {
+                    return Err("the idle names an unknown call".into());
+                }
                 let is_named = |call: &mut Value| {
                     event["stop_reason"]["event_ids"]
                         .as_array()
@@ -262,6 +271,18 @@ impl Host<'_> {
                 self.calls.extend(
                     self.allowed.extract_if(.., is_named).map(|call| (call, Step::NeedsResult)),
                 );
+            }
+            ("span.outcome_evaluation_end", _) if fault("stops-at-a-grade") => {
+                self.end("completed")
+            }
+            ("session.status_terminated" | "session.deleted", _)
+                if fault("takes-any-end-for-success") =>
+            {
+                self.end("completed")
+            }
+            ("session.status_idle", Some("end_turn")) if fault("archives-at-once") => {
+                self.session.call("POST", "/archive", "")?;
+                self.end("completed")
             }
             ("workflow_run.created", _) => self.has_workflow = !fault("stops-during-a-workflow"),
             ("workflow_run.status_ended", _) => self.has_workflow = false,
@@ -300,6 +321,7 @@ impl Host<'_> {
             Some("deny") if !fault("runs-denied-calls") => {}
             Some("deny") => self.calls.push((event.clone(), Step::NeedsResult)),
             Some("allow") if kind == "agent.tool_use" => self.allowed.push(event.clone()),
+            _ if is_custom && fault("waits-for-the-idle") => self.allowed.push(event.clone()),
             _ if is_custom => self.calls.push((event.clone(), Step::NeedsResult)),
             _ => self.calls.retain_mut(|(call, step)| {
                 let now_runs = answered.contains(&&call["id"])

@@ -27,6 +27,8 @@ pub(super) struct Ui {
     pub sender: Sender<Input>,
     pub inputs: Receiver<Input>,
     has_failed: Cell<bool>,
+    /// Which only a fault reads.
+    pub resets: Cell<usize>,
 }
 
 fn hello() -> Value {
@@ -59,7 +61,13 @@ fn hello() -> Value {
 impl Ui {
     pub(super) fn start(is_adapter: bool) -> Self {
         let (sender, inputs) = channel();
-        let ui = Self { is_adapter, sender: sender.clone(), inputs, has_failed: Cell::new(false) };
+        let ui = Self {
+            is_adapter,
+            sender: sender.clone(),
+            inputs,
+            has_failed: Cell::new(false),
+            resets: Cell::new(0),
+        };
         if is_adapter {
             ui.show(hello());
             thread::spawn(move || {

@@ -9,6 +9,7 @@ pub(crate) mod model;
 pub(crate) mod sample;
 pub(crate) mod service;
 pub(crate) mod situation;
+pub(crate) mod write_options;
 
 /// A duration, or a time since 1970, in milliseconds.
 pub(crate) type Millis = u64;

@@ -57,6 +57,10 @@ pub(crate) enum Refusal {
         "its recorder could not write all of it, as on a full disk; make room, and record it again"
     )]
     WriteFailed,
+    #[error(
+        "the host passes `{0}`, a flag that the stand-in does not know; if your CLI has it, admit it with `--allow-flag={0}`"
+    )]
+    UnknownFlag(String),
     /// The recorder has said why its capture proves nothing.
     #[error("{0}")]
     NotJudged(String),
@@ -72,6 +76,7 @@ impl Refusal {
                 | Self::TooDeep(_)
                 | Self::Header { .. }
                 | Self::WriteFailed
+                | Self::UnknownFlag(_)
                 | Self::NotJudged(_)
         )
     }

@@ -3,10 +3,13 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use memchr::memmem;
 
-use super::{BadLine, Body, Header, Record, Recorded, Refusal, counts::Counts};
+use super::{Aside, BadLine, Body, Header, Record, Recorded, Refusal, counts::Counts};
 use crate::{
     Side,
-    wire::json::{self, Json, Parsed},
+    wire::{
+        json::{self, Json, Parsed},
+        text::clip,
+    },
 };
 
 pub(super) type Out<'o> = &'o mut dyn FnMut(Recorded<'_>);
@@ -24,7 +27,7 @@ pub(super) struct Log {
 impl Log {
     pub(super) fn frame(&mut self, line: usize, frame: Parsed<'_>, out: Out<'_>) {
         self.counts.frame(line, frame.text);
-        out(Recorded::Record(Record { line, from: None, via: None, body: Body::Frame(frame) }));
+        out(Recorded::Record(Record::bare(line, Body::Frame(frame))));
     }
 
     pub(super) fn broken(
@@ -71,7 +74,7 @@ impl Log {
             self.counts.lose(line, text);
         }
         let body = Body::Bad(BadLine { text, cause, lost_frame, in_capture: self.is_capture });
-        out(Recorded::Record(Record { line, from: None, via: None, body }));
+        out(Recorded::Record(Record::bare(line, body)));
         Ok(())
     }
 
@@ -82,7 +85,8 @@ impl Log {
         value: Parsed<'_>,
         out: Out<'_>,
     ) -> Result<(), Refusal> {
-        let [from, via, frame] = value.json.fields(["from", "via", "frame"]);
+        let [from, via, frame, process, written] =
+            value.json.fields(["from", "via", "frame", "process", "written"]);
         let from = match from.str().as_deref() {
             Some("host") => Side::Host,
             Some("agent") => Side::Agent,
@@ -91,9 +95,12 @@ impl Log {
                 if value.json.get("write_failed").is_true() {
                     self.doubt = Some(Refusal::WriteFailed);
                 }
-                out(Recorded::Header(
-                    header(value.json).map_err(|cause| Refusal::Header { line, cause })?,
-                ));
+                let header = header(value.json).map_err(|cause| Refusal::Header { line, cause })?;
+                // A host that sends nothing at all can still fail a scenario.
+                if header.gate.is_some() {
+                    self.counts.frame(line, value.text);
+                }
+                out(Recorded::Header(header));
                 return Ok(());
             }
             _ => {
@@ -111,12 +118,29 @@ impl Log {
         {
             self.doubt.get_or_insert(Refusal::NotJudged(reason.into()));
         }
+        if !frame.exists()
+            && let Some(flag) = value.json.get("refused").get("unknown_flag").str()
+        {
+            self.doubt.get_or_insert(Refusal::UnknownFlag(clip(&flag, 80)));
+        }
         let via = via.is_set().then_some(via);
+        let (process, is_written) =
+            (process.int().unwrap_or(0) as usize, written.bool() != Some(false));
         let mut emit = |body: Body<'_>| {
-            if !matches!(body, Body::Eof | Body::Signal(_) | Body::Exit(_) | Body::Aside(_)) {
+            if !matches!(
+                body,
+                Body::Eof | Body::Signal(_) | Body::Exit(_) | Body::Prompt(_) | Body::Aside(..)
+            ) {
                 self.counts.frame(line, value.text);
             }
-            out(Recorded::Record(Record { line, from: Some(from), via, body }));
+            out(Recorded::Record(Record {
+                line,
+                from: Some(from),
+                via,
+                process,
+                is_written,
+                body,
+            }));
         };
         if frame.exists() {
             emit(Body::Frame(value.unwrap_member("frame", frame)));
@@ -135,8 +159,12 @@ impl Log {
                 "response" => emit(Body::Response(value.unwrap_member("response", member))),
                 "refused" => emit(Body::Refused(value.unwrap_member("refused", member))),
                 "eof" if member.is_true() => emit(Body::Eof),
-                "user" => emit(Body::Aside(value.unwrap_member("user", member))),
-                "shown" => emit(Body::Aside(value.unwrap_member("shown", member))),
+                "prompt" => emit(Body::Prompt(value.unwrap_member("prompt", member))),
+                "user" => emit(Body::Aside(Aside::User, value.unwrap_member("user", member))),
+                "shown" => emit(Body::Aside(Aside::Shown, value.unwrap_member("shown", member))),
+                "observed" => {
+                    emit(Body::Aside(Aside::Observed, value.unwrap_member("observed", member)))
+                }
                 "signal" => emit(Body::Signal(member.int().unwrap_or(0))),
                 "exit" => emit(Body::Exit(member.int().unwrap_or(-1))),
                 _ => {}
@@ -175,6 +203,9 @@ fn header(json: Json<'_>) -> Result<Header, String> {
         complete: complete.is_true(),
         is_bare: json.get("bare").is_true(),
         is_synthetic: json.get("origin").is("synthetic"),
+        is_of_stand_in: json.get("stand_in").is_true(),
+        gate: serde_json::from_value(json.get("gate").to_value())
+            .map_err(|error| format!("`gate`: {error}"))?,
     })
 }
 

@@ -14,6 +14,7 @@ mod extent;
 pub(crate) mod http;
 mod likeness;
 mod log;
+pub(crate) mod observed;
 mod piece;
 mod reader;
 mod record;
@@ -28,4 +29,4 @@ mod yaml;
 
 pub(crate) use counts::Refusal;
 pub(crate) use reader::{Reader, Reading};
-pub(crate) use record::{BadLine, Body, Header, Record, Recorded};
+pub(crate) use record::{Aside, BadLine, Body, Header, Record, Recorded};

@@ -1,12 +1,13 @@
 //! What a log holds, whichever way it was saved.
 
+use super::observed::Terms;
 use crate::{
     Protocol, Side,
     wire::json::{Json, Parsed},
 };
 
 /// The first line of a capture.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(crate) struct Header {
     pub protocol: Protocol,
     pub lockstep: bool,
@@ -15,6 +16,10 @@ pub(crate) struct Header {
     /// It was made from a bare log, and is judged like one: its directions are a guess.
     pub is_bare: bool,
     pub is_synthetic: bool,
+    /// The stand-in wrote it, so its host was under test.
+    pub is_of_stand_in: bool,
+    /// Set if the gate wrote it.
+    pub gate: Option<Terms>,
 }
 
 /// What the reader hands on.
@@ -30,7 +35,28 @@ pub(crate) struct Record<'a> {
     pub from: Option<Side>,
     /// The HTTP request whose stream delivered this.
     pub via: Option<Json<'a>>,
+    /// Which of the agent's processes it is about, in a capture of several.
+    pub process: usize,
+    /// False for a frame that the host's choice of output kept off the wire.
+    pub is_written: bool,
     pub body: Body<'a>,
+}
+
+impl<'a> Record<'a> {
+    /// One that says nothing of where it came from.
+    pub(crate) fn bare(line: usize, body: Body<'a>) -> Self {
+        Self { line, from: None, via: None, process: 0, is_written: true, body }
+    }
+}
+
+/// What is in a capture, and was not on the wire.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Aside {
+    /// What the user does, as a line to the adapter.
+    User,
+    /// A line from the adapter.
+    Shown,
+    Observed,
 }
 
 pub(crate) enum Body<'a> {
@@ -44,8 +70,9 @@ pub(crate) enum Body<'a> {
     Exit(i64),
     /// The agent would not start with the host's command line: a `reason`, and the `argv`.
     Refused(Parsed<'a>),
-    /// What passed between the gate and an adapter: for the timeline, and for no rule.
-    Aside(Parsed<'a>),
+    /// A prompt that came as an argument, or as plain text.
+    Prompt(Parsed<'a>),
+    Aside(Aside, Parsed<'a>),
 }
 
 /// A line that is not JSON.

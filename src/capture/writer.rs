@@ -5,6 +5,7 @@ use std::{fmt::Display, time::Duration};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
+use super::observed::Observed;
 use crate::{Protocol, Side, wire::json};
 
 pub(crate) fn header(protocol: Protocol, note: &str, origin: &str) -> Value {
@@ -48,4 +49,14 @@ pub(crate) fn unwritten(frame: &Value) -> String {
 /// Says why the capture cannot show how the host behaves.
 pub(crate) fn not_judged(reason: &str) -> String {
     format!(r#""not_judged":{}"#, Value::from(reason))
+}
+
+/// The stand-in has refused a flag that the real CLI may well have.
+pub(crate) fn unknown_flag(flag: &str, argv: &[String]) -> String {
+    let reason = format!("error: unknown option '{flag}'");
+    format!(r#""refused":{}"#, json!({ "reason": reason, "argv": argv, "unknown_flag": flag }))
+}
+
+pub(crate) fn observed(observed: &Observed) -> String {
+    format!(r#""observed":{}"#, json!(observed))
 }

@@ -176,17 +176,6 @@ impl Case {
         &self.name
     }
 
-    /// What a built-in case was called before each rule of preemption had a folder of its own.
-    pub(crate) fn former_name(&self) -> Option<String> {
-        const FAMILY: &str = "stream-json/preempt/";
-        let (rule, name) = self.name.strip_prefix(FAMILY)?.split_once('/')?;
-        Some(if name.starts_with("ok-") {
-            format!("{FAMILY}{name}")
-        } else {
-            format!("{FAMILY}{rule}-{name}")
-        })
-    }
-
     pub(crate) fn lines(&self) -> usize {
         self.text.lines().count()
     }

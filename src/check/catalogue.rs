@@ -2,8 +2,7 @@
 
 use globset::Glob;
 
-use super::gate_rules;
-use crate::{Level, PatternError, Policy, Protocol, Rule, managed_agents, stream_json};
+use crate::{Level, PatternError, Policy, Protocol, Rule, managed_agents, screen, stream_json};
 
 /// Scenarios and rules come in numbered suites, so that an upgrade need break no build.
 pub(crate) const LATEST_SUITE: u8 = 2;
@@ -14,7 +13,7 @@ pub fn rules() -> impl Iterator<Item = &'static Rule> {
     Protocol::ALL
         .into_iter()
         .flat_map(rules_of)
-        .chain(gate_rules::RULES.iter().copied())
+        .chain(screen::rules::RULES.iter().copied())
         .filter(move |rule| seen.insert(rule.id))
 }
 

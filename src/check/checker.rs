@@ -1,11 +1,13 @@
 //! The checker itself. It does no I/O and reads no clock.
 
-use super::{Report, recognise};
+use super::{Report, recognise, scenario};
 use crate::{
     Finding, Level, Policy, Protocol, Side,
     capture::{BadLine, Body, Header, Reader, Reading, Record, Recorded, Refusal, ahead::Stretch},
-    findings::{Ledger, aside_summary},
-    managed_agents, stream_json,
+    findings::{Ledger, Tester, aside_summary},
+    managed_agents,
+    screen::{Screen, rules::Conclusion},
+    stream_json,
 };
 
 const NOT_A_FRAME: &str = "frame/json-line";
@@ -72,6 +74,8 @@ struct Log {
     /// The gravest bad line that came before the protocol was known.
     early: Option<EarlyLine>,
     ledger: Ledger,
+    /// Set if the log is the gate's.
+    conclusion: Option<Conclusion>,
 }
 
 struct EarlyLine {
@@ -84,6 +88,7 @@ struct EarlyLine {
 enum Judge {
     StreamJson(Box<stream_json::Judge>),
     ManagedAgents(Box<managed_agents::Judge>),
+    Scenario(Box<scenario::Judge>),
 }
 
 impl Checker {
@@ -99,6 +104,7 @@ impl Checker {
             protocol: None,
             judge: None,
             early: None,
+            conclusion: None,
             ledger,
         };
         Self {
@@ -131,6 +137,11 @@ impl Checker {
         self.finish_watching(|_| {})
     }
 
+    /// The scenario so far, if the log is the gate's.
+    pub(crate) fn screen(&self) -> Option<&Screen> {
+        if let Some(Judge::Scenario(judge)) = &self.log.judge { Some(&judge.screen) } else { None }
+    }
+
     pub(crate) fn has_refused(&self) -> bool {
         self.refusal.is_some()
     }
@@ -146,6 +157,10 @@ impl Checker {
             .map_or_else(|| self.reader.finish(&mut |recorded| self.log.take(recorded)), Err);
         let (reading, refusal) = match read {
             Ok(reading) => (reading, self.log.finish().err()),
+            // What the gate saw before it had to stop still counts.
+            Err(refusal) if matches!(self.log.judge, Some(Judge::Scenario(_))) => {
+                (self.log.finish().map(|()| Reading::default()).unwrap_or_default(), Some(refusal))
+            }
             Err(refusal) => (Reading::default(), Some(refusal)),
         };
         let ledger = &mut self.log.ledger;
@@ -166,7 +181,7 @@ impl Checker {
             });
             ledger.omitted.remove(NOT_A_FRAME);
         }
-        let report = Report::new(self.log.protocol, self.log.ledger, refusal);
+        let report = Report::new(self.log.protocol, self.log.ledger, refusal, self.log.conclusion);
         Report { found_at: reading.sites, passed_over: reading.passed_over, ..report }
     }
 }
@@ -180,7 +195,9 @@ impl Log {
             }
             Recorded::Record(record) => record,
         };
-        if let Body::Aside(aside) = record.body {
+        if let Some(Judge::Scenario(judge)) = &mut self.judge {
+            return judge.record(record, &mut self.ledger);
+        } else if let Body::Aside(_, aside) = record.body {
             let at = self.ledger.mark(record.line, aside.text, aside.member);
             return self.ledger.narrate(at, None, aside.text, || aside_summary(aside.json));
         }
@@ -190,7 +207,7 @@ impl Log {
         match &mut self.judge {
             Some(Judge::StreamJson(judge)) => judge.record(record, &mut self.ledger),
             Some(Judge::ManagedAgents(judge)) => judge.record(record, &mut self.ledger),
-            None => {}
+            Some(Judge::Scenario(_)) | None => {}
         }
     }
 
@@ -202,11 +219,20 @@ impl Log {
         *coverage = Default::default();
         (coverage.lockstep, coverage.start) = (header.lockstep, self.complete || !header.partial);
         coverage.bare = header.is_bare;
+        coverage.tester = header
+            .gate
+            .as_ref()
+            .map(|_| Tester::Gate)
+            .or(header.is_of_stand_in.then_some(Tester::StandIn));
         self.ledger.begin_run();
-        self.begin_judging(
-            self.forced.unwrap_or(header.protocol),
-            self.complete || header.complete,
-        );
+        let protocol = self.forced.unwrap_or(header.protocol);
+        match header.gate {
+            Some(terms) => {
+                let judge = scenario::Judge::new(terms, protocol, &mut self.ledger);
+                (self.protocol, self.judge) = (Some(protocol), Some(Judge::Scenario(judge.into())));
+            }
+            None => self.begin_judging(protocol, self.complete || header.complete),
+        }
     }
 
     fn await_protocol(&mut self, record: &Record<'_>) {
@@ -250,12 +276,7 @@ impl Log {
                 lost_frame,
                 in_capture: !self.ledger.coverage.bare,
             };
-            self.take(Recorded::Record(Record {
-                line,
-                from: None,
-                via: None,
-                body: Body::Bad(bad),
-            }));
+            self.take(Recorded::Record(Record::bare(line, Body::Bad(bad))));
         }
     }
 
@@ -263,6 +284,7 @@ impl Log {
         match self.judge.take() {
             Some(Judge::StreamJson(judge)) => judge.finish(&mut self.ledger)?,
             Some(Judge::ManagedAgents(judge)) => judge.finish(&mut self.ledger)?,
+            Some(Judge::Scenario(judge)) => self.conclusion = Some(judge.finish(&mut self.ledger)?),
             None => {}
         }
         Ok(())

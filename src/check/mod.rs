@@ -4,11 +4,11 @@ mod catalogue;
 mod checker;
 pub(crate) mod diagnostic;
 pub(crate) mod feed;
-pub(crate) mod gate_rules;
 mod recognise;
 mod report;
 #[cfg(feature = "cli")]
 pub(crate) mod run;
+mod scenario;
 pub(crate) mod timeline;
 
 use std::io::Read;

@@ -9,6 +9,7 @@ use crate::{
     Finding, Level, NotChecked, Protocol, Turn,
     capture::Refusal,
     findings::{Entry, Ledger},
+    screen::{self, rules::Conclusion},
 };
 
 /// The sum of a [`Report`].
@@ -36,6 +37,9 @@ pub struct Report {
     /// Why the log, or the rest of it, could not be judged.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// Why a scenario of the gate's was not played to its end, or missed its point.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub skipped: Option<String>,
     /// How many frames it has, in both directions.
     pub frames: usize,
     /// The findings, by line.
@@ -66,6 +70,8 @@ pub struct Report {
     pub(crate) exercised: Vec<&'static str>,
     #[serde(skip)]
     pub(crate) has_start: bool,
+    #[serde(skip)]
+    pub(crate) conclusion: Conclusion,
 }
 
 fn is_zero(number: &usize) -> bool {
@@ -77,7 +83,10 @@ impl Report {
         protocol: Option<Protocol>,
         mut ledger: Ledger,
         refusal: Option<Refusal>,
+        conclusion: Option<Conclusion>,
     ) -> Self {
+        let of_the_screen = if conclusion.is_some() { screen::rules::RULES } else { &[] };
+        let conclusion = conclusion.unwrap_or_default();
         let rules = || protocol.filter(|_| refusal.is_none()).into_iter().flat_map(rules_of);
         ledger.findings.sort_by_key(|finding| finding.at);
         ledger.turns.sort_by_key(|turn| turn.span);
@@ -85,8 +94,14 @@ impl Report {
             protocol,
             verdict: Verdict::Pass,
             not_checked: rules().filter_map(|rule| ledger.not_checked(rule)).collect(),
-            exercised: rules().filter(|rule| ledger.exercised(rule)).map(|rule| rule.id).collect(),
-            reason: refusal.map(|refusal| refusal.to_string()),
+            exercised: rules()
+                .chain(of_the_screen.iter().copied())
+                .filter(|rule| ledger.exercised(rule))
+                .map(|rule| rule.id)
+                .collect(),
+            reason: refusal.map(|refusal| refusal.to_string()).or(conclusion.broken.clone()),
+            skipped: conclusion.skipped.clone(),
+            conclusion,
             frames: ledger.frames,
             has_start: ledger.coverage.start,
             findings: ledger.findings,
@@ -105,7 +120,7 @@ impl Report {
     /// The report on something that was not read or played.
     #[cfg(feature = "cli")]
     pub(crate) fn empty(protocol: impl Into<Option<Protocol>>) -> Self {
-        Self { protocol: protocol.into(), ..Self::new(None, Ledger::default(), None) }
+        Self { protocol: protocol.into(), ..Self::new(None, Ledger::default(), None, None) }
     }
 
     /// Sets the verdict from the findings.

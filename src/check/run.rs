@@ -25,6 +25,8 @@ pub(crate) struct Run {
     pub stale: Vec<Known>,
     /// Set if its scenarios were generated. Its items are then one for each cause of failure.
     pub exploration: Option<Exploration>,
+    /// The host has no adapter, and is held to printing its answers.
+    pub prints_answer: bool,
 }
 
 #[derive(Serialize)]
@@ -34,6 +36,8 @@ pub(crate) struct Exploration {
     pub passed: usize,
     pub failed: usize,
     pub skipped: usize,
+    /// Of those that failed, how many could not be played to their end.
+    pub stopped: usize,
     /// Pairs of the agent's situation and an input.
     pub inputs: Reached,
     /// Pairs of outcomes of two turns in a row.

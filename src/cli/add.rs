@@ -143,8 +143,9 @@ impl Args {
         };
         let header = draft.records().first().and_then(|header| header["protocol"].as_str());
         let protocol: Protocol = header.unwrap_or_default().parse()?;
+        let (records, lines) = draft.traffic(lines);
         let line = |position: usize| lines.get(position).map_or(1, |line| 1.max(*line));
-        let mut replay = Replay::of(draft.records(), protocol)
+        let mut replay = Replay::of(&records, protocol)
             .map_err(|(position, reason)| format!("line {}: {reason}", line(position)))?;
         if !self.no_scrub {
             scrub_steps(&mut replay.steps);

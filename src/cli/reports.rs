@@ -166,6 +166,11 @@ impl Prepared<'_> {
             .then(|| format!("this is suite {suite}; `--suite {LATEST_SUITE}` adds {parts}"))
     }
 
+    /// The baseline, unless it is being written anew.
+    pub(super) fn held_to(&self) -> Option<&Baseline> {
+        self.baseline.filter(|_| self.flags.write_baseline.is_none())
+    }
+
     /// `exists` tells whether a name in the baseline is still that of a file or a scenario.
     pub(super) fn deliver(
         self,

@@ -45,8 +45,7 @@ pub(super) fn run(args: Args) -> Outcome {
     let test_threads = args.jobs.map(NonZeroUsize::get);
     let runner = Arguments { test_threads, ..Arguments::default() };
     let is_named = |case: &Case, pattern: &String| {
-        let fits = |name: &str| if args.exact { name == pattern } else { name.contains(pattern) };
-        fits(case.name()) || case.former_name().is_some_and(|name| fits(&name))
+        if args.exact { case.name() == pattern } else { case.name().contains(pattern) }
     };
     let is_chosen = |case: &Case| {
         args.filter.iter().all(|filter| is_named(case, filter))

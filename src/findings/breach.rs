@@ -2,20 +2,35 @@
 
 use std::borrow::Cow;
 
-use super::{At, Blame, Culprit, Level, Rule, Subject};
+use super::{At, Blame, Culprit, Evidence, Level, Rule, Subject};
 
 /// What a rule reports. The [`Ledger`](super::Ledger) decides whether it becomes a finding.
 #[must_use = "report it to the ledger"]
 pub(crate) struct Breach {
-    pub(super) rule: &'static Rule,
+    pub rule: &'static Rule,
     pub(super) level: Level,
-    pub(super) blame: Blame,
-    pub(super) at: At,
-    pub(super) message: String,
+    pub blame: Blame,
+    pub at: At,
+    pub message: String,
     pub(super) field: Cow<'static, str>,
     pub(super) related: Vec<(At, &'static str)>,
     pub(super) subjects: Vec<Subject>,
     pub(super) needs_start: bool,
+    pub(super) evidence: Evidence,
+    pub role: Role,
+}
+
+/// How a breach on the wire bears on what else the gate sees of the host.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// It can be why a scenario could not go on.
+    Obstacle,
+    /// The agent goes on as if nothing had happened.
+    Harmless,
+    /// It is a way of leaving, and so no further fault of a host that has given up or was told to stop.
+    Leaving,
+    /// It is an error if the host then misses something. If it `stands`, it is a warning otherwise.
+    Omission { stands: bool },
 }
 
 impl Breach {
@@ -30,6 +45,8 @@ impl Breach {
             related: Vec::new(),
             subjects: vec![Subject::Frame(at)],
             needs_start: rule.needs.start,
+            evidence: Evidence::Wire,
+            role: Role::Obstacle,
         }
     }
 
@@ -64,6 +81,15 @@ impl Breach {
     /// An error, whatever the rule's level and even if the log starts late.
     pub(crate) fn proven(self) -> Self {
         Self { level: Level::Error, needs_start: false, ..self }
+    }
+
+    /// It rests on the host's own word.
+    pub(crate) fn reported(self) -> Self {
+        Self { evidence: Evidence::Reported, ..self }
+    }
+
+    pub(crate) fn in_role(self, role: Role) -> Self {
+        Self { role, ..self }
     }
 
     pub(crate) fn is_of(&self, rule: &Rule) -> bool {

@@ -24,6 +24,8 @@ pub(crate) struct Needs {
     traffic: Traffic,
     pub(super) start: bool,
     end: bool,
+    /// The end of a test will do for the end of the session.
+    end_of_test: bool,
 }
 
 impl Needs {
@@ -37,7 +39,7 @@ impl Needs {
     pub(crate) const GATE: Self = Self::of(Traffic::Gate);
 
     const fn of(traffic: Traffic) -> Self {
-        Self { traffic, start: false, end: false }
+        Self { traffic, start: false, end: false, end_of_test: false }
     }
 
     pub(crate) const fn and_start(self) -> Self {
@@ -46,6 +48,10 @@ impl Needs {
 
     pub(crate) const fn and_end(self) -> Self {
         Self { end: true, ..self }
+    }
+
+    pub(crate) const fn and_end_of_session_or_test(self) -> Self {
+        Self { end: true, end_of_test: true, ..self }
     }
 }
 
@@ -58,7 +64,7 @@ impl fmt::Display for Needs {
             Traffic::Both => "both sides' frames",
             Traffic::Pair => "a request with its answer",
             Traffic::Http => "HTTP records",
-            Traffic::Gate => "`turnspec host`",
+            Traffic::Gate => "a capture by `turnspec host`",
         })?;
         f.write_str(match (self.start, self.end) {
             (true, true) => ", from start to end",
@@ -79,8 +85,17 @@ pub(crate) enum Ending {
     Excused(&'static str),
 }
 
+/// Who had the host under test. No person was at its keyboard then, so nobody may have meant a fault.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Tester {
+    StandIn,
+    /// It is also the user, so every move of the user's is known.
+    Gate,
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Coverage {
+    pub tester: Option<Tester>,
     /// The log is frames only, so directions are inferred.
     pub bare: bool,
     /// Each side had read all that is logged before each frame of its own.
@@ -121,6 +136,9 @@ impl Coverage {
             (Pair, _) if !self.pair && !self.both() => "the log has no request with its answer",
             (Http, _) if !self.http => "the log has no HTTP records",
             _ if needs.start && self.gap => "the log has a gap",
+            (_, Ending::Unseen) if needs.end_of_test && self.tester == Some(Tester::StandIn) => {
+                return None;
+            }
             (_, Ending::Unseen) if needs.end => "the log may stop early",
             (_, Ending::Excused(reason)) if needs.end => reason,
             _ => return None,

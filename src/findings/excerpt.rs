@@ -50,9 +50,13 @@ struct Page {
 }
 
 impl Recent {
+    pub(super) fn next_index(&self) -> usize {
+        self.newer.first_index + self.newer.frames.len()
+    }
+
     /// Keeps the next frame, which is `text` or its `member`, and returns its index.
     pub(super) fn keep(&mut self, text: &[u8], member: Option<&'static str>) -> usize {
-        let index = self.newer.first_index + self.newer.frames.len();
+        let index = self.next_index();
         if self.newer.text.len() + self.newer.frames.len() > PAGE {
             std::mem::swap(&mut self.newer, &mut self.older);
             self.newer.first_index = index;

@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 
 use super::{
-    At, Breach, Coverage, Entry, Finding, Level, NotChecked, Policy, Related, Rule, Subject, Turn,
-    excerpt::Recent,
+    At, Blame, Breach, Coverage, Entry, Finding, Level, NotChecked, Policy, Related, Rule, Subject,
+    Tester, Turn, excerpt::Recent,
 };
 use crate::{
     Side,
@@ -23,8 +23,16 @@ const MOST_REPEATS: usize = 20;
 /// How many unknown kinds are counted by name, so that a log of random types stays small.
 const MOST_UNKNOWN_KINDS: usize = 100;
 
+/// A breach that has passed the first two gates, and the level that the evidence gives it.
+pub(crate) struct Held {
+    pub breach: Breach,
+    pub level: Level,
+}
+
 #[derive(Default)]
 pub(crate) struct Ledger {
+    /// In the gate's capture, breaches wait here, since only its end shows which are cause and which effect.
+    pub held: Vec<Held>,
     /// That of the session which is being judged.
     pub coverage: Coverage,
     /// Which session of the log is being judged: each numbers its own turns and commands.
@@ -85,6 +93,11 @@ impl Ledger {
         At { index: self.recent.keep(text, member), line }
     }
 
+    /// The position that the next frame will get.
+    pub(crate) fn next(&self, line: usize) -> At {
+        At { index: self.recent.next_index(), line }
+    }
+
     pub(crate) fn count_known(&mut self, kind: &Kind) {
         self.frames += 1;
         self.known_kinds[kind.index] = Some(kind.name);
@@ -123,10 +136,14 @@ impl Ledger {
     /// The level that the log's evidence supports, before the user's policy.
     pub(crate) fn level_of(&self, breach: &Breach) -> Option<Level> {
         let starts_late = breach.needs_start && !self.coverage.start;
+        let is_certain = breach.rule.is_certain_in_a_test
+            && breach.blame == Blame::Host
+            && self.coverage.tester.is_some();
         match breach.level {
             _ if self.policy.suite.is_some_and(|suite| suite < breach.rule.suite) => None,
             _ if self.coverage.lacks(breach.rule.needs).is_some() => None,
             Level::Warning if starts_late => None,
+            _ if is_certain => Some(Level::Error),
             Level::Error if starts_late => Some(Level::Warning),
             level => Some(level),
         }
@@ -137,10 +154,17 @@ impl Ledger {
         self.policy.level(breach.rule.id, self.level_of(breach)?, breach.blame)
     }
 
-    pub(crate) fn report(&mut self, breach: Breach) {
-        let Breach { rule, at, blame, .. } = breach;
+    /// Leaves out the rules that are newer than `suite`, too.
+    pub(crate) fn keep_to(&mut self, suite: Option<u8>) {
+        self.policy.suite = self.policy.suite.into_iter().chain(suite).min();
+    }
+
+    pub(crate) fn report(&mut self, mut breach: Breach) {
+        let rule = breach.rule;
         let Some(level) = self.level_of(&breach) else { return };
-        let starts_late = level != breach.level;
+        if level < breach.level {
+            breach.message += " (unless the log starts late)";
+        }
         let subjects = breach.subjects.iter().map(|subject| (self.session, *subject));
         let mut earlier = subjects.clone().filter_map(|key| self.reported.get(&key)).flatten();
         if earlier.any(|earlier| rule.is_silenced_by(earlier)) {
@@ -152,7 +176,15 @@ impl Ledger {
                 rules.push(rule);
             }
         }
+        match self.coverage.tester {
+            Some(Tester::Gate) => self.held.push(Held { breach, level }),
+            _ => self.admit(Held { breach, level }),
+        }
+    }
 
+    /// The last two gates: the policy, and the cap on repeats.
+    pub(crate) fn admit(&mut self, Held { breach, level }: Held) {
+        let Breach { rule, at, blame, .. } = breach;
         let Some(level) = self.policy.level(rule.id, level, blame) else {
             *self.allowed.entry(rule.id).or_default() += 1;
             return;
@@ -176,7 +208,7 @@ impl Ledger {
             level,
             blame,
             line: at.line,
-            message: message + if starts_late { " (unless the log starts late)" } else { "" },
+            message,
             related: breach
                 .related
                 .into_iter()
@@ -186,7 +218,7 @@ impl Ledger {
             at,
             excerpt,
             fix: rule.fix,
-            evidence: None,
+            evidence: (self.coverage.tester == Some(Tester::Gate)).then_some(breach.evidence),
             known: false,
         });
     }

@@ -10,12 +10,12 @@ mod rule;
 mod shared_rules;
 mod timeline;
 
-pub(crate) use breach::Breach;
-pub(crate) use coverage::{Coverage, Ending, Needs};
+pub(crate) use breach::{Breach, Role};
+pub(crate) use coverage::{Coverage, Ending, Needs, Tester};
 pub(crate) use excerpt::Excerpt;
 pub(crate) use finding::{At, Subject};
 pub use finding::{Blame, Evidence, Finding, Level, NotChecked, Related};
-pub(crate) use ledger::Ledger;
+pub(crate) use ledger::{Held, Ledger};
 pub use policy::{PatternError, Policy};
 pub(crate) use rule::Culprit;
 pub use rule::Rule;

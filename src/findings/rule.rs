@@ -29,6 +29,8 @@ pub struct Rule {
     pub(crate) yields_to: &'static [&'static str],
     /// Whether it reports each subject only once.
     pub(crate) once: bool,
+    /// A log can only warn of it. A host under test that breaks it is at fault for certain.
+    pub(crate) is_certain_in_a_test: bool,
 }
 
 /// Whom a rule blames.
@@ -70,6 +72,7 @@ impl Rule {
             triggers: &[],
             yields_to: &[],
             once: false,
+            is_certain_in_a_test: false,
         }
     }
 
@@ -107,6 +110,10 @@ impl Rule {
 
     pub(crate) const fn once(self) -> Self {
         Self { once: true, ..self }
+    }
+
+    pub(crate) const fn certain_in_a_test(self) -> Self {
+        Self { is_certain_in_a_test: true, ..self }
     }
 
     pub(super) fn is_silenced_by(&self, earlier: &Self) -> bool {

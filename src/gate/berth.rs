@@ -66,8 +66,8 @@ impl<M> Berth<M> {
 pub(super) struct Spares(Mutex<Vec<Box<dyn Any + Send>>>);
 
 impl Spares {
-    pub(super) fn put<M: Send + 'static>(&self, berth: Berth<M>) {
-        self.0.lock().into_iter().zip([berth]).for_each(|(mut all, own)| all.push(Box::new(own)));
+    pub(super) fn put(&self, berth: Box<dyn Any + Send>) {
+        self.0.lock().into_iter().zip([berth]).for_each(|(mut all, own)| all.push(own));
     }
 
     pub(super) fn take<M: 'static>(&self) -> Option<Berth<M>> {

@@ -1,6 +1,7 @@
-//! Follows one scenario's script against one start of the host.
+//! Follows one scenario's script against one start of the host, for as long as the script can go on.
 
 use std::{
+    any::Any,
     io,
     time::{Duration, Instant},
 };
@@ -11,32 +12,37 @@ use super::{
     berth::Start,
     managed_agents::Api,
     options::Gate,
-    session::{Phase, Session, ended},
+    session::{Phase, Session},
     stand_in::StandIn,
-    state::State,
-    stop::{Fault, Flow, Stop, fail, skip},
+    state::{Flow, State, Stop},
     stream_json::Cli,
 };
 use crate::{
-    Evidence::{Reported, Wire},
-    Protocol,
-    check::gate_rules::*,
-    files,
+    Outcome, Protocol, Side,
+    capture::{
+        observed::{Awaited, Observed},
+        writer,
+    },
+    screen::rules::answers_the_same,
     script::{
         scenario::Scenario,
         step::{HostStep, Op, Sight, Step},
     },
-    wire::{json::matches, text::clip},
+    wire::json::matches,
 };
 
 /// What became of one run.
 pub(super) struct Played {
     pub state: State,
-    pub ending: Flow,
-    pub stdout: String,
     pub stderr: String,
+    /// The host has started a CLI that is not the stand-in.
+    pub other_cli: Option<String>,
+    /// How far the host has read, if it has not got to the end of its answer.
+    pub unread: Option<String>,
     /// The host had been through another scenario.
     pub was_reused: bool,
+    /// The berth of a host that has been reset.
+    pub spare: Option<Box<dyn Any + Send>>,
 }
 
 pub(super) fn play(
@@ -58,63 +64,68 @@ pub(super) fn play(
     played.map_err(|error| io::Error::other(format!("cannot start `{program}`: {error}")))
 }
 
-impl Gate {
-    pub(super) fn keep(&self, name: &str, played: &Played) -> io::Result<()> {
-        let Some(path) = self.capture_path(name) else { return Ok(()) };
-        files::replace_in_folder(&path, played.state.transcript.capture().as_bytes())?;
-        files::replace(&path.with_extension("stderr"), played.stderr.as_bytes())
-    }
-}
-
 impl<S: StandIn> Session<'_, S> {
     fn play(mut self, scenario: &Scenario) -> Played {
         let ending = match scenario.steps.iter().try_for_each(|step| self.step(step, scenario)) {
             Ok(()) | Err(Stop::Spent) => self.finish(scenario),
-            Err(Stop::Excused) => Ok(()),
             Err(stop) => Err(stop),
         };
-        if matches!(ending, Err(Stop::Skip(_))) && self.state.user.has("reset") {
+        match &ending {
+            Err(Stop::Excused) => self.state.observe(Observed::Finished),
+            Err(Stop::Broken(why) | Stop::OtherCli(why)) => {
+                self.state.recorder.add(Side::Host, writer::not_judged(why))
+            }
+            _ => {}
+        }
+        self.state.recorder.is_closed = true;
+        let screen = self.state.screen();
+        if self.phase != Phase::Closing
+            && screen.is_skipped()
+            && screen.has("reset")
+            && !screen.has_closed()
+        {
             let _ = self.close();
         }
-        let is_reusable = self.is_reset() && !matches!(ending, Err(Stop::Fault(_)));
-        let Self { gate, mut berth, agent, state, .. } = self;
+        let (is_reset, unread) = (self.is_reset(), self.agent.unread_answer());
+        let Self { mut berth, agent, state, .. } = self;
         drop(agent);
-        if !is_reusable {
+        if !is_reset {
             berth.stop_host();
         }
-        let (stdout, stderr) = (berth.host.stdout.take(), berth.host.stderr.take());
-        let stderr = state.transcript.secrets.mask_text(&stderr);
+        let stderr = state.recorder.secrets.mask_text(&berth.host.stderr.take());
         let was_reused = std::mem::replace(&mut berth.is_used, true);
-        if is_reusable {
-            gate.spares.put(berth);
+        let other_cli = if let Err(Stop::OtherCli(why)) = ending { Some(why) } else { None };
+        Played {
+            state,
+            stderr,
+            other_cli,
+            unread,
+            was_reused,
+            spare: is_reset.then(|| Box::new(berth) as _),
         }
-        Played { state, ending, stdout, stderr, was_reused }
     }
 
     fn step(&mut self, step: &Step, scenario: &Scenario) -> Flow {
-        if !scenario.is_dictated
-            && !matches!(step, Step::Op(Op::Decide { .. } | Op::ToolResult { .. }))
-        {
+        if let Step::Sees(Sight::TurnEnd { of, outcome }) = step {
+            self.state.observe(Observed::Expects { of: of.clone(), outcome: *outcome });
+        }
+        if !matches!(step, Step::Op(Op::Decide { .. } | Op::ToolResult { .. })) {
             self.await_answers()?;
         }
-        self.wait(Wire, |session| session.agent.approach(step, &mut session.state))?;
+        self.approach(step)?;
         self.state.met.push(self.agent.situation());
         match step {
             Step::Op(op) => self.act(op, scenario),
-            Step::Sees(sight @ Sight::TurnEnd { of, outcome }) => {
-                self.await_sight(sight)?;
-                let surprise =
-                    of.iter().find_map(|label| self.state.user.surprise(label, *outcome));
-                self.state.missed = self.state.missed.take().or(surprise);
-                Ok(())
-            }
-            Step::Sees(_) | Step::Host(_) if self.state.missed.is_some() => Ok(()),
+            Step::Sees(sight @ Sight::TurnEnd { .. }) => self.await_sight(sight),
+            Step::Sees(_) | Step::Host(_) if self.state.screen().is_skipped() => Ok(()),
             Step::Sees(sight) => self.await_sight(sight),
             Step::Host(HostStep::Frame(pattern)) => {
-                self.await_frame(&self.agent.bind(&pattern.clone().into()))
+                self.await_frame(&self.agent.bind(&pattern.clone().into(), &self.state))
             }
             Step::Host(HostStep::Never(pattern)) => {
-                self.state.unwanted.push(self.agent.bind(&pattern.clone().into()));
+                self.state.observe(Observed::RulesOutFrame(
+                    self.agent.bind(&pattern.clone().into(), &self.state),
+                ));
                 Ok(())
             }
             Step::Host(HostStep::Listens(wanted)) => self.await_listener(*wanted),
@@ -126,24 +137,28 @@ impl<S: StandIn> Session<'_, S> {
         }
     }
 
+    fn approach(&mut self, step: &Step) -> Flow {
+        self.wait(|session| session.agent.approach(step, &mut session.state))
+    }
+
     fn act(&mut self, op: &Op, scenario: &Scenario) -> Flow {
-        let is_held_back = self.state.user.style.queues && self.state.user.is_waiting_for_answer();
-        let is_idle = !self.state.user.is_waiting_for_answer();
+        let (style, is_idle) = (self.state.screen().style, !self.state.screen().awaits_answer());
+        let is_held_back = style.queues && !is_idle;
         if matches!(op, Op::Interrupt {}) {
-            if is_idle && self.state.user.style.kills {
+            if is_idle && style.kills {
                 return Ok(());
             }
-            self.state.heard.retain(|earlier| !matches(&S::interrupt(), earlier));
+            while self.state.claim(|earlier| matches(&S::interrupt(), earlier)) {}
         }
-        self.state.user.act(op);
+        self.state.act(op);
         match op {
-            Op::Send { .. } if is_held_back && scenario.is_dictated => skip(
-                "follow_up",
+            Op::Send { .. } if is_held_back && scenario.is_literal => self.state.skip(
+                Some("follow_up"),
                 "the host queues follow-ups, and the scenario's frames are for one that does not",
             ),
             Op::Send { .. } if is_held_back => self.let_adapter_catch_up(),
             Op::Send { id, .. } | Op::DefineOutcome { id } => {
-                self.wait(Wire, |session| session.state.user.awaited_send(id))?;
+                self.wait(|session| session.state.awaited_send(id))?;
                 // A real agent takes its time, so a host may send first and listen afterwards.
                 self.await_listener(!self.agent.holds_reply())?;
                 match op {
@@ -160,121 +175,117 @@ impl<S: StandIn> Session<'_, S> {
 
     /// The last send must stop the running turn. If the host has not seen to that, the user does.
     fn make_way(&mut self, scenario: &Scenario) -> Flow {
-        let heard = &mut self.state.heard;
-        let stops =
-            |frame: &mut Value| frame["priority"] == "now" || matches(&S::interrupt(), frame);
-        match heard.extract_if(.., stops).count() {
-            0 if self.state.user.has("interrupt") => self.act(&Op::Interrupt {}, scenario),
-            0 => skip("interrupt", "the host has no way to stop a turn for a follow-up"),
+        let stops = |frame: &Value| frame["priority"] == "now" || matches(&S::interrupt(), frame);
+        match std::iter::repeat_with(|| self.state.claim(stops))
+            .take_while(|is_found| *is_found)
+            .count()
+        {
+            0 if self.state.screen().has("interrupt") => self.act(&Op::Interrupt {}, scenario),
+            0 => self
+                .state
+                .skip(Some("interrupt"), "the host has no way to stop a turn for a follow-up"),
             _ => Ok(()),
         }
     }
 
     /// When the user has answered all that is open, those answers reach the agent before anything else.
     fn await_answers(&mut self) -> Flow {
-        self.wait(Wire, |session| {
+        self.wait(|session| {
             let open = session.agent.open_calls();
-            let is_due = open.iter().all(|call| session.state.user.has_planned(call));
-            Ok(open.first().filter(|_| is_due).map(|call| format!("an answer for {call}")))
+            let is_due = open.iter().all(|call| session.state.screen().has_plan_for(call));
+            Ok(open.into_iter().next().filter(|_| is_due).map(Awaited::Answer))
         })
     }
 
     fn await_sight(&mut self, sight: &Sight) -> Flow {
+        let each = match sight.clone() {
+            Sight::TurnEnd { of, .. } => of.into_iter().map(Awaited::Ending).collect(),
+            Sight::PickedUp { id } => vec![Awaited::PickUp(id)],
+            Sight::Ask { id } => vec![Awaited::Prompt(id)],
+            Sight::AskClosed { id } => vec![Awaited::Dismissal(id)],
+            Sight::ToolCall { id } => vec![Awaited::ToolRun(id)],
+        };
         let (started, grace) = (Instant::now(), self.gate.timeout / 4);
-        self.wait(Reported, |session| {
-            // A host may hold a turn open for its background work, which a real agent would finish.
-            let may_be_held =
-                matches!(sight, Sight::TurnEnd { .. }) && session.agent.situation().has_background;
-            if may_be_held && started.elapsed() > grace {
-                session.agent.settle(true, &mut session.state)?;
-            }
-            session.state.user.awaited_sight(sight)
+        each.into_iter().try_for_each(|awaited| {
+            self.wait(|session| {
+                // A host may hold a turn open for its background work, which a real agent would finish.
+                let may_be_held = matches!(awaited, Awaited::Ending(_))
+                    && session.agent.situation().has_background;
+                if may_be_held && started.elapsed() > grace {
+                    session.agent.settle(true, &mut session.state)?;
+                }
+                let is_over = session.state.screen().has_seen(&awaited)
+                    || session.forgone.as_ref() == Some(&awaited);
+                Ok((!is_over).then(|| awaited.clone()))
+            })
         })
     }
 
     fn await_listener(&mut self, wanted: bool) -> Flow {
-        self.wait(Wire, |session| {
-            Ok((wanted && !session.agent.is_heard()).then(|| "a stream or a poll".to_owned()))
-        })
+        self.wait(|session| Ok((wanted && !session.agent.is_heard()).then_some(Awaited::Listener)))
     }
 
     fn await_frame(&mut self, pattern: &Value) -> Flow {
-        let awaited = clip(&pattern.to_string(), 160);
-        let answers_the_same = |frame: &&Value| {
-            S::answered(pattern).is_some_and(|own| S::answered(frame) == Some(own))
+        let awaited = if *pattern == S::interrupt() {
+            Awaited::Interrupt
+        } else {
+            Awaited::Frame(pattern.clone())
         };
-        self.wait(Wire, |session| {
-            let heard = &mut session.state.heard;
-            if let Some(index) = heard.iter().position(|frame| matches(pattern, frame)) {
-                heard.remove(index);
-                return Ok(None);
-            } else if let Some(other) = heard.iter().find(answers_the_same) {
-                let other = clip(&other.to_string(), 160);
-                return fail(&WRONG_ANSWER, Wire, format!("awaited {awaited}, but got {other}"));
+        let mut has_come = false;
+        self.wait(|Self { state, agent, .. }| {
+            has_come = has_come || state.claim(|frame| matches(pattern, frame));
+            // Another answer to the same request has come in its place.
+            if !has_come && state.claim(|frame| answers_the_same(pattern, frame)) {
+                state.observe(Observed::Wants(pattern.clone()));
+                has_come = true;
             }
-            Ok(session.agent.is_owed(pattern, &mut session.state)?.then(|| awaited.clone()))
+            Ok((!has_come && agent.is_owed(pattern, state)?).then(|| awaited.clone()))
         })
     }
 
-    /// The host is judged until it exits, so that a late resend is still seen.
+    /// The host is recorded until it exits, so that a late resend is still seen.
     fn finish(&mut self, scenario: &Scenario) -> Flow {
         self.phase = Phase::Finishing;
-        // The agent knows how each turn ended, so a script need not say.
-        while let Some(sight) = self.state.user.next_ending().filter(|_| !scenario.is_dictated) {
-            let step = Step::Sees(sight.clone());
-            self.wait(Wire, |session| session.agent.approach(&step, &mut session.state))?;
-            self.await_sight(&sight)?;
+        // A script with a model need not say that a turn ends.
+        if !scenario.is_literal {
+            let screen = self.state.screen();
+            let sent = screen.sends().filter(|send| send.arrival.is_some() || !screen.is_spent());
+            for label in sent.map(|send| send.label.clone()).collect::<Vec<_>>() {
+                let sight = Sight::TurnEnd { of: vec![label], outcome: Outcome::Open };
+                self.approach(&Step::Sees(sight.clone()))?;
+                self.await_sight(&sight)?;
+            }
         }
-        if !scenario.is_dictated && self.state.user.has_adapter {
+        if !scenario.is_literal && self.gate.has_adapter {
             // The hooks of a last, unprompted turn are answered before the host is told to go.
             let rest = Step::Agent(Box::default());
-            self.wait(Wire, |session| {
+            self.wait(|session| {
                 session.agent.settle(true, &mut session.state)?;
                 session.agent.approach(&rest, &mut session.state)
             })?;
         }
+        self.state.observe(Observed::Finished);
         self.close()?;
-        match self.state.user.has_adapter {
-            true => self.state.user.check_shown_text(),
-            false => self.judge_exit(),
-        }
+        let unread = self.agent.unread_answer().or(self.gate.reads_nothing.clone());
+        unread
+            .into_iter()
+            .filter(|_| !self.gate.has_adapter)
+            .for_each(|why| self.state.observe(Observed::Unread(why)));
+        Ok(())
     }
 
     fn close(&mut self) -> Flow {
-        let resets = self.state.user.has("reset");
-        self.state.user.outbox.extend(resets.then(|| json!({ "op": "reset" })));
+        let resets = self.state.screen().has("reset");
+        self.state.observe(Observed::Closing);
+        if resets {
+            self.state.tell(json!({ "op": "reset" }));
+        }
         self.tell_adapter();
         self.phase = Phase::Closing;
         self.berth.host.input.take_if(|_| !resets);
-        let awaited = if resets { "the adapter's `reset`" } else { "the host's exit" };
-        self.wait(Wire, |session| Ok((!session.is_gone()).then(|| awaited.to_owned())))
-    }
-
-    /// Without an adapter, all that a host shows is its exit status, and perhaps its answer.
-    fn judge_exit(&mut self) -> Flow {
-        let (status, user) = (self.berth.host.stop(), &self.state.user);
-        let succeeded = status.is_some_and(|status| status.success());
-        if let Some(standing) = self.agent.unread_answer().filter(|_| succeeded) {
-            user.breach(&UNREAD, Wire, format!("the exit status is 0, but {standing}"))?;
-        }
-        match (user.ended_well(), succeeded) {
-            (true, false) => fail(
-                &EXIT_STATUS,
-                Reported,
-                format!("the turn completed, but the host {}", ended(status)),
-            ),
-            (true, true) if self.gate.prints_answer => {
-                user.check_printed_text(&self.berth.host.stdout.text())
-            }
-            (false, true) => {
-                let fault = Fault::new(
-                    &OUTCOME,
-                    Reported,
-                    "the turn failed, but the host exits with status 0",
-                );
-                Err(Stop::Fault(Fault { only_warns: true, ..fault }))
-            }
-            _ => Ok(()),
-        }
+        let awaited = if resets { Awaited::Reset } else { Awaited::Exit };
+        self.wait(|session| Ok((!session.is_gone()).then(|| awaited.clone())))?;
+        self.record_exit();
+        Ok(())
     }
 }

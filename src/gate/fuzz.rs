@@ -3,13 +3,11 @@
 use serde_json::json;
 
 use super::{
-    managed_agents::Api, stand_in::StandIn, state::State, stream_json::Cli, transcript::Transcript,
-    user::User,
+    managed_agents::Api, recorder::Recorder, stand_in::StandIn, state::State, stream_json::Cli,
 };
 use crate::{
     Protocol,
     agent::service::Setup,
-    check::LATEST_SUITE,
     script::{
         scenario::Scenario,
         step::{Op, Step},
@@ -26,11 +24,11 @@ const HEADERS: &str =
     "x-api-key: k\r\nanthropic-version: 2023-06-01\r\nanthropic-beta: managed-agents-2026-04-01";
 
 fn new_state(protocol: Protocol) -> State {
-    State::new(Transcript::new(protocol, ""), User::new(protocol, false, LATEST_SUITE))
+    State::new(Recorder::new(protocol, "", &Default::default(), &Default::default()))
 }
 
 fn new_api(scenario: &Scenario) -> Api {
-    Api::new(scenario, Setup { takes_any_session: true, ..Setup::default() }, &[])
+    Api::new(scenario, Setup::default(), &[])
 }
 
 fn read(bytes: &[u8]) -> http::Arrival {
@@ -50,7 +48,7 @@ pub fn http(bytes: &[u8]) -> String {
             );
         }
     }
-    state.transcript.capture()
+    state.recorder.finish().0
 }
 
 /// The text of a scenario.
@@ -69,9 +67,9 @@ pub fn scenario(text: &str) -> String {
             )
         };
         let body = json!({ "events": [{ "type": "user.message", "content": [{ "type": "text", "text": "Hi" }] }] });
-        let stream = request("GET /v1/sessions/s/events/stream", "");
+        let stream = request("GET /v1/sessions/sesn_turnspec/events/stream", "");
         return drive(new_api(&scenario), &scenario, stream, |_| {
-            request("POST /v1/sessions/s/events", &body.to_string())
+            request("POST /v1/sessions/sesn_turnspec/events", &body.to_string())
         });
     }
     let flags = "--input-format=stream-json --output-format=stream-json --verbose --include-partial-messages --permission-prompt-tool=stdio";
@@ -102,13 +100,13 @@ fn drive<S: StandIn>(
         match step {
             Step::Agent(_) | Step::Model(_) => agent.perform(step, &mut state),
             Step::Op(op @ Op::Send { id, .. }) => {
-                state.user.act(op);
+                state.act(op);
                 agent.handle(&connection, prompt(id), &mut state)
             }
             _ => agent.settle(false, &mut state),
         }
     });
-    state.transcript.capture()
+    state.recorder.finish().0
 }
 
 #[test]
@@ -119,7 +117,7 @@ fn the_entry_points_reach_the_agents() {
         assert!(scenario(text).contains("raining in Oslo"), "{}", scenario(text));
     }
     assert!(
-        http(format!("GET /v1/sessions/s HTTP/1.1\r\n{HEADERS}\r\n\r\n").as_bytes())
+        http(format!("GET /v1/sessions/sesn_turnspec HTTP/1.1\r\n{HEADERS}\r\n\r\n").as_bytes())
             .contains(r#""status":"idle""#)
     );
 }

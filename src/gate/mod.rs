@@ -1,9 +1,9 @@
-//! The gate: runs a host against a stand-in agent, and feeds the exchange to the checker.
+//! The gate: runs a host against a stand-in agent, and records all that happens. It judges nothing itself.
 //!
-//! After a [`preflight`], [`suite`] has the [`driver`] follow each of the [`scenarios`] against a
-//! fresh start of the host. The [`user`] speaks to the adapter, and a [`stand_in`] to the wire.
-//! Threads only move bytes: whatever they read goes through one channel to the driver, so the
-//! [`transcript`] has a single order. [`verdict`] turns it into a report.
+//! After a [`preflight`], [`suite`] has the [`driver`] follow each of the [`scenarios`] against a start of
+//! the host. The [`user`] speaks to the adapter, and a [`stand_in`] to the wire. Threads only move bytes:
+//! whatever they read goes through one channel to the driver, so the [`recorder`]'s capture has a single
+//! order. The checker reads that capture, and its report is the [`verdict`].
 
 mod berth;
 mod driver;
@@ -14,17 +14,16 @@ pub mod fuzz;
 mod managed_agents;
 mod options;
 mod preflight;
+mod recorder;
 pub(crate) mod scenarios;
 mod session;
 mod stand_in;
 mod state;
-mod stop;
 mod stream_json;
 mod suite;
-mod transcript;
 mod user;
 mod verdict;
 
 pub(crate) use explore::{Progress, Selection};
 pub(crate) use options::Gate;
-pub(crate) use verdict::strict_policy;
+pub(crate) use suite::RESET;

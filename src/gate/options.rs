@@ -1,6 +1,7 @@
 //! What one run of the gate has been asked to do.
 
 use std::{
+    collections::BTreeSet,
     io,
     path::{Path, PathBuf},
     sync::{
@@ -13,8 +14,11 @@ use std::{
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use tempfile::TempDir;
 
-use super::berth::Spares;
-use crate::{Policy, Protocol, check::LATEST_SUITE, transport::environment::Launch};
+use super::{berth::Spares, recorder::Recorder};
+use crate::{
+    Policy, Protocol, capture::observed::Terms, check::LATEST_SUITE, script::scenario::Scenario,
+    transport::environment::Launch,
+};
 
 pub(crate) struct Gate {
     pub launch: Launch,
@@ -31,8 +35,12 @@ pub(crate) struct Gate {
     pub jobs: usize,
     pub policy: Policy,
     pub artifacts: Option<PathBuf>,
-    /// Without an adapter: the preflight's answer appeared on standard output.
-    pub(super) prints_answer: bool,
+    /// The scenarios that the baseline has as passed.
+    pub passed_before: BTreeSet<String>,
+    /// Without an adapter: the command prints its answer, as the preflight or the baseline shows.
+    pub prints_answer: bool,
+    /// Without an adapter: what shows that the command reads none of the agent's output.
+    pub(super) reads_nothing: Option<String>,
     pub(super) spares: Spares,
     folder: TempDir,
     pub(super) signal: Arc<AtomicUsize>,
@@ -57,11 +65,27 @@ impl Gate {
             jobs: 0,
             policy: Policy::default(),
             artifacts: None,
+            passed_before: BTreeSet::new(),
             prints_answer: false,
+            reads_nothing: None,
             spares: Spares::default(),
             folder: tempfile::Builder::new().prefix("turnspec-").tempdir()?,
             signal,
         })
+    }
+
+    pub(super) fn recorder(&self, scenario: &Scenario) -> Recorder {
+        let terms = Terms {
+            adapter: self.has_adapter,
+            suite: Some(self.suite),
+            robustness: scenario.terms.robustness,
+            replay: scenario.terms.replay,
+            breaks: scenario.breaks.clone(),
+            prints_answer: self.prints_answer,
+            requires: self.required.clone(),
+            passed_before: self.passed_before.contains(&scenario.name),
+        };
+        Recorder::new(self.protocol, &scenario.note, &terms, &self.policy)
     }
 
     pub(super) fn folder(&self) -> &Path {

@@ -1,23 +1,17 @@
 //! One plain turn before the suite: does the host reach the stand-in, and what can it do?
 
-use std::{
-    collections::BTreeSet,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
-use super::{
-    berth::Start,
-    driver::{Played, play},
-    options::Gate,
-    scenarios,
-    stop::Stop,
-};
+use serde_json::json;
+
+use super::{berth::Start, driver::play, options::Gate, scenarios, state::State};
 use crate::{
     Protocol,
-    check::gate_rules::BAD_REQUEST,
+    check::run::{Item, Status},
     script::{
         generate::Profile,
         scenario::{NEEDS, Scenario},
+        step::Step,
     },
     wire::text::stderr_tail,
 };
@@ -31,6 +25,8 @@ pub(super) struct Preflight {
     pub lacks: Lacks,
     pub profile: Profile,
     pub took: Duration,
+    /// Set if not even a plain turn can be judged, so that nothing else could be.
+    pub unjudged: Option<Item>,
 }
 
 impl Gate {
@@ -38,44 +34,67 @@ impl Gate {
     pub(super) fn preflight(&mut self) -> Result<Preflight, String> {
         let plain =
             scenarios::built_in(self.protocol)?.into_iter().find(|own| own.name == SCENARIO);
-        let plain = Scenario {
+        let mut plain = Scenario {
             name: "preflight".to_owned(),
             ..plain.ok_or("the preflight scenario is missing")?
         };
         let started = Instant::now();
-        let played = play(self, &plain, self.timeout, Start::Fresh)
-            .and_then(|played| self.keep(&plain.name, &played).map(|()| played))
-            .map_err(|error| error.to_string())?;
-        if let Err(Stop::OtherCli(reason)) = played.ending {
-            return Err(reason);
-        }
-        let user = &played.state.user;
-        self.prints_answer = !self.has_adapter && user.prints_answer(&played.stdout);
+        let played =
+            play(self, &plain, self.timeout, Start::Fresh).map_err(|error| error.to_string())?;
+        let (state, other_cli) = (&played.state, played.other_cli.clone());
         let lacks =
-            NEEDS.into_iter().filter_map(|need| Some((need, self.lack(need, &played)?))).collect();
-        let preflight =
-            Preflight { profile: self.profile(&lacks, &played), lacks, took: started.elapsed() };
-        let is_own_gap = matches!(played.ending, Err(Stop::Broken(_)));
-        if user.has_prompted()
-            || is_own_gap
-            || played.state.refusal.is_some()
-            || self.is_interrupted()
-        {
-            return Ok(preflight);
+            NEEDS.into_iter().filter_map(|need| Some((need, self.lack(need, state)?))).collect();
+        let mut preflight = Preflight {
+            profile: self.profile(&lacks, state),
+            lacks,
+            took: started.elapsed(),
+            unjudged: None,
+        };
+        let (has_prompted, hint) = (state.screen().has_prompted(), self.hint(state));
+        self.prints_answer =
+            !self.has_adapter && (self.prints_answer || state.screen().prints_answer());
+        let is_unseen =
+            !self.has_adapter && !self.prints_answer && state.abilities.contains("hidden_reads");
+
+        let item = self.keep(self.judge(&plain, played));
+        let (report, stderr) =
+            (&item.report, item.trial.as_ref().map_or("", |trial| &trial.stderr));
+        // A host whose very prompt is malformed, or refused, has been reached and can be judged.
+        let is_reached = |rule: &str| {
+            !rule.starts_with("host/") || ["host/bad-request", "host/refused"].contains(&rule)
+        };
+        if let Some(reason) = other_cli {
+            return Err(reason);
+        } else if item.status() == Status::Error {
+            preflight.unjudged = Some(Item { name: SCENARIO.to_owned(), ..item });
+        } else if is_unseen && report.passed() {
+            self.reads_nothing = self.try_a_long_answer(&mut plain, preflight.profile.reads_frames);
+        } else if !has_prompted && !report.findings.iter().any(|found| is_reached(found.rule)) {
+            let what = report.findings.first().map_or("no prompt came", |found| &found.message);
+            return Err(format!(
+                "the host did not reach the stand-in: {what}\nhelp: {hint}{}",
+                stderr_tail(stderr)
+            ));
         }
-        let advice = self.advice(&played);
-        // A host whose very prompt is malformed has been reached, and can be judged.
-        let rules: BTreeSet<_> =
-            self.judge(&plain, played).report.findings.iter().map(|found| found.rule).collect();
-        match rules.iter().any(|rule| !rule.starts_with("host/") || *rule == BAD_REQUEST.id) {
-            true => Ok(preflight),
-            false => Err(advice),
-        }
+        Ok(preflight)
     }
 
-    fn profile(&self, lacks: &Lacks, Played { state, .. }: &Played) -> Profile {
+    /// A socket, which is what Node gives its children, cannot be looked into. But an answer that is longer
+    /// than all its buffers only goes out whole if the host reads.
+    fn try_a_long_answer(&self, plain: &mut Scenario, reads_frames: bool) -> Option<String> {
+        // Frames have the answer twice, and a host may hold no more than 1 MiB of output.
+        let length = if reads_frames { 250_000 } else { 500_000 };
+        let answer = plain.steps.iter_mut().find(|step| matches!(step, Step::Model(_)))?;
+        *answer = Step::Model(json!({ "text": format!("$FILL:{length}") }));
+        let played = play(self, plain, self.timeout, Start::Fresh).ok()?;
+        let has_refused_it = played.state.screen().has_exited_badly();
+        let why = "the host does not read the agent's output: a long answer got stuck in the pipe";
+        played.unread.filter(|_| !has_refused_it).map(|_| why.to_owned())
+    }
+
+    fn profile(&self, lacks: &Lacks, state: &State) -> Profile {
         let has = |need| lacks.iter().all(|(own, _)| *own != need);
-        let shows = |ability| state.declared.contains(ability);
+        let shows = |ability| state.abilities.contains(ability);
         Profile {
             protocol: self.protocol,
             has_adapter: self.has_adapter,
@@ -90,16 +109,16 @@ impl Gate {
             has_built_in_tool: shows("built_in_tool"),
             has_subagents: shows("subagents"),
             reads_frames: shows("frames"),
-            queues: state.user.style.queues,
-            kills: state.user.style.kills,
+            queues: state.screen().style.queues,
+            kills: state.screen().style.kills,
         }
     }
 
-    fn lack(&self, need: &str, Played { state, stdout, .. }: &Played) -> Option<String> {
-        let (user, is_declared) = (&state.user, state.declared.contains(need));
+    fn lack(&self, need: &str, state: &State) -> Option<String> {
+        let (screen, is_declared) = (state.screen(), state.abilities.contains(need));
         let (is_met, reason) = match (need, self.has_adapter, self.protocol) {
             ("preempt", ..) if is_declared => {
-                (!user.style.queues, "the host queues follow-ups, so none can preempt")
+                (!screen.style.queues, "the host queues follow-ups, so none can preempt")
             }
             ("preempt", ..) => (false, "the host did not declare `rapidFollowupPreempt`"),
             ("hooks", ..) => {
@@ -107,15 +126,15 @@ impl Gate {
             }
             ("mcp", ..) => (is_declared, "the host has no MCP server of its own with a tool"),
             ("structured", ..) => (
-                is_declared && user.shows_structured(stdout),
+                is_declared && screen.shows_structured_output(),
                 "the host shows no structured output",
             ),
             ("async_tools", ..) => (
-                self.requires(need) || user.has(need),
+                self.requires(need) || screen.has(need),
                 "it is opt-in, with `--require async_tools`",
             ),
             ("self_hosted" | "workflow", ..) => (
-                is_declared || self.requires(need) || user.has(need),
+                is_declared || self.requires(need) || screen.has(need),
                 if need == "workflow" {
                     "the host's agent has no workflows"
                 } else {
@@ -130,16 +149,16 @@ impl Gate {
             }
             (_, false, _) => (false, "it needs --adapter"),
             _ => {
-                return (!user.has(need))
+                return (!screen.has(need))
                     .then(|| format!("the adapter lacks the feature `{need}`"));
             }
         };
         (!is_met).then(|| reason.to_owned())
     }
 
-    fn advice(&self, Played { state, ending, stderr, .. }: &Played) -> String {
-        let hint = match self.protocol {
-            _ if self.has_adapter && state.user.features.is_none() => {
+    fn hint(&self, state: &State) -> &'static str {
+        match self.protocol {
+            _ if self.has_adapter && !state.screen().has_said_hello() => {
                 "with --adapter, the command's first line of output must be `hello`"
             }
             _ if state.was_contacted => {
@@ -151,9 +170,6 @@ impl Gate {
             Protocol::ManagedAgents => {
                 "have it use the server at $ANTHROPIC_BASE_URL, and the session in $TURNSPEC_SESSION"
             }
-        };
-        let what =
-            if let Err(Stop::Fault(fault)) = ending { &fault.message } else { "no prompt came" };
-        format!("the host did not reach the stand-in: {what}\nhelp: {hint}{}", stderr_tail(stderr))
+        }
     }
 }

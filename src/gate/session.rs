@@ -2,7 +2,7 @@
 
 use std::{
     fs, io,
-    process::ExitStatus,
+    os::unix::process::ExitStatusExt,
     sync::mpsc,
     time::{Duration, Instant},
 };
@@ -13,15 +13,11 @@ use super::{
     berth::{Berth, Event, LAST_WORDS, Start, TICK},
     options::Gate,
     stand_in::{Site, StandIn},
-    state::State,
-    stop::{Awaited, Flow, Stop, fail},
-    transcript::Transcript,
-    user::{Shown, User},
+    state::{Flow, State, Stop, Wait},
 };
 use crate::{
-    Evidence::{self, Reported},
     Protocol, Side,
-    check::gate_rules::{ADAPTER_PROTOCOL, HANG, QUITS_EARLY},
+    capture::observed::{Awaited, Observed},
     script::scenario::Scenario,
     transport::{
         self,
@@ -50,8 +46,11 @@ pub(super) struct Session<'a, S: StandIn> {
     pub agent: S,
     pub state: State,
     pub phase: Phase,
+    /// What the adapter did not show in time. The script has gone on without it.
+    pub forgone: Option<Awaited>,
     timeout: Duration,
     exited: Option<Instant>,
+    is_exit_on_record: bool,
     reset: Option<Instant>,
     input_read: Option<Instant>,
 }
@@ -75,16 +74,27 @@ impl<'a, S: StandIn> Session<'a, S> {
             }
             None => Self::launch(gate, scenario)?,
         };
-        let mut user = User::new(scenario.protocol, gate.has_adapter, gate.suite);
-        user.outbox.push(first_op);
-        let mut state = State::new(Transcript::new(scenario.protocol, &scenario.note), user);
+        let mut state = State::new(gate.recorder(scenario));
         let command: Vec<_> =
             gate.launch.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-        state.transcript.secrets =
-            transport::secrets(&command).beside_public(scenario.text.clone());
+        state.recorder.secrets = transport::secrets(&command).beside_public(scenario.text.clone());
+        if gate.has_adapter {
+            state.tell(first_op);
+        }
         let (phase, [exited, reset, input_read]) = (Phase::Scripted, [None; 3]);
-        let mut session =
-            Self { gate, berth, agent, state, phase, timeout, exited, reset, input_read };
+        let mut session = Self {
+            gate,
+            berth,
+            agent,
+            state,
+            phase,
+            forgone: None,
+            timeout,
+            exited,
+            is_exit_on_record: false,
+            reset,
+            input_read,
+        };
         if let Some(hello) = session.berth.hello.clone() {
             let _ = session.adapter_line(&hello);
         }
@@ -129,34 +139,25 @@ impl<'a, S: StandIn> Session<'a, S> {
     }
 
     /// Serves the host until nothing is `awaited`, or until that can no longer happen.
-    pub(super) fn wait(
-        &mut self,
-        evidence: Evidence,
-        mut awaited: impl FnMut(&mut Self) -> Flow<Awaited>,
-    ) -> Flow {
-        let patience = self.timeout * if self.state.user.has_prompted() { 1 } else { START_UP };
-        let started = Instant::now();
+    pub(super) fn wait(&mut self, mut awaited: impl FnMut(&mut Self) -> Wait) -> Flow {
+        let (started, has_prompted) = (Instant::now(), self.state.screen().has_prompted());
         while awaited(self)?.is_some() {
             self.agent.settle(self.phase != Phase::Scripted, &mut self.state)?;
             self.tell_adapter();
-            let departure = self.departure().filter(|_| self.phase != Phase::Closing);
+            self.record_exit();
             let Some(what) = awaited(self)? else { break };
+            let (screen, patience) = (self.state.screen(), self.patience(has_prompted));
+            let is_needed = self.phase != Phase::Closing;
             if self.gate.is_interrupted() {
-                return Err(Stop::Interrupted);
-            } else if self.state.user.has_given_up() {
+                return Err(Stop::Broken("the gate was interrupted".to_owned()));
+            } else if is_needed && (screen.is_declined() || self.state.recorder.is_unreadable()) {
+                return Err(Stop::Stuck);
+            } else if is_needed && screen.has_given_up_rightly() {
                 return Err(Stop::Excused);
-            } else if let Some(departure) = departure {
-                return fail(
-                    &QUITS_EARLY,
-                    evidence,
-                    format!("awaited {what}, but the host {departure}"),
-                );
+            } else if is_needed && screen.has_closed() {
+                return self.state.left_owing(what);
             } else if started.elapsed() > patience && self.exited.or(self.reset).is_none() {
-                return fail(
-                    &HANG,
-                    evidence,
-                    format!("awaited {what} for {patience:?}; {}", self.standing()),
-                );
+                return self.time_out(what, patience);
             } else if let Ok(event) = self.berth.events.recv_timeout(TICK) {
                 self.handle(event)?;
             }
@@ -164,14 +165,28 @@ impl<'a, S: StandIn> Session<'a, S> {
         Ok(())
     }
 
-    fn standing(&self) -> String {
+    fn patience(&self, has_prompted: bool) -> Duration {
+        const AFTER_A_FAULT: Duration = Duration::from_millis(2500);
+        match self.state.screen().has_abandoned_a_turn() {
+            // The scenario has failed by now, and the host has little reason to do what is awaited.
+            true => AFTER_A_FAULT.min(self.timeout / 4),
+            false => self.timeout * if has_prompted { 1 } else { START_UP },
+        }
+    }
+
+    /// The script can do without one thing that is not shown. After a second, the host is taken for stuck.
+    fn time_out(&mut self, awaited: Awaited, patience: Duration) -> Flow {
         let mut clauses = self.agent.standing();
-        clauses.push(match &self.state.last_heard {
-            Some(last) => format!("the last from the host was {last}"),
-            None => "nothing came from the host".to_owned(),
-        });
-        clauses.extend(self.state.user.queue_hint());
-        clauses.join("; ")
+        let last = self
+            .state
+            .recorder
+            .last_from_host()
+            .map(|last| format!("the last from the host was {last}"));
+        clauses.push(last.unwrap_or("nothing came from the host".to_owned()));
+        let (after_ms, standing) = (patience.as_millis() as u64, clauses.join("; "));
+        self.state.observe(Observed::TimedOut { awaited: awaited.clone(), after_ms, standing });
+        let goes_on = awaited.is_on_screen() && self.forgone.replace(awaited).is_none();
+        if goes_on { Ok(()) } else { Err(Stop::Stuck) }
     }
 
     pub(super) fn is_gone(&self) -> bool {
@@ -185,31 +200,26 @@ impl<'a, S: StandIn> Session<'a, S> {
         self.reset.is_some() && self.exited.is_none()
     }
 
-    /// How the host has given up, if it has.
-    fn departure(&mut self) -> Option<String> {
-        match &self.state.user.closed {
-            Some(Some(error)) => Some(format!(
-                "closed with \"{}\"",
-                clip(&self.state.transcript.secrets.mask_text(error), 160)
-            )),
-            Some(None) => Some("closed".to_owned()),
-            None if self.is_gone() => {
-                let status = self.berth.host.stop();
-                let failure = status.filter(|status| !status.success());
-                self.state.user.closed = Some(failure.map(|status| status.to_string()));
-                Some(ended(status))
-            }
-            None => None,
+    /// The exit counts once all that the host wrote before it has come in.
+    pub(super) fn record_exit(&mut self) {
+        if self.exited.is_none()
+            || !self.is_gone()
+            || std::mem::replace(&mut self.is_exit_on_record, true)
+        {
+            return;
         }
+        let status = self
+            .berth
+            .host
+            .stop()
+            .and_then(|own| own.code().or(own.signal().map(|signal| -signal)));
+        let stdout = (!self.gate.has_adapter).then(|| self.berth.host.stdout.take());
+        self.state.observe(Observed::Exited { status: status.unwrap_or(0), stdout });
     }
 
     pub(super) fn tell_adapter(&mut self) {
-        for op in std::mem::take(&mut self.state.user.outbox) {
-            if let Some(input) = &self.berth.host.input {
-                let transcript = &mut self.state.transcript;
-                transcript.add(transcript.current, Side::Host, format_args!(r#""user":{op}"#));
-                let _ = input.send(format!("{op}\n"));
-            }
+        for op in self.state.user.outbox.drain(..) {
+            self.berth.host.input.iter().for_each(|input| _ = input.send(format!("{op}\n")));
         }
     }
 
@@ -220,9 +230,7 @@ impl<'a, S: StandIn> Session<'a, S> {
         self.input_read = None;
         self.berth.host.input.iter().for_each(|input| _ = input.send(String::new()));
         let is_due = |session: &Self| session.input_read.is_some_and(|at| at.elapsed() > MOMENT);
-        self.wait(Reported, |session| {
-            Ok((!is_due(session)).then(|| "the adapter to read its input".to_owned()))
-        })
+        self.wait(|session| Ok((!is_due(session)).then_some(Awaited::Reading)))
     }
 
     fn handle(&mut self, event: Event<S::Message>) -> Flow {
@@ -244,32 +252,18 @@ impl<'a, S: StandIn> Session<'a, S> {
         if line.is_empty() {
             return Ok(());
         }
-        let text =
-            clip(&self.state.transcript.secrets.mask_text(&String::from_utf8_lossy(line)), 160);
-        let shown = json::parse(line, |parsed| parsed.json.to_value()).and_then(|value| {
-            let transcript = &mut self.state.transcript;
-            transcript.add(transcript.current, Side::Host, format_args!(r#""shown":{value}"#));
-            serde_json::from_value(value)
-        });
-        self.berth.hello.get_or_insert_with(|| line.to_vec());
-        match shown {
-            Ok(Shown::Reset) if self.phase == Phase::Closing => {
-                self.reset = Some(Instant::now());
-                Ok(())
-            }
-            Ok(shown) => self
-                .state
-                .user
-                .see(shown, self.state.transcript.latest())
-                .map(|()| self.state.last_heard = Some(text)),
-            Err(error) => {
-                let error = clip(&error.to_string(), 160);
-                fail(&ADAPTER_PROTOCOL, Reported, format!("the adapter wrote {text}: {error}"))
-            }
+        let Ok(shown) = json::parse(line, |parsed| parsed.json.to_value()) else {
+            let text = self.state.recorder.secrets.mask_text(&String::from_utf8_lossy(line));
+            self.state.observe(Observed::Garbled(clip(&text, 400)));
+            return Ok(());
+        };
+        self.state.recorder.add(Side::Host, format_args!(r#""shown":{shown}"#));
+        self.state.carry_out_plans();
+        match shown["ev"].as_str() {
+            Some("hello") => _ = self.berth.hello.get_or_insert_with(|| line.to_vec()),
+            Some("reset") if self.phase == Phase::Closing => self.reset = Some(Instant::now()),
+            _ => {}
         }
+        Ok(())
     }
-}
-
-pub(super) fn ended(status: Option<ExitStatus>) -> String {
-    status.map_or("exited".to_owned(), |status| format!("ended with {status}"))
 }

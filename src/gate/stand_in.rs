@@ -6,8 +6,7 @@ use serde_json::Value;
 
 use super::{
     options::Gate,
-    state::State,
-    stop::{Awaited, Flow},
+    state::{Flow, State, Wait},
 };
 use crate::{
     agent::situation::Situation,
@@ -43,7 +42,7 @@ pub(super) trait StandIn: Sized {
     ) -> Flow;
 
     /// Moves on to where `step` can be taken, or as far as it can without the host.
-    fn approach(&mut self, step: &Step, state: &mut State) -> Flow<Awaited>;
+    fn approach(&mut self, step: &Step, state: &mut State) -> Wait;
 
     /// Takes a step of the agent's or the model's.
     fn perform(&mut self, step: &Step, state: &mut State) -> Flow;
@@ -52,7 +51,7 @@ pub(super) trait StandIn: Sized {
     fn settle(&mut self, is_script_over: bool, state: &mut State) -> Flow;
 
     /// A pattern, with live values for its placeholders.
-    fn bind(&self, pattern: &Value) -> Value {
+    fn bind(&self, pattern: &Value, _: &State) -> Value {
         pattern.clone()
     }
 
@@ -73,9 +72,6 @@ pub(super) trait StandIn: Sized {
     /// owed any more.
     fn is_owed(&self, pattern: &Value, state: &mut State) -> Flow<bool>;
 
-    /// The request or call that a frame of the host's answers, and how.
-    fn answered(frame: &Value) -> Option<(&Value, &Value)>;
-
     /// Whether all that the host wrote before it exited has come in.
     fn is_drained(&self) -> bool;
 
@@ -83,9 +79,7 @@ pub(super) trait StandIn: Sized {
     fn interrupt() -> Value;
 
     /// How far the host has read, and what it owes, in a clause each.
-    fn standing(&self) -> Vec<String> {
-        Vec::new()
-    }
+    fn standing(&self) -> Vec<String>;
 
     /// How far the host has read, if it is known not to have reached the end of its answer.
     fn unread_answer(&self) -> Option<String> {

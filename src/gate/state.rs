@@ -1,97 +1,105 @@
-//! What the script, the user and the stand-in share during one run.
+//! What the script, the user and the stand-in share during one scenario.
 
 use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::{
-    stop::{Fault, Flow, Skip, fail},
-    transcript::{Mark, Transcript},
-    user::User,
-};
+use super::{recorder::Recorder, user::User};
 use crate::{
-    Evidence,
     agent::situation::Situation,
-    check::gate_rules::{FLOOD, UNWANTED_FRAME},
-    wire::{json::matches, text::clip},
+    capture::observed::{Awaited, Observed},
+    findings::At,
+    screen::Screen,
 };
 
 const MOST_FRAMES: usize = 100_000;
 const MOST_BYTES: usize = 128 << 20;
 
+/// Why a script ends before its last step.
+pub(super) enum Stop {
+    /// It cannot go on, and the capture says why.
+    Stuck,
+    /// The host has rightly closed for good, so the rest of the script is not for it.
+    Spent,
+    /// The host has given up where it may, and has said so.
+    Excused,
+    /// The gate's own fault, or the scenario's.
+    Broken(String),
+    OtherCli(String),
+}
+
+pub(super) type Flow<T = ()> = Result<T, Stop>;
+
+/// What is awaited from the host. `None` ends the wait.
+pub(super) type Wait = Flow<Option<Awaited>>;
+
 pub(super) struct State {
-    pub transcript: Transcript,
+    pub recorder: Recorder,
     pub user: User,
-    /// Faults after which the script goes on.
-    pub faults: Vec<Fault>,
-    /// The scenario has missed its point. It is still played out, so that no crash passes for a skip.
-    pub missed: Option<Skip>,
     /// What the host has shown on the wire that it can do.
-    pub declared: BTreeSet<&'static str>,
-    /// Why the agent would not start, or the service's latest refusal.
-    pub refusal: Option<String>,
-    /// Where the service refused, if that was the host's own doing.
-    pub refused_at: Option<Mark>,
+    pub abilities: BTreeSet<&'static str>,
     pub was_contacted: bool,
-    /// The host's frames that no step has claimed yet.
-    pub heard: Vec<Value>,
-    pub unwanted: Vec<Value>,
-    /// The last thing that came from the host, in a few words.
-    pub last_heard: Option<String>,
     /// The situation that each step has met.
     pub met: Vec<Situation>,
+    /// The host's frames that a step has taken for its own.
+    claimed: Vec<(At, Value)>,
     spent: (usize, usize),
 }
 
 impl State {
-    pub(super) fn new(transcript: Transcript, user: User) -> Self {
-        Self {
-            transcript,
-            user,
-            faults: Vec::new(),
-            missed: None,
-            declared: BTreeSet::new(),
-            refusal: None,
-            refused_at: None,
-            was_contacted: false,
-            heard: Vec::new(),
-            unwanted: Vec::new(),
-            last_heard: None,
-            met: Vec::new(),
-            spent: (0, 0),
+    pub(super) fn new(recorder: Recorder) -> Self {
+        let (user, abilities, met, claimed) = Default::default();
+        Self { recorder, user, abilities, was_contacted: false, met, claimed, spent: (0, 0) }
+    }
+
+    pub(super) fn screen(&self) -> &Screen {
+        self.recorder.screen()
+    }
+
+    pub(super) fn observe(&mut self, observed: Observed) {
+        self.recorder.observe(&observed);
+    }
+
+    /// The scenario has missed its point, perhaps for want of a `need`. It is still played out, so that
+    /// no crash passes for a skip.
+    pub(super) fn miss(&mut self, need: Option<&str>, reason: impl Into<String>) {
+        if !self.screen().is_skipped() {
+            self.observe(Observed::Skipped {
+                need: need.map(str::to_owned),
+                reason: reason.into(),
+            });
         }
     }
 
-    pub(super) fn miss(&mut self, need: &'static str, reason: impl Into<String>) {
-        self.missed.get_or_insert(Skip { need, reason: reason.into() });
+    /// The same, where the rest of the script cannot be played.
+    pub(super) fn skip<T>(&mut self, need: Option<&str>, reason: impl Into<String>) -> Flow<T> {
+        self.miss(need, reason);
+        Err(Stop::Stuck)
+    }
+
+    /// The host has made it impossible that this still comes.
+    pub(super) fn left_owing<T>(&mut self, awaited: Awaited) -> Flow<T> {
+        self.observe(Observed::Left(awaited));
+        Err(Stop::Stuck)
     }
 
     /// Counts a message from the host against the scenario's allowance.
     pub(super) fn spend(&mut self, bytes: usize) -> Flow {
         self.spent = (self.spent.0 + 1, self.spent.1 + bytes);
-        match self.spent {
-            (frames, bytes) if frames > MOST_FRAMES || bytes > MOST_BYTES => {
-                fail(&FLOOD, Evidence::Wire, "the host does not stop writing")
-            }
-            _ => Ok(()),
+        if self.spent.0 <= MOST_FRAMES && self.spent.1 <= MOST_BYTES {
+            return Ok(());
         }
+        self.observe(Observed::Flooded);
+        Err(Stop::Stuck)
     }
 
-    /// Takes a frame that the agent has read, and keeps it for a step to claim.
-    pub(super) fn hear(&mut self, frame: Value) -> Flow {
-        let summary = clip(&self.transcript.secrets.mask(&frame.to_string()), 160);
-        if self.unwanted.iter().any(|pattern| matches(pattern, &frame)) {
-            return fail(
-                &UNWANTED_FRAME,
-                Evidence::Wire,
-                format!("the scenario rules out {summary}"),
-            );
-        }
-        self.last_heard = Some(summary);
-        // A frame's tree is many times its text, so a flood must not pile up here.
-        const MOST_UNCLAIMED: usize = 256;
-        self.heard.drain(..self.heard.len().saturating_sub(MOST_UNCLAIMED));
-        self.heard.push(frame);
-        Ok(())
+    /// Takes the host's first such frame that no step has taken, and returns whether there is one.
+    pub(super) fn claim(&mut self, is_wanted: impl Fn(&Value) -> bool) -> bool {
+        let is_claimed =
+            |at, frame| self.claimed.iter().any(|(other, own)| (*other, own) == (at, frame));
+        let found =
+            self.screen().heard().find(|(at, frame)| is_wanted(frame) && !is_claimed(*at, *frame));
+        let found = found.map(|(at, frame)| (at, frame.clone()));
+        found.map(|found| self.claimed.push(found)).is_some()
     }
 }

@@ -14,8 +14,8 @@ use super::{
     driver::{Played, play},
     options::Gate,
     preflight::{Lacks, Preflight},
-    stop::{Skip, Stop},
     stream_json,
+    verdict::Judged,
 };
 use crate::{
     Protocol,
@@ -24,6 +24,9 @@ use crate::{
     transport::orphans::Orphans,
     wire::text::count,
 };
+
+/// The name under which a failure is reported that only comes after a `reset`.
+pub(crate) const RESET: &str = "reset";
 
 pub(super) type Failure = Box<dyn Error + Send + Sync>;
 
@@ -44,9 +47,17 @@ impl Gate {
         work: impl FnOnce(&Self, &Preflight) -> Run + Send,
     ) -> Result<Run, Failure> {
         let orphans = Orphans::adopt();
-        let run = self.prepare().and_then(|preflight| {
+        let run = self.prepare().and_then(|mut preflight| {
+            if let Some(item) = preflight.unjudged.take() {
+                return Ok(Run {
+                    items: vec![item],
+                    prints_answer: self.prints_answer,
+                    ..Run::default()
+                });
+            }
             let pool = rayon::ThreadPoolBuilder::new().num_threads(self.jobs).build()?;
             let mut run = pool.install(|| work(&self, &preflight));
+            run.prints_answer = self.prints_answer;
             if !self.has_adapter && !self.prints_answer {
                 run.notes
                     .push("text was not checked: the command does not print its answer".to_owned());
@@ -71,53 +82,67 @@ impl Gate {
 
     fn run_all(&self, scenarios: &[Scenario], lacks: &Lacks, progress: &(impl Fn() + Sync)) -> Run {
         let run_one = |scenario| (self.run_one(scenario, lacks), progress()).0;
-        let mut items: Vec<_> = scenarios.par_iter().with_max_len(1).map(run_one).collect();
-        for need in NEEDS.into_iter().filter(|need| self.requires(need) && self.suite > 1) {
+        let (mut items, leaks): (Vec<_>, Vec<_>) =
+            scenarios.par_iter().with_max_len(1).map(run_one).unzip();
+        for need in NEEDS.into_iter().filter(|need| self.requires(need)) {
             self.insist_on(need, scenarios, &mut items, lacks);
         }
         let is_cli = self.protocol == Protocol::StreamJson;
         let notes = is_cli.then(|| preemption_note(scenarios, &items)).into_iter().collect();
+        items.extend(leaks.into_iter().flatten().next().map(|leak| self.keep(leak)));
         Run { items, notes, ..Run::default() }
     }
 
-    fn run_one(&self, scenario: &Scenario, lacks: &Lacks) -> Item {
+    fn run_one(&self, scenario: &Scenario, lacks: &Lacks) -> (Item, Option<Judged>) {
+        let unplayed = |status, reason: &str| {
+            self.unplayed(&scenario.name, &scenario.note, status, reason.to_owned())
+        };
         let lacking = lacks.iter().filter(|(need, _)| scenario.needs(need));
-        let stop = match lacking.max_by_key(|(need, _)| self.requires(need)) {
-            _ if self.is_interrupted() => Stop::Interrupted,
+        let item = match lacking.max_by_key(|(need, _)| self.requires(need)) {
+            _ if self.is_interrupted() => unplayed(Status::Error, "the gate was interrupted"),
             _ if self.skipped.contains(&scenario.name) => {
-                Stop::Skip(Skip { need: "", reason: SKIPPED_ON_REQUEST.to_owned() })
+                unplayed(Status::Skip, SKIPPED_ON_REQUEST)
             }
-            Some((need, reason)) => Stop::Skip(Skip { need, reason: reason.clone() }),
-            None => match self
-                .try_out(scenario, self.timeout, |played| self.keep(&scenario.name, played))
-            {
-                Ok(item) => return item,
-                Err(error) => Stop::Broken(error.to_string()),
+            Some((need, reason)) => self.skip(scenario, need, reason.clone()),
+            None => match self.try_out(scenario, self.timeout, |_| {}) {
+                Ok((judged, leak)) => return (self.keep(judged), leak),
+                Err(error) => unplayed(Status::Error, &error.to_string()),
             },
         };
-        self.unplayed(&scenario.name, &scenario.note, stop)
+        (item, None)
     }
 
-    /// Plays a scenario, shows it to `look`, and judges it. What a host has kept from an earlier one
-    /// must decide no verdict, so a failure after a `reset` is played again on a fresh start.
+    pub(super) fn skip(&self, scenario: &Scenario, need: &str, reason: String) -> Item {
+        let judged = self.judge_skip(scenario, need, reason);
+        if judged.item.report.findings.is_empty() { judged.item } else { self.keep(judged) }
+    }
+
+    /// Plays a scenario, shows it to `look`, and judges it. A failure after a `reset` is played again on a
+    /// fresh start. If it then passes, the fault is the reset's, and comes as a second verdict.
     pub(super) fn try_out(
         &self,
         scenario: &Scenario,
         timeout: Duration,
-        mut look: impl FnMut(&Played) -> io::Result<()>,
-    ) -> io::Result<Item> {
-        let mut once = |start| {
-            let played = play(self, scenario, timeout, start)?;
-            look(&played).map(|()| (played.was_reused, self.judge(scenario, played)))
-        };
+        mut look: impl FnMut(&Played),
+    ) -> io::Result<(Judged, Option<Judged>)> {
         let started = Instant::now();
-        let item = match once(Start::Any)? {
-            (true, item) if matches!(item.status(), Status::Fail | Status::Error) => {
-                once(Start::Fresh)?.1
-            }
-            (_, item) => item,
+        let mut once = |start| -> io::Result<_> {
+            let played = play(self, scenario, timeout, start)?;
+            look(&played);
+            let (was_reused, mut judged) = (played.was_reused, self.judge(scenario, played));
+            judged.item.took = started.elapsed();
+            Ok((was_reused, judged))
         };
-        Ok(Item { took: started.elapsed(), ..item })
+        match once(Start::Any)? {
+            (true, first) if matches!(first.item.status(), Status::Fail | Status::Error) => {
+                let (_, fresh) = once(Start::Fresh)?;
+                let has_leaked = first.item.status() == Status::Fail
+                    && matches!(fresh.item.status(), Status::Pass | Status::Skip);
+                let leak = has_leaked.then(|| self.judge_leak(RESET, first));
+                Ok((fresh, leak.filter(|leak| !leak.item.report.findings.is_empty())))
+            }
+            (_, judged) => Ok((judged, None)),
+        }
     }
 
     /// A feature that the host claims is not shown if every scenario about it was skipped on the way.
@@ -133,14 +158,12 @@ impl Gate {
         };
         let about: Vec<_> =
             scenarios.iter().zip(items).filter(|(scenario, _)| is_about(scenario)).collect();
-        if about.iter().all(|(_, item)| item.status() == Status::Skip) {
+        if about
+            .iter()
+            .all(|(_, item)| item.status() == Status::Skip && item.report.findings.is_empty())
+        {
             for (scenario, item) in about {
-                let reason = item.report.reason.take().unwrap_or_default();
-                *item = self.unplayed(
-                    &scenario.name,
-                    &scenario.note,
-                    Stop::Skip(Skip { need, reason }),
-                );
+                *item = self.skip(scenario, need, item.report.reason.take().unwrap_or_default());
             }
         }
     }

@@ -1,231 +1,110 @@
-//! Turns a run into a report: the checker's findings on its capture, and the gate's own.
+//! A scenario's verdict is the checker's report on its capture.
 
-use super::{
-    driver::Played,
-    options::Gate,
-    stop::{Fault, Proof, Skip, Stop},
-    transcript::{Mark, Transcript},
-};
+use std::io;
+
+use super::{driver::Played, options::Gate, recorder};
 use crate::{
-    Blame, Evidence, Finding, Level, Options, PatternError, Policy, Report,
-    check::{
-        gate_rules::*,
-        run::{Item, Status, Trial},
-    },
-    findings::{At, Ledger},
+    Level, Report, Side,
+    capture::{observed::Observed, writer},
+    check::run::{Item, Status, Trial},
+    files,
+    screen::rules::HANG,
     script::scenario::Scenario,
-    stream_json::rules::STDIN_CLOSED_EARLY,
 };
 
-/// A log can only warn of these, since a user may have meant them. In a scenario we are the user.
-const CERTAIN_IN_A_SCENARIO: [&str; 16] = [
-    "preempt/no-resend",
-    "preempt/no-resend-content",
-    "preempt/host-keeps-serving",
-    "frame/ignored",
-    "frame/direction",
-    "frame/user-role",
-    "session/stdin-closed-early",
-    "command/uuid-fresh",
-    "control/response-matches",
-    "control/single-response",
-    "permission/id-matches",
-    "action/unanswered",
-    "confirm/once",
-    "custom-tool/once",
-    "event/empty-text",
-    "event/unknown-field",
-];
-
-/// The levels of the gate, to which the user's flags are then added.
-pub(crate) fn strict_policy() -> Result<Policy, PatternError> {
-    let mut policy = Policy::default();
-    CERTAIN_IN_A_SCENARIO.iter().try_for_each(|rule| policy.set(rule, Some(Level::Error)))?;
-    Ok(policy)
+/// A verdict, and the capture that it is of.
+pub(super) struct Judged {
+    pub item: Item,
+    pub capture: String,
 }
 
 impl Gate {
-    /// A scenario that was not played to a verdict.
-    pub(super) fn unplayed(&self, name: &str, note: &str, stop: Stop) -> Item {
-        let (mut report, mut trial) = (Report::empty(self.protocol), Trial::default());
-        (trial.status, report.reason) = match stop {
-            Stop::Skip(Skip { need, reason }) if self.requires(need) => {
-                let fault = Fault::new(
-                    &FEATURE_REQUIRED,
-                    Evidence::Reported,
-                    format!("`{need}` is required, but {reason}"),
-                );
-                report.findings = self
-                    .own_findings(vec![fault], &Transcript::new(self.protocol, ""), false)
-                    .findings;
-                report.findings.iter_mut().for_each(|finding| finding.excerpt = None);
-                (
-                    Some(Status::Skip).filter(|_| report.findings.is_empty()),
-                    report.findings.is_empty().then_some(reason),
-                )
-            }
-            Stop::Skip(Skip { reason, .. }) => (Some(Status::Skip), Some(reason)),
-            Stop::Broken(reason) | Stop::OtherCli(reason) => (Some(Status::Error), Some(reason)),
-            Stop::Fault(_) | Stop::Spent | Stop::Excused | Stop::Interrupted => {
-                (Some(Status::Error), Some("the gate was interrupted".to_owned()))
-            }
-        };
-        report.sum_up();
-        Item::new(name.to_owned(), report, Some(Trial { note: note.to_owned(), ..trial }))
+    pub(super) fn judge(&self, scenario: &Scenario, played: Played) -> Judged {
+        let (capture, report) = played.state.recorder.finish();
+        // A host that has gone wrong may not have come right again.
+        if let Some(berth) = played.spare.filter(|_| report.passed()) {
+            self.spares.put(berth);
+        }
+        Judged { item: item(&scenario.name, &scenario.note, report, played.stderr), capture }
     }
 
-    pub(super) fn judge(&self, scenario: &Scenario, played: Played) -> Item {
-        let Played { state, ending, stderr, .. } = played;
-        let mut faults = state.faults;
-        let was_cut_short = ending.is_err();
-        match ending {
-            Ok(()) => {}
-            Err(Stop::Fault(fault)) => faults.push(fault),
-            Err(stop) => return self.unplayed(&scenario.name, &scenario.note, stop),
-        }
-        // The first suite skipped at once, whatever came of the rest.
-        let has_failed = self.suite > 1 && faults.iter().any(|fault| !fault.only_warns);
-        if let Some(skip) = state.missed.filter(|_| !has_failed) {
-            return self.unplayed(&scenario.name, &scenario.note, Stop::Skip(skip));
-        }
-        let options = Options { policy: self.policy.clone(), timeline: true, ..Options::default() };
-        let capture = state.transcript.capture();
-        let mut report = crate::check_reader(capture.as_bytes(), options.clone());
-        let timed_out = faults.iter().any(|fault| fault.rule.id == HANG.id);
-        let mut trial =
-            Trial { note: scenario.note.clone(), stderr, timed_out, ..Trial::default() };
-        trial.capture = (self.capture_path(&scenario.name).filter(|_| report.frames > 0))
-            .map(|path| path.display().to_string());
-
-        let is_own_fault = |finding: &&Finding| {
-            let is_meant =
-                scenario.terms.replay || scenario.breaks.iter().any(|rule| rule == finding.rule);
-            finding.blame == Blame::Agent
-                && finding.level == Level::Error
-                && !is_meant
-                && crate::rules().any(|rule| rule.id == finding.rule && rule.level == Level::Error)
-        };
-        let own_fault = report.findings.iter().find(is_own_fault).map(|finding| {
-            format!(
-                "the stand-in broke {} on line {}: {}",
-                finding.rule, finding.line, finding.message
-            )
-        });
-        // Closing stdin is one way to stop a turn, for a host that has declared that style.
-        let is_its_style = |rule| rule == STDIN_CLOSED_EARLY.id && state.user.has_killed();
-        report
-            .findings
-            .retain(|finding| finding.blame == Blame::Host && !is_its_style(finding.rule));
-        report
-            .omitted
-            .retain(|rule, _| report.findings.iter().any(|finding| finding.rule == *rule));
-        report.findings.iter_mut().for_each(|finding| finding.evidence = Some(Evidence::Wire));
-
-        // A host may have its reasons to leave pages unread, but not if it then misses what they hold.
-        let has_missed =
-            |fault: &Fault| [HANG.id, TEXT_LOST.id, QUITS_EARLY.id].contains(&fault.rule.id);
-        if self.suite > 1 && faults.iter().any(has_missed) {
-            let is_unread = |finding: &Finding| finding.rule == "http/follow-cursor";
-            let whole =
-                crate::check_reader(capture.as_bytes(), Options { complete: true, ..options });
-            report.findings.retain(|finding| !is_unread(finding));
-            let unread = whole.findings.into_iter().filter(is_unread).take(1);
-            report.findings.extend(unread.map(|own| Finding {
-                level: Level::Error,
-                evidence: Some(Evidence::Wire),
-                ..own
-            }));
-        }
-
-        // A fault on the wire explains why the script could not go on.
-        let explained = [
-            HANG.id,
-            QUITS_EARLY.id,
-            EXIT_STATUS.id,
-            PROMPT_RESENT.id,
-            OUTCOME.id,
-            ENDS_EARLY.id,
-            UNWANTED_FRAME.id,
-            STDIN_CLOSED_EARLY.id,
-        ];
-        let is_explained = report.findings.iter().any(|finding| finding.level == Level::Error);
-        let refusal = state
-            .refusal
-            .zip(state.refused_at)
-            .filter(|_| !is_explained && self.suite >= REFUSED.suite);
-        if is_explained || refusal.is_some() {
-            trial.consequence = faults
-                .pop_if(|fault| {
-                    was_cut_short && !fault.only_warns && explained.contains(&fault.rule.id)
-                })
-                .map(|fault| fault.message);
-        }
-        if let Some((why, mark)) = refusal.filter(|_| trial.consequence.is_some()) {
-            faults.push(Fault { mark: Some(mark), ..Fault::new(&REFUSED, Evidence::Wire, why) });
-        }
-        let is_stuck = |fault: &&mut Fault| has_missed(fault) && fault.proofs.is_empty();
-        faults
-            .iter_mut()
-            .filter(is_stuck)
-            .for_each(|own| own.proofs = state.user.unfinished_story());
-        let id = |(label, text)| Some((state.transcript.id_of_message(text)?, String::from(label)));
-        trial.names = state.user.messages().filter_map(id).collect();
-        let own = self.own_findings(faults, &state.transcript, scenario.terms.robustness);
-        report.allowed.extend(own.allowed);
-        for mut finding in own.findings {
-            let place = |line| {
-                let frame = report.entries.iter().rev().find(|entry| entry.at.line <= line);
-                At { index: frame.map_or(0, |entry| entry.at.index), line }
-            };
-            finding.at = place(finding.line);
-            finding.related.iter_mut().for_each(|other| other.at = place(other.line));
-            report.findings.push(finding);
-        }
-        if scenario.terms.robustness {
-            report.findings.iter_mut().for_each(|finding| finding.level = Level::Warning);
-        }
-        report.findings.sort_by_key(|finding| finding.line);
-        report.not_checked.clear();
-        report.unknown_kinds.clear();
-        report.reason = None;
-        report.sum_up();
-        // What a host did wrong can push the stand-in out of line. The host's fault then stands.
-        if own_fault.is_some() && (report.passed() || scenario.terms.robustness) {
-            (trial.status, report.reason) = (Some(Status::Error), own_fault);
-            report.sum_up();
-        }
-        Item::new(scenario.name.clone(), report, Some(trial))
+    /// For a scenario that the host cannot be put through. It fails if the lack is not allowed.
+    pub(super) fn judge_skip(&self, scenario: &Scenario, need: &str, reason: String) -> Judged {
+        let mut recorder = self.recorder(scenario);
+        recorder.observe(&Observed::Skipped { need: Some(need.to_owned()), reason });
+        let (capture, report) = recorder.finish();
+        Judged { item: item(&scenario.name, &scenario.note, report, String::new()), capture }
     }
 
-    fn own_findings(&self, faults: Vec<Fault>, transcript: &Transcript, only_warn: bool) -> Ledger {
-        let mut ledger = Ledger::new(self.policy.clone(), false);
-        for fault in faults {
-            let at = quote(transcript, fault.mark.unwrap_or(transcript.latest()), &mut ledger);
-            let mut breach =
-                fault.rule.at(at, fault.message).warn_if(fault.only_warns || only_warn);
-            for (proof, part) in fault.proofs {
-                let mark = match proof {
-                    Proof::At(mark) => Some(mark),
-                    Proof::Holding(text) => transcript.holding(&text).next(),
-                };
-                let other = mark.map(|mark| quote(transcript, mark, &mut ledger));
-                breach = breach.related(other.filter(|other| other.line != at.line), part);
-            }
-            ledger.report(breach);
-            if let Some(finding) = ledger.findings.last_mut().filter(|finding| finding.at == at) {
-                finding.evidence = Some(fault.evidence);
-            }
+    /// For a scenario that has failed after a reset, and then passed on a fresh start.
+    pub(super) fn judge_leak(
+        &self,
+        name: &str,
+        Judged { item: failed, capture }: Judged,
+    ) -> Judged {
+        let record =
+            writer::record(failed.took, Side::Host, writer::observed(&Observed::PassedAfresh));
+        let note = format!("The scenario {} is played after a `reset`.", failed.name);
+        self.judge_capture(
+            name,
+            &note,
+            format!("{capture}{record}\n"),
+            failed.trial.unwrap_or_default().stderr,
+        )
+    }
+
+    pub(super) fn judge_capture(
+        &self,
+        name: &str,
+        note: &str,
+        capture: String,
+        stderr: String,
+    ) -> Judged {
+        let report = crate::check_reader(capture.as_bytes(), recorder::options(&self.policy));
+        Judged { item: item(name, note, report, stderr), capture }
+    }
+
+    /// For one that was not played, and has no capture.
+    pub(super) fn unplayed(&self, name: &str, note: &str, status: Status, reason: String) -> Item {
+        let mut report = Report { reason: Some(reason), ..Report::empty(self.protocol) };
+        report.sum_up();
+        let trial = Trial { note: note.to_owned(), status: Some(status), ..Trial::default() };
+        Item::new(name.to_owned(), report, Some(trial))
+    }
+
+    /// Puts the capture among the artifacts, if any are kept.
+    pub(super) fn keep(&self, Judged { mut item, capture }: Judged) -> Item {
+        let (Some(path), Some(trial)) = (self.capture_path(&item.name), &mut item.trial) else {
+            return item;
+        };
+        let write = || -> io::Result<()> {
+            files::replace_in_folder(&path, capture.as_bytes())?;
+            files::replace(&path.with_extension("stderr"), trial.stderr.as_bytes())
+        };
+        if let Err(error) = write() {
+            return self.unplayed(&item.name, &trial.note, Status::Error, error.to_string());
         }
-        ledger
+        trial.capture = Some(path.display().to_string());
+        item
     }
 }
 
-/// Gives the ledger a record to quote.
-fn quote(transcript: &Transcript, mark: Mark, ledger: &mut Ledger) -> At {
-    let record = transcript.text_at(mark);
-    let third = record.split(',').nth(2).unwrap_or_default();
-    let member = ["frame", "shown", "user", "request", "response"]
-        .into_iter()
-        .find(|key| third.starts_with(&format!("\"{key}\":")));
-    ledger.mark(transcript.line_of(mark), record.as_bytes(), member)
+fn item(name: &str, note: &str, mut report: Report, stderr: String) -> Item {
+    let has_error = report.findings.iter().any(|finding| finding.level == Level::Error);
+    let skipped = report.skipped.clone().filter(|_| !has_error && report.reason.is_none());
+    let trial = Trial {
+        note: note.to_owned(),
+        status: skipped.as_ref().map(|_| Status::Skip),
+        consequence: report.conclusion.consequence.take(),
+        names: std::mem::take(&mut report.conclusion.names),
+        timed_out: report.findings.iter().any(|finding| finding.rule == HANG.id),
+        stderr,
+        ..Trial::default()
+    };
+    report.reason = report.reason.or(skipped);
+    // These tell of the stand-in's side, which is of no use to a host's author.
+    report.not_checked.clear();
+    report.unknown_kinds.clear();
+    report.sum_up();
+    Item::new(name.to_owned(), report, Some(trial))
 }

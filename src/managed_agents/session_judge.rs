@@ -52,7 +52,7 @@ pub(super) struct SessionJudge {
 
 impl SessionJudge {
     pub(super) fn record(&mut self, record: Record<'_>, ledger: &mut Ledger) {
-        let Record { line, from, via, body } = record;
+        let Record { line, from, via, body, .. } = record;
         let connection = via.unwrap_or_default().digest();
         self.connection = connection;
         self.rules.http.next_record(connection, matches!(body, capture::Body::Eof), ledger);

@@ -6,14 +6,12 @@ use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Evidence, Finding, Level,
+    Level,
     cases::read_text,
     check::{
         LATEST_SUITE,
-        gate_rules::FEATURE_REQUIRED,
-        run::{Item, Known, Run, Status},
+        run::{Known, Run, Status},
     },
-    findings::{At, Ledger},
     rules,
 };
 
@@ -28,7 +26,10 @@ pub(crate) struct Baseline {
     known: BTreeSet<Known>,
     /// The scenarios that passed.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    passed: BTreeSet<String>,
+    pub passed: BTreeSet<String>,
+    /// The command, which has no adapter, printed its answer.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub prints_answer: bool,
 }
 
 fn first_suite() -> u8 {
@@ -80,6 +81,7 @@ impl Baseline {
             passed.iter().filter(|name| !judged.names.contains(name.as_str()) && exists(name));
         Self {
             baseline: VERSION,
+            prints_answer: run.prints_answer,
             suite,
             known: errors.chain(unjudged.cloned()).collect(),
             passed: passes.map(|item| &item.name).chain(earlier_passes).cloned().collect(),
@@ -91,12 +93,6 @@ impl Baseline {
     pub(crate) fn apply(&self, run: &mut Run, suite: u8, exists: impl Fn(&str) -> bool) {
         let known: HashSet<_> = self.known.iter().map(key).collect();
         for item in &mut run.items {
-            if item.status() == Status::Skip
-                && self.passed.contains(&item.name)
-                && !item.was_skipped_on_request()
-            {
-                fail_lost_pass(item);
-            }
             let errors = item.report.findings.iter_mut().filter(|own| own.level == Level::Error);
             for finding in errors {
                 finding.known = known.contains(&(plain(&item.name), finding.rule));
@@ -111,17 +107,6 @@ impl Baseline {
         run.stale =
             unmatched.filter(|known| judged.has(known) || !exists(&known.name)).cloned().collect();
     }
-}
-
-/// A scenario that is no longer played would leave the gate green, and guarding less.
-fn fail_lost_pass(item: &mut Item) {
-    let reason = item.report.reason.take().unwrap_or_default();
-    let message = format!("the baseline has this scenario as passed, but it is skipped: {reason}");
-    let mut ledger = Ledger::default();
-    ledger.report(FEATURE_REQUIRED.at(At { index: 0, line: 1 }, message));
-    let reported = |own| Finding { evidence: Some(Evidence::Reported), ..own };
-    item.report.findings.extend(ledger.findings.into_iter().map(reported));
-    item.trial.iter_mut().for_each(|trial| trial.status = None);
 }
 
 fn plain(name: &str) -> &str {

@@ -4,11 +4,7 @@ use std::fmt::Write;
 
 use serde_json::{Value, json};
 
-use crate::{
-    Protocol, Rule,
-    cases::Case,
-    check::{gate_rules, rules_of},
-};
+use crate::{Protocol, Rule, cases::Case, check::rules_of, screen};
 
 /// The first sentence of a rule's statement.
 pub(crate) fn headline(rule: &Rule) -> &'static str {
@@ -72,7 +68,8 @@ pub(crate) fn markdown() -> String {
     let cases = Case::built_in();
     let mut listed = std::collections::HashSet::new();
     let of_logs = Protocol::ALL.map(|protocol| (protocol.name(), rules_of(protocol).collect()));
-    for (heading, rules) in of_logs.into_iter().chain([("The gate", gate_rules::RULES.to_vec())]) {
+    for (heading, rules) in of_logs.into_iter().chain([("The gate", screen::rules::RULES.to_vec())])
+    {
         let _ = writeln!(text, "\n## {heading}");
         for rule in rules.into_iter().filter(|rule| listed.insert(rule.id)) {
             let _ =

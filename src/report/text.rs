@@ -132,8 +132,12 @@ pub(crate) fn totals(run: &Run) -> String {
 }
 
 fn scenario_totals(run: &Run) -> String {
-    if let Some(Exploration { seed, sessions, passed, failed, skipped, .. }) = run.exploration {
-        let causes = format!(", {failed} failed from {}", count(run.items.len(), "cause"));
+    if let Some(Exploration { seed, sessions, passed, failed, skipped, stopped, .. }) =
+        run.exploration
+    {
+        let stopped =
+            if stopped > 0 { format!(" ({stopped} stopped early)") } else { String::new() };
+        let causes = format!(", {failed} failed from {}{stopped}", count(run.items.len(), "cause"));
         let causes = if failed > 0 { &causes } else { "" };
         let skipped = if skipped > 0 { format!(", {skipped} skipped") } else { String::new() };
         return format!(

@@ -5,7 +5,10 @@ use serde_json::{Map, Value};
 
 use crate::{
     Protocol,
-    agent::service::{Failure, Lag},
+    agent::{
+        service::{Failure, Lag},
+        write_options::{Split, WriteOptions},
+    },
 };
 
 #[derive(Clone, Default, Deserialize)]
@@ -22,6 +25,8 @@ pub(crate) struct AgentStep {
     pub pause: bool,
     /// Deletes every saved session.
     pub forget: bool,
+    /// U+2028 and U+2029 go out as they are, as old releases wrote them.
+    pub raw_separators: bool,
     pub stderr: Option<String>,
     pub exit: Option<u8>,
     /// Ends every stream cleanly.
@@ -39,14 +44,6 @@ pub(crate) struct AgentStep {
     pub expect: Vec<String>,
 }
 
-#[derive(Clone, Deserialize)]
-#[serde(untagged)]
-pub(crate) enum Split {
-    AtByte(usize),
-    /// After the first byte of this text.
-    Inside(String),
-}
-
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Settings {
@@ -61,21 +58,13 @@ pub(crate) struct Settings {
 }
 
 impl AgentStep {
-    /// The bytes before the split, and those after it.
-    pub(crate) fn divide<'a>(&self, bytes: &'a [u8]) -> (&'a [u8], &'a [u8]) {
-        let at = match &self.split {
-            Some(Split::AtByte(offset)) => *offset,
-            Some(Split::Inside(text)) => {
-                memchr::memmem::find(bytes, text.as_bytes()).map_or(0, |at| at + 1)
-            }
-            None => 0,
-        };
-        bytes.split_at(at.min(bytes.len()))
-    }
-
-    pub(crate) fn pause(&self) -> Option<u16> {
-        const LONG_ENOUGH_TO_BE_READ: u16 = 25;
-        self.stall.or(self.split.as_ref().map(|_| LONG_ENOUGH_TO_BE_READ))
+    pub(crate) fn write_options(&self) -> WriteOptions {
+        WriteOptions {
+            split: self.split.clone(),
+            stall: self.stall,
+            cut: self.cut,
+            hold: self.hold,
+        }
     }
 
     /// Whether it means nothing to a host that reads `text` or `json` output.
@@ -105,6 +94,7 @@ impl AgentStep {
                     && self.next.is_none()
                     && self.reads.is_none()
                     && !self.forget
+                    && !self.raw_separators
                     && !self.pause
             }
         }

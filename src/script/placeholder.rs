@@ -2,9 +2,7 @@
 
 use serde_json::Value;
 
-/// `$HALF` becomes this noncharacter, which on the wire becomes half a surrogate pair. No Rust string
-/// can hold that, and no file holds it safely.
-pub(crate) const HALF: char = '\u{fdd0}';
+use crate::agent::cli::HALF;
 
 /// `$FILL:N` stands for N bytes of text.
 pub(crate) fn filler(text: &str) -> Option<String> {

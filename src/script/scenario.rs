@@ -38,8 +38,8 @@ pub(crate) struct Scenario {
     /// Rules that the stand-in breaks on purpose.
     pub breaks: Vec<String>,
     pub steps: Vec<Step>,
-    /// It spells out the frames of its turns, so the script and not the agent knows how each ends.
-    pub is_dictated: bool,
+    /// It spells out the frames of its turns, so a playback stands in for the model of the agent.
+    pub is_literal: bool,
 }
 
 #[derive(Deserialize)]
@@ -67,6 +67,20 @@ pub(crate) struct Terms {
 }
 
 impl Scenario {
+    pub(crate) fn empty(name: &str, protocol: Protocol) -> Self {
+        let (note, text, terms, breaks, steps) = Default::default();
+        Self {
+            name: name.to_owned(),
+            note,
+            text,
+            protocol,
+            terms,
+            breaks,
+            steps,
+            is_literal: false,
+        }
+    }
+
     /// An error begins with its line number.
     pub(crate) fn parse(name: &str, text: &str) -> Result<Self, String> {
         let mut lines = text.split('\n').zip(1..).filter(|(line, _)| !line.trim().is_empty());
@@ -79,17 +93,8 @@ impl Scenario {
                 NEEDS.join(", ")
             ));
         }
-        let (name, breaks, steps) = (name.to_owned(), Vec::new(), Vec::new());
-        let mut scenario = Self {
-            name,
-            note,
-            text: text.to_owned(),
-            protocol,
-            terms,
-            breaks,
-            steps,
-            is_dictated: false,
-        };
+        let mut scenario =
+            Self { note, text: text.to_owned(), terms, ..Self::empty(name, protocol) };
         for (line, number) in lines {
             scenario.add(line).map_err(|error| format!("{number}: {error}"))?;
         }
@@ -102,7 +107,7 @@ impl Scenario {
             1 => {}
             _ => scenario.terms.needs.push("adapter".to_owned()),
         }
-        scenario.is_dictated =
+        scenario.is_literal =
             !scenario.has_model() && scenario.steps.iter().any(|step| step.frame().is_some());
         if protocol == Protocol::StreamJson && !scenario.has_model() {
             scenario.steps = lifecycle::supply(scenario.steps);

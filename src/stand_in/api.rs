@@ -119,7 +119,7 @@ fn warning(note: Note) -> Option<String> {
     match note {
         Note::Gap(route) => Some(format!("the stand-in does not serve {route}")),
         Note::Bad(bad) => Some(format!("a request {bad}")),
-        Note::Fact { fact: Fact::Unfit(why), .. } => Some(why),
-        Note::Record(..) | Note::Refused(_) | Note::Fact { .. } => None,
+        Note::Fact(Fact::Unfit(why)) => Some(why),
+        Note::Record(..) | Note::Logged { .. } | Note::Refused(..) | Note::Fact(_) => None,
     }
 }

@@ -2,6 +2,7 @@
 
 use super::session::Session;
 use crate::{
+    Protocol,
     agent::cli::{Input, Setup},
     script::replies::Replies,
 };
@@ -28,7 +29,7 @@ fn run<'a>(argv: impl Iterator<Item = &'a str>, replies: Replies) -> String {
         let Some(due) = session.next_timer() else { break };
         session.on(due, Input::Time);
     }
-    session.take_effects().capture
+    format!("{}\n{}", super::capture_header(Protocol::StreamJson), session.take_effects().capture)
 }
 
 #[test]

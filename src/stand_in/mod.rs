@@ -44,5 +44,7 @@ pub(crate) fn run_if_claude() -> Option<ExitCode> {
 }
 
 pub(crate) fn capture_header(protocol: Protocol) -> Value {
-    writer::header(protocol, "A host against `turnspec stand-in`.", "synthetic")
+    let mut header = writer::header(protocol, "A host against `turnspec stand-in`.", "synthetic");
+    header["stand_in"] = true.into();
+    header
 }

@@ -60,12 +60,7 @@ fn serve(folder: &Path) -> Result<ExitCode, Box<dyn Error>> {
         // The host may act on what it reads at once, so the folder is brought up to date first.
         let effects = session.take_effects();
         effects.save.iter().try_for_each(|conversation| store.save(conversation))?;
-        // The first line is the header.
-        effects
-            .capture
-            .lines()
-            .filter(|line| !line.starts_with(r#"{"capture""#))
-            .for_each(|record| capture.add_record(record));
+        effects.capture.lines().for_each(|record| capture.add_record(record));
         capture.check()?;
         // A host that has closed a pipe loses what is written to it.
         let _ = io::stderr().write_all(effects.stderr.as_bytes());

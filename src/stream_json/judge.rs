@@ -6,6 +6,7 @@ use super::{
     routing::{self, Sessions},
     rules::{self, Rules, frame::Effect},
     session::{Answer, Change, Session},
+    story::Story,
 };
 use crate::{
     Side,
@@ -37,11 +38,20 @@ pub(crate) struct Judge {
     user_frames: Option<Side>,
     /// How many frames of a bare log could be either side's.
     unclear: usize,
+    /// Set in the gate's capture.
+    pub story: Option<Story>,
 }
 
 impl Judge {
     pub(crate) fn new(complete: bool, user_frames: Option<Side>) -> Self {
         Self { complete, user_frames, ..Self::default() }
+    }
+
+    /// For one process of the gate's capture.
+    pub(crate) fn telling(story: Story) -> Self {
+        let mut judge = Self::default();
+        judge.sessions.current = story.process;
+        Self { story: Some(story), ..judge }
     }
 
     fn run(&mut self) -> &mut Run {
@@ -50,6 +60,9 @@ impl Judge {
 
     pub(crate) fn record(&mut self, record: Record<'_>, ledger: &mut Ledger) {
         let Record { line, from, .. } = record;
+        if let Some(story) = &mut self.story {
+            story.is_final_only |= !record.is_written;
+        }
         let mut note = |from, summary: &str| {
             let at = ledger.mark(line, summary.as_bytes(), None);
             ledger.narrate(at, from, b"", || summary.to_owned());
@@ -81,11 +94,19 @@ impl Judge {
                 run.rules.stdin_closed(at, &run.session, ledger);
                 ledger.happened("(end of input)");
             }
+            capture::Body::Prompt(prompt) if let Some(story) = &mut self.story => {
+                let at = ledger.mark(line, prompt.text, prompt.member);
+                ledger
+                    .narrate(at, Side::Host, prompt.text, || "a prompt, as plain text".to_owned());
+                story.plain_prompt(at, &prompt.json.str().unwrap_or_default());
+            }
             capture::Body::Refused(refusal) => {
                 let at = ledger.mark(line, refusal.text, refusal.member);
                 ledger
                     .narrate(at, Side::Host, refusal.text, || "a refused command line".to_owned());
-                ledger.report(rules::session::command_line(at, refusal.json));
+                if !refusal.json.get("unknown_flag").is_set() {
+                    ledger.report(rules::session::command_line(at, refusal.json));
+                }
                 self.run().session.excuse = Some("the agent refused its command line");
             }
             capture::Body::Signal(number) => {
@@ -95,8 +116,12 @@ impl Judge {
                 session.signal();
             }
             capture::Body::Exit(status) if from == Some(Side::Agent) => {
-                note(Side::Agent, &format!("exit {status}"));
-                self.run().session.agent.exit = Some(status);
+                let at = note(Side::Agent, &format!("exit {status}"));
+                let session = &mut self.runs.entry(self.sessions.current).or_default().session;
+                session.agent.exit = Some(status);
+                if let Some(story) = &mut self.story {
+                    story.exited(at, session);
+                }
                 ledger.happened("(exit)");
             }
             _ => {}
@@ -156,13 +181,14 @@ impl Judge {
     }
 
     fn advance(&mut self, at: At, from: Side, view: &View<'_>, ledger: &mut Ledger) {
-        let run = self.run();
+        let run = self.runs.entry(self.sessions.current).or_default();
         let change = run.session.apply(at, from, view, &ledger.coverage);
         ledger.coverage.pair |= matches!(change, Change::Reply(Answer::First(_)));
-        run.rules.frame(
-            &rules::Event { at, from, view, change: &change, session: &run.session },
-            ledger,
-        );
+        let event = rules::Event { at, from, view, change: &change, session: &run.session };
+        run.rules.frame(&event, ledger);
+        if let Some(story) = &mut self.story {
+            story.frame(&event);
+        }
         run.session.retire_turns(false, ledger.keeps_timeline.then_some(&mut ledger.turns));
     }
 

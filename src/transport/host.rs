@@ -50,10 +50,6 @@ impl Tail {
         let kept = self.0.lock().map(|mut kept| std::mem::take(&mut *kept));
         String::from_utf8_lossy(&kept.unwrap_or_default()).into_owned()
     }
-
-    pub(crate) fn text(&self) -> String {
-        self.0.lock().map(|kept| String::from_utf8_lossy(&kept).into_owned()).unwrap_or_default()
-    }
 }
 
 /// Dropping it kills its whole process group.

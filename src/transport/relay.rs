@@ -178,10 +178,13 @@ fn relay(address: &Address) -> io::Result<ExitCode> {
                 stdio::watch_stdin(move |bytes| report(Report::Arrival(bytes)))?
             }
             (b'1', bytes) => {
-                report(Report::Writing(written + bytes.len() as u64));
-                match io::stdout().write_all(&bytes).and_then(|()| io::stdout().flush()) {
-                    Ok(()) => written += bytes.len() as u64,
-                    Err(_) => report(Report::Lost(written)),
+                // In pieces, so that the gate learns how far a long line has got.
+                for piece in bytes.chunks(64 << 10) {
+                    report(Report::Writing(written + piece.len() as u64));
+                    match io::stdout().write_all(piece).and_then(|()| io::stdout().flush()) {
+                        Ok(()) => written += piece.len() as u64,
+                        Err(_) => report(Report::Lost(written)),
+                    }
                 }
             }
             (b'2', bytes) => {

@@ -15,9 +15,9 @@ use crate::{
     agent::{
         Millis,
         service::{Fact, Input, Output, Refusal, Reply, Request, Service},
+        write_options::{Pieces, WriteOptions},
     },
     capture,
-    script::agent_step::AgentStep,
     wire::json,
 };
 
@@ -27,7 +27,7 @@ pub(crate) struct Server {
     streams: BTreeMap<usize, Stream>,
     pub uses_crlf: bool,
     /// How the events that follow are cut up, or held back.
-    pub manner: AgentStep,
+    pub manner: WriteOptions,
     /// The reply to the next send waits for [`Self::release_reply`].
     pub replies_late: bool,
     late: Option<(Connection, Value, Reply)>,
@@ -46,13 +46,14 @@ struct Stream {
 pub(crate) enum Note {
     /// The members of a capture's record.
     Record(Side, String),
-    Fact {
+    Logged {
         session: String,
-        fact: Fact,
+        event: Value,
     },
+    Fact(Fact),
     Gap(String),
-    /// A request, and why it was refused.
-    Refused(String),
+    /// The status, and the request with the reason.
+    Refused(u16, String),
     Bad(BadRequest),
 }
 
@@ -155,10 +156,13 @@ impl Server {
             let [method, path, reason] =
                 [&request["method"], &request["path"], &body["error"]["message"]]
                     .map(|part| part.as_str().unwrap_or_default());
-            self.notes.push(Note::Refused(format!(
-                "{method} {} draws {status}: {reason}",
-                path.split('?').next().unwrap_or(path)
-            )));
+            self.notes.push(Note::Refused(
+                *status,
+                format!(
+                    "{method} {} draws {status}: {reason}",
+                    path.split('?').next().unwrap_or(path)
+                ),
+            ));
         }
         if matches!(reply, Reply::Stream) {
             self.streams
@@ -175,7 +179,8 @@ impl Server {
                 format!(r#""frame":{event}"#),
             ),
             Output::StreamEnded(stream) => self.end_stream(stream, true),
-            Output::Fact { session, fact } => self.notes.push(Note::Fact { session, fact }),
+            Output::Logged { session, event } => self.notes.push(Note::Logged { session, event }),
+            Output::Fact(fact) => self.notes.push(Note::Fact(fact)),
             Output::Gap(route) => self.notes.push(Note::Gap(route)),
             Output::Reply(_) => {}
         }
@@ -196,15 +201,18 @@ impl Server {
         let Some(stream) = self.streams.get_mut(&id) else { return };
         let frame =
             format!("{frame}\n\n").replace('\n', if self.uses_crlf { "\r\n" } else { "\n" });
-        let (head, rest) = self.manner.divide(frame.as_bytes());
+        let Pieces { head, pause, rest } = self.manner.divide(frame.as_bytes());
         stream.held.extend_from_slice(head);
-        if let Some(time) =
-            self.manner.pause().filter(|_| !head.is_empty() || self.manner.stall.is_some())
-        {
+        if let Some(time) = pause {
             stream.flush();
             stream.connection.pause(time);
         }
-        stream.held.extend_from_slice(if is_lost { b"" } else { rest });
+        // A cut with no split comes after the whole frame.
+        stream.held.extend_from_slice(if self.manner.cut && !is_lost {
+            frame.as_bytes()
+        } else {
+            rest
+        });
         if !self.manner.hold {
             stream.flush();
         }

@@ -85,19 +85,3 @@ fn help_is_at_hand() {
             .contains("did you mean `preempt/before-result`")
     );
 }
-
-#[test]
-fn a_case_that_has_moved_answers_to_its_former_name() {
-    for (former, now) in [
-        ("before-result-aborted-tools", "before-result/aborted-tools"),
-        ("ok-two-members", "/ok-two-members"),
-    ] {
-        let (status, text) = run(turnspec().args([
-            "test",
-            "--list",
-            "--exact",
-            &format!("stream-json/preempt/{former}"),
-        ]));
-        assert!(status == 0 && text.lines().count() == 1 && text.trim().ends_with(now), "{text}");
-    }
-}

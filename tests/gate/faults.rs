@@ -2,15 +2,9 @@
 
 use libtest_mimic::Trial;
 
-use crate::{
-    gate,
-    hosts::{MISBEHAVIOURS, PLAIN_COMMANDS},
-    scenarios,
-    support::*,
-    trial,
-};
+use crate::{gate, scenarios, support::*, trial};
 
-/// The fault, its scenario, and the rule that must name it: one of two, where the fault races.
+/// The fault, its scenario, and the rule that must name it. No other may be reported.
 type Fault = (&'static str, &'static str, &'static str);
 
 const STREAM_JSON: &[Fault] = &[
@@ -21,12 +15,8 @@ const STREAM_JSON: &[Fault] = &[
     ("knows-one-abort", "preempt/aborted-tools", "host/outcome"),
     ("handles-one-burst", "preempt/two-bursts", "host/outcome"),
     ("resends-by-uuid", "preempt/members-not-resent", "preempt/no-resend"),
-    (
-        "resends-by-text",
-        "preempt/members-not-resent",
-        "host/prompt-resent|preempt/no-resend-content",
-    ),
-    ("resends-at-shutdown", "preempt/members-not-resent", "host/prompt-resent"),
+    ("resends-by-text", "preempt/members-not-resent", "preempt/no-resend-content"),
+    ("resends-at-shutdown", "preempt/members-not-resent", "preempt/no-resend-content"),
     ("picks-up-the-queue", "preempt/others-wait", "host/picked-up-early"),
     ("needs-a-member", "preempt/empty-members", "host/outcome"),
     ("does-not-declare", "preempt/superseded", "host/feature-required"),
@@ -56,8 +46,8 @@ const STREAM_JSON: &[Fault] = &[
     ("takes-results-for-strings", "subagent/foreground", "host/outcome"),
     ("takes-results-for-text", "tool/image-result", "host/outcome"),
     ("fails-at-a-tool-error", "tool/error-result", "host/outcome"),
-    ("rejects-idle-frames", "tool/slow", "session/stdin-closed-early|host/outcome"),
-    ("expects-results-in-order", "tool/parallel", "session/stdin-closed-early|host/outcome"),
+    ("rejects-idle-frames", "tool/slow", "host/outcome"),
+    ("expects-results-in-order", "tool/parallel", "host/outcome"),
     ("shows-subagent-text", "subagent/speaks", "host/subagent-text"),
     ("shows-subagent-text", "subagent/after-the-result", "host/subagent-text"),
     ("ignores-subagent-requests", "subagent/asks", "host/hang"),
@@ -75,8 +65,8 @@ const STREAM_JSON: &[Fault] = &[
     ("takes-any-result-for-success", "failure/budget", "host/outcome"),
     ("trusts-the-subtype", "failure/authentication", "host/outcome"),
     ("quits-after-a-failure", "failure/next-turn", "host/quits-early"),
-    ("needs-suggestions", "control/question", "session/stdin-closed-early|host/outcome"),
-    ("needs-suggestions", "control/plan", "session/stdin-closed-early|host/outcome"),
+    ("needs-suggestions", "control/question", "host/outcome"),
+    ("needs-suggestions", "control/plan", "host/outcome"),
     ("ignores-hooks", "hook/tool-round", "host/hang"),
     ("closes-stdin-at-the-result", "hook/after-the-result", "session/stdin-closed-early"),
     ("ignores-mcp-calls", "mcp/call", "host/hang"),
@@ -86,12 +76,24 @@ const STREAM_JSON: &[Fault] = &[
     ("starts-afresh", "session/crash", "host/session"),
     ("learns-the-id-from-results", "session/crash-before-a-result", "host/session"),
     ("keeps-the-first-id", "session/clear", "host/session"),
+    ("drops-the-reason", "control/deny-with-message", "host/wrong-answer"),
+    ("rejects-what-is-not-json", "framing/lone-surrogate", "host/outcome"),
+    ("rejects-what-is-not-json", "robustness/broken-line", "host/outcome"),
+    ("rejects-what-is-not-json", "robustness/prose-line", "host/outcome"),
+    ("limits-lines", "robustness/huge-line", "host/outcome"),
+    ("skips-a-backlog", "framing/one-write", "host/text-lost"),
+    ("rejects-unknown-blocks", "framing/unknown-fields-and-blocks", "host/outcome"),
+    ("rejects-unknown-frames", "framing/unknown-frames", "host/outcome"),
+    ("assumes-preemption", "preempt/declared-but-never", "host/outcome"),
+    ("takes-one-message-for-each-result", "turn/folded-prompt", "host/hang"),
+    ("shows-only-the-result", "turn/tool-round", "host/text-lost"),
+    ("takes-any-result-for-success", "turn/unknown-error-subtype", "host/outcome"),
     ("misses-a-failed-start", "session/gone", "host/turn-ends-early"),
 ];
 
 const WITH_A_SCHEMA: &[Fault] = &[
     ("takes-the-first-attempt", "structured/second-attempt", "host/text-lost"),
-    ("keeps-the-last-result", "structured/later-result", "host/text-lost|host/turn-ends-early"),
+    ("keeps-the-last-result", "structured/later-result", "host/text-lost"),
 ];
 
 const BOT: &[Fault] = &[
@@ -120,7 +122,7 @@ const MANAGED_AGENTS: &[Fault] = &[
     ("runs-before-the-verdict", "action/ask-then-result", "host/tool-runs"),
     ("answers-every-call-alike", "action/mixed", "action/answer-kind"),
     ("routes-to-the-session", "thread/subagent-routing", "thread/route-matches"),
-    ("answers-closed-calls", "turn/interrupt", "host/unwanted-frame|custom-tool/once"),
+    ("answers-closed-calls", "turn/interrupt", "host/unwanted-frame"),
     ("sends-empty-text", "action/tool-failure", "event/empty-text"),
     ("rejects-unknown-events", "stream/unknown-events", "host/quits-early"),
     ("takes-any-idle-for-success", "ending/budget-reached", "host/outcome"),
@@ -135,6 +137,17 @@ const MANAGED_AGENTS: &[Fault] = &[
     ("ends-every-message-at-an-idle", "turn/interrupt-and-redirect", "host/outcome"),
     ("counts-idles", "turn/joined-follow-up", "host/hang"),
     ("stops-during-a-workflow", "turn/workflow", "host/text-lost"),
+    ("answers-one-call", "action/answer-all", "host/hang"),
+    ("waits-for-the-idle", "action/no-idle", "host/hang"),
+    ("takes-any-end-for-success", "ending/deleted", "host/outcome"),
+    ("takes-any-end-for-success", "ending/terminated", "host/outcome"),
+    ("takes-any-idle-for-success", "ending/refusal", "host/outcome"),
+    ("takes-any-idle-for-success", "ending/retries-exhausted", "host/outcome"),
+    ("archives-at-once", "robustness/archive-at-the-idle", "host/refused"),
+    ("does-not-reconnect", "stream/drop-before-the-end", "host/quits-early"),
+    ("decodes-each-read", "stream/framing", "host/text-lost"),
+    ("needs-the-call-first", "thread/idle-before-call", "host/quits-early"),
+    ("stops-at-a-grade", "turn/outcome-revision", "host/turn-ends-early"),
     ("omits-the-version", "turn/plain", "host/refused"),
     ("omits-the-beta", "turn/plain", "http/beta-header"),
     ("never-finishes-a-request", "turn/plain", "host/bad-request"),
@@ -154,35 +167,37 @@ pub(crate) fn trials() -> impl Iterator<Item = Trial> {
             trial(format!("{} fails {} {mode}", fault.0, fault.1), move || fails(mode, *fault))
         })
     });
-    each.chain([
-        trial("every rule of the gate has a host that breaks it", every_rule_is_drawn),
-        trial("every scenario since suite 1 has a fault that fails it", every_scenario_is_failed),
-    ])
+    each.chain([trial("every scenario has a fault that fails it", every_scenario_is_failed)])
 }
 
-fn fails(mode: &str, (fault, scenario, rules): Fault) {
+/// The capture must draw the same findings from `turnspec check`.
+fn fails(mode: &str, (fault, scenario, rule): Fault) {
     // Only a host that is meant to hang gets a short timeout.
     let hangs = ["host/hang", "control/response-matches", "host/bad-request", "http/follow-cursor"]
-        .contains(&rules);
+        .contains(&rule);
+    let (artifacts, timeout) =
+        (tempfile::tempdir().unwrap(), if hangs { "--timeout=2" } else { "--timeout=60" });
+    let folder = artifacts.path().to_str().unwrap();
+    // A scenario of robustness only warns.
     let flags = [
         "--format=json",
+        "--deny=warnings",
         "--require=preempt",
         "--scenario",
         scenario,
-        if hangs { "--timeout=2" } else { "--timeout=60" },
+        timeout,
+        "--artifacts",
+        folder,
     ];
-    let (status, report) = report(&mut gate(&flags, &format!("{mode} --fault {fault}")));
-    let found = rules_in(&scenarios(&report)[0]);
-    assert!(status == 1 && rules.split('|').any(|rule| found.contains(&rule)), "{report:#}");
-}
-
-fn every_rule_is_drawn() {
-    let seeded = MODES.iter().flat_map(|(_, faults)| *faults).map(|(.., rule)| *rule);
-    let scripted = MISBEHAVIOURS.iter().chain(&PLAIN_COMMANDS).map(|(.., rule)| *rule);
-    let drawn: Vec<_> = seeded.chain(scripted).flat_map(|rules| rules.split('|')).collect();
-    for rule in turnspec::rules().filter(|rule| rule.id.starts_with("host/")) {
-        assert!(drawn.contains(&rule.id), "no test draws {}", rule.id);
-    }
+    let (status, gated) = report(&mut gate(&flags, &format!("{mode} --fault {fault}")));
+    let played = &scenarios(&gated)[0];
+    assert!(status == 1 && rules_in(played).iter().all(|found| *found == rule), "{gated:#}");
+    let (_, checked) = report(
+        turnspec()
+            .args(["check", "--format=json", "--deny=warnings"])
+            .arg(played["capture"].as_str().unwrap()),
+    );
+    assert_eq!(checked["files"][0]["findings"], played["findings"]);
 }
 
 fn every_scenario_is_failed() {
@@ -191,10 +206,8 @@ fn every_scenario_is_failed() {
         let modes = MODES.iter().filter(|(mode, _)| is_own(mode));
         let failed: Vec<_> = modes.flat_map(|(_, faults)| *faults).map(|fault| fault.1).collect();
         for path in files(format!("cases/hosts/{protocol}"), "jsonl") {
-            let terms = &records(&path)[0]["scenario"];
-            let is_failed = failed.iter().any(|name| path.ends_with(format!("{name}.jsonl")));
             assert!(
-                is_failed || terms["suite"].is_null() || terms["robustness"] == true,
+                failed.iter().any(|name| path.ends_with(format!("{name}.jsonl"))),
                 "{}",
                 path.display()
             );

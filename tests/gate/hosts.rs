@@ -17,7 +17,7 @@ use crate::{gate, scenarios, support::*, trial};
 /// What a host does, as a shell script, and the rule that it draws.
 type Script = (&'static str, &'static str, &'static str);
 
-pub(crate) const MISBEHAVIOURS: [Script; 5] = [
+const MISBEHAVIOURS: [Script; 5] = [
     ("hangs and never reads", "exec sleep 600", "host/hang"),
     ("crashes", "kill -SEGV $$", "host/quits-early"),
     ("floods its output", r#"exec yes '{"ev":"noise"}'"#, "host/flood"),
@@ -25,14 +25,14 @@ pub(crate) const MISBEHAVIOURS: [Script; 5] = [
     ("prints its logs", "echo starting; exec cat", "host/adapter-protocol"),
 ];
 
-pub(crate) const PLAIN_COMMANDS: [Script; 3] = [
+const PLAIN_COMMANDS: [Script; 3] = [
     ("throws the answer away", "claude -p Hi >/dev/null", "host/unread"),
     (
         "never reads the answer",
         r#"{ claude -p Hi; echo >"$1/done"; } | cat "$1/done""#,
         "host/unread",
     ),
-    ("passes a flag that the CLI lacks", "claude -p Hi --shout", "session/command-line"),
+    ("passes a flag without its value", "claude -p Hi --model", "session/command-line"),
 ];
 
 pub(crate) fn trials() -> impl Iterator<Item = Trial> {
@@ -238,9 +238,9 @@ fn style_hints() {
 fn hang_names_its_cause() {
     let flags = ["--timeout=2", "--scenario=mcp/call"];
     let (_, text) = run(&mut gate(&flags, "--adapter --fault ignores-mcp-calls"));
-    let places = ["had last read `control_request/mcp_message`", "it owed an answer", "--timeout"]
+    let places = ["had last read `control_request/mcp_message`", "it owed an answer"]
         .map(|words| text.find(words));
-    assert!(places[0].is_some() && places.is_sorted(), "{text}");
+    assert!(places[0].is_some() && places.is_sorted() && !text.contains("raise"), "{text}");
 }
 
 fn one_cause() {

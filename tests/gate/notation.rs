@@ -36,7 +36,7 @@ const ROWS: &[Row] = &[
         &[SEND, r#"{"from":"agent","next":{"type":"result"},"with":{"result_index":"x"}}"#, ANSWER],
         "--adapter",
         2,
-        "the stand-in broke frame/shape",
+        "the agent broke frame/shape",
     ),
     (
         "may leave out lifecycle frames",

@@ -62,6 +62,11 @@ impl Agent {
 fn read(stdout: ChildStdout, sender: &Sender<Input>) -> Result {
     let (mut stdout, mut pending) = (BufReader::with_capacity(1 << 16, stdout), Vec::new());
     while let bytes @ [_, ..] = stdout.fill_buf()? {
+        let find_result = || String::from_utf8_lossy(bytes).find(r#"{"type":"result""#);
+        if let Some(result @ 1..) = fault("skips-a-backlog").then(find_result).flatten() {
+            stdout.consume(result);
+            continue;
+        }
         let length =
             bytes.iter().position(|byte| *byte == b'\n').map_or(bytes.len(), |end| end + 1);
         match fault("decodes-each-read") {
@@ -74,6 +79,9 @@ fn read(stdout: ChildStdout, sender: &Sender<Input>) -> Result {
         }
         if pending.ends_with(b"\n") {
             let line = String::from_utf8(std::mem::take(&mut pending))?;
+            if fault("rejects-what-is-not-json") {
+                serde_json::from_str::<Value>(&line)?;
+            }
             let lines = line.split(if fault("splits-at-separators") { '\u{2028}' } else { '\n' });
             let frames = lines.filter_map(|line| line.parse::<Frame>().ok());
             sender

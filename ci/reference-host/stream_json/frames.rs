@@ -21,7 +21,17 @@ impl Host<'_> {
             .or(frame["type"].as_str());
         match kind.unwrap_or_default() {
             "init" => self.init(frame),
+            "stream_event" if fault("stays-muted-after-a-reset") && self.ui.resets.get() > 0 => {}
             "stream_event" if is_main && !self.leaks.hides_text() => self.delta(&frame["event"]),
+            "assistant"
+                if fault("rejects-unknown-blocks")
+                    && blocks(frame).any(|own| own["type"] == "hologram") =>
+            {
+                return Err("unknown block".into());
+            }
+            "weather_report" if fault("rejects-unknown-frames") => {
+                return Err("unknown frame".into());
+            }
             "assistant" => self.assistant(frame, is_main),
             "user" if frame["isReplay"] != true => self.user(frame)?,
             "command_lifecycle" => {

@@ -92,7 +92,7 @@ impl Host<'_> {
         }
         let answer = match (
             decision["allow"] == true || fault("always-allows"),
-            decision["message"].as_str(),
+            decision["message"].as_str().filter(|_| !fault("drops-the-reason")),
         ) {
             (true, _) => json!({ "behavior": "allow", "updatedInput": input }),
             (false, None) if fault("denies-without-message") => json!({ "behavior": "deny" }),

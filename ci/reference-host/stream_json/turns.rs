@@ -98,7 +98,8 @@ impl Host<'_> {
         self.leaks.stale_text().into_iter().for_each(|text| self.show_text(&text.into()));
         let outcome = self.leaks.end_turn(self.outcome(result));
         self.last_notice = self.notice.take().or(self.last_notice.take());
-        let names = result["user_message_uuids"].as_array().cloned().unwrap_or_default();
+        let mut names = result["user_message_uuids"].as_array().cloned().unwrap_or_default();
+        names.truncate(if fault("takes-one-message-for-each-result") { 1 } else { usize::MAX });
         let takes_any = fault("credits-the-next-prompt") || fault("ends-at-the-receipt");
         self.end(outcome, |uuid| takes_any || names.contains(&uuid.into()));
         if fault("closes-stdin-at-the-result") {

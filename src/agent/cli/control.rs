@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    Agent, catalogue,
+    Model, catalogue,
     context::Context,
     permissions::Mode,
     queries::{self, Reply, field, text},
@@ -12,7 +12,7 @@ use super::{
     turn::Turn,
 };
 
-impl Agent {
+impl Model {
     pub(super) fn request(&mut self, id: &Value, request: &Value) {
         let cx = &mut self.cx;
         let reply = match request["subtype"].as_str().unwrap_or_default() {
@@ -49,7 +49,7 @@ impl Agent {
         let cx = &mut self.cx;
         cx.is_in_burst = false;
         self.turn.iter_mut().for_each(|turn| turn.stop(Stop::Interrupt));
-        if !cx.options.stops_tasks_itself && !self.is_dictated {
+        if !cx.options.stops_tasks_itself {
             cx.tasks.stop(|task| task.is_background && task.is_subagent(), &mut cx.out);
         }
         if cancels_queue {

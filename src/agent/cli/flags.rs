@@ -6,37 +6,52 @@
 /// The spellings of each flag, the first being its name, and then its value as `--help` shows it.
 const FLAGS: &str = "
 --add-dir <directories...>
+--advisor <model>
 --agent <agent>
 --agents <json>
+--allow-account-switch
 --allow-dangerously-skip-permissions
 --allowedTools --allowed-tools <tools...>
+--append-subagent-system-prompt <prompt>
+--append-subagent-system-prompt-file <file>
 --append-system-prompt <prompt>
 --append-system-prompt-file <file>
 --args-from-env
+--autocompact <auto|tokens>
 --await-initialize
+--ax-screen-reader
+--background --bg
 --bare
 --betas <betas...>
+--brief
 --channels <servers...>
 --chrome
 --client-data-url <url>
+--cloud --remote [description]
 --continue -c
+--dangerously-load-development-channels <servers...>
 --dangerously-skip-permissions
 --debug -d [filter]
 --debug-file <path>
 --debug-to-stderr
+--desktop
 --disable-slash-commands
 --disallowedTools --disallowed-tools <tools...>
 --effort <level>
+--enable-auto-mode
+--environment <environment_id>
 --exclude-dynamic-system-prompt-sections
 --fallback-model <model>
 --file <specs...>
 --fork-session
+--forward-subagent-text
 --from-pr [value]
 --help -h
 --ide
 --include-hook-events
 --include-partial-messages
 --init
+--init-only
 --initialize-fields <fields>
 --input-format <format>
 --json-schema <schema>
@@ -58,12 +73,19 @@ const FLAGS: &str = "
 --permission-prompts <who>
 --plugin-dir <path>
 --plugin-dir-no-mcp <path>
+--plugin-url <url>
 --print -p
 --project-config-root <path>
+--prompt-suggestions [value]
+--ref <ref>
+--remote-control --rc [name]
+--remote-control-session-name-prefix <prefix>
 --replay-user-messages
+--restricted
 --resume -r [value]
 --resume-drops-turn <uuid>
 --resume-session-at <uuid>
+--safe-mode
 --session-id <uuid>
 --session-mirror
 --setting-sources <sources>
@@ -71,9 +93,13 @@ const FLAGS: &str = "
 --strict-mcp-config
 --system-prompt <prompt>
 --system-prompt-file <file>
+--system-prompt-snapshot <on|off>
 --task-budget <tokens>
+--teammate-mode <mode>
+--teleport [session]
 --thinking <mode>
 --thinking-display <display>
+--tmux
 --tools <tools...>
 --verbose
 --version -v -V
@@ -120,8 +146,7 @@ pub(super) struct Flags {
 }
 
 impl Flags {
-    /// An error is the text for standard error.
-    pub(super) fn parse(argv: &[String], allowed: &[String]) -> Result<Self, String> {
+    pub(super) fn parse(argv: &[String], allowed: &[String]) -> Result<Self, BadFlag> {
         let (mut flags, mut rest) = (Self::default(), argv.iter().cloned().peekable());
         let is_value = |word: &String| word.len() < 2 || !word.starts_with('-');
         while let Some(word) = rest.next() {
@@ -131,14 +156,13 @@ impl Flags {
                 flags.words.push(word);
             } else if let Some((flag, joined)) = flags.split(&word) {
                 let goes_on = flag.takes_list() && joined.is_none();
-                let value =
-                    match joined {
-                        None if flag.needs_value() => Some(rest.next().ok_or_else(|| {
-                            format!("error: option '{}' argument missing", flag.0)
-                        })?),
-                        None if flag.takes_value() => rest.next_if(is_value),
-                        joined => joined,
-                    };
+                let value = match joined {
+                    None if flag.needs_value() => Some(rest.next().ok_or_else(|| {
+                        BadFlag::Refused(format!("error: option '{}' argument missing", flag.0))
+                    })?),
+                    None if flag.takes_value() => rest.next_if(is_value),
+                    joined => joined,
+                };
                 flags.given.push((flag.name(), value));
                 while let Some(more) = rest.next_if(|word| goes_on && is_value(word)) {
                     flags.given.push((flag.name(), Some(more)));
@@ -216,12 +240,22 @@ impl Flags {
     }
 }
 
-fn unknown(word: &str) -> String {
+pub(super) enum BadFlag {
+    /// With the text for standard error.
+    Refused(String),
+    /// A newer CLI may have it.
+    Unknown(String),
+}
+
+fn unknown(word: &str) -> BadFlag {
     let name = word.split('=').next().unwrap_or_default();
-    let looks_like_a_flag = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
-    let advice = match looks_like_a_flag {
-        true => format!("if your CLI has this flag, admit it with `--allow-flag={name}`"),
-        false => "put `--` before a prompt that starts with a dash".to_owned(),
+    let letters = name.strip_prefix("--").filter(|_| Flag::spelled(name).is_none());
+    if letters.is_some_and(|own| own.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')) {
+        return BadFlag::Unknown(name.to_owned());
+    }
+    let advice = match Flag::spelled(name) {
+        Some(_) => "this flag takes no value",
+        None => "put `--` before a prompt that starts with a dash",
     };
-    format!("error: unknown option '{word}'\nturnspec: {advice}")
+    BadFlag::Refused(format!("error: unknown option '{word}'\nturnspec: {advice}"))
 }

@@ -25,8 +25,6 @@ pub(crate) struct Setup {
     pub preempts: bool,
     /// Flags that are newer than we know, and are passed over.
     pub allowed_flags: Vec<String>,
-    /// Prompts wait for [`Input::TakeUp`] or [`Input::Release`].
-    pub is_dictated: bool,
 }
 
 impl Setup {
@@ -41,7 +39,6 @@ impl Setup {
             seed,
             preempts: false,
             allowed_flags: Vec::new(),
-            is_dictated: false,
         }
     }
 
@@ -78,16 +75,15 @@ pub(crate) enum Input<'a> {
     /// It exits where it stands, with this status.
     Crash(u8),
     /// It writes this frame, with the routine fields filled in.
-    Dictate(Value),
-    /// The dictated turn takes up this prompt.
+    Literal(Value),
+    /// In a playback: the script's turn takes up this prompt.
     TakeUp(PromptId),
-    /// No script will take up this prompt, so the agent runs it.
+    /// In a playback: the script does not know this prompt, so the model runs it.
     Release(PromptId),
-    EndOfDictation,
+    EndOfScript,
 }
 
-#[derive(Debug)]
-pub(crate) enum Output {
+pub(super) enum Output {
     /// A frame for stdout.
     Frame(Value),
     /// A frame that `text` and `json` output leave out.
@@ -99,6 +95,13 @@ pub(crate) enum Output {
     Read(Vec<u8>),
     /// It has read stdin to its end, or given up waiting for that.
     ReadToEnd,
+    Signalled(u8),
+    /// A prompt has come as an argument, or as plain text.
+    PlainPrompt(String),
+    /// The command line is refused, for this reason.
+    Refused(String),
+    /// It is refused for a flag that the real CLI may well have.
+    UnknownFlag(String),
     /// Later processes must find this among their [`Sessions`](super::Sessions).
     Save(Conversation),
     Fact(Fact),
@@ -109,54 +112,17 @@ pub(crate) enum Output {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct PromptId(pub usize);
 
-/// The truth about the session, against which a host's display can be held.
+/// What helps a script to steer. No verdict rests on it.
 #[derive(Debug)]
 pub(crate) enum Fact {
-    /// The command line was refused, for this reason.
-    Refused(String),
-    /// The session that it should continue does not exist.
-    NoSuchSession(String),
-    /// A line on stdin made it exit.
-    FatalLine,
     /// A prompt came, even one that is then dropped.
-    Prompted {
-        prompt: PromptId,
-        uuid: Option<String>,
-        text: String,
-        queries: bool,
-        is_frame: bool,
-    },
-    PickedUp(PromptId),
-    /// A notice has named the turn of these prompts.
-    Preempted(Vec<PromptId>),
-    /// Text reached the wire.
-    Said(String),
-    /// A subagent said this on its way, and reports something else.
-    Aside(String),
+    Prompted(PromptId),
+    /// The host's command line, or a line on stdin, makes it exit.
+    Fatal,
     /// The host's flags leave out a tool that the model called.
     NoSuchTool(String),
-    Decided {
-        call: String,
-        allows: bool,
-        message: String,
+    TurnEnded {
+        prompts: Vec<PromptId>,
+        outcome: Outcome,
     },
-    TurnEnded(Answered),
-}
-
-/// What became of a turn.
-#[derive(Debug)]
-pub(crate) struct Answered {
-    pub prompts: Vec<PromptId>,
-    pub outcome: Outcome,
-    /// What the main thread said.
-    pub texts: Vec<String>,
-    pub structured: Option<Value>,
-    /// Otherwise the process ended first.
-    pub has_result: bool,
-}
-
-impl Answered {
-    pub(super) fn without_answer(prompts: Vec<PromptId>, outcome: Outcome) -> Self {
-        Self { prompts, outcome, texts: Vec::new(), structured: None, has_result: false }
-    }
 }

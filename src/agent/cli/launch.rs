@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 use super::{
     Conversation, Sessions, Setup,
     catalogue::VERSION,
-    flags::{self, Flags},
+    flags::{self, BadFlag, Flags},
     outbox::{Format, Outbox},
     permissions::Mode,
 };
@@ -15,6 +15,7 @@ pub(super) enum EarlyExit {
     /// A probe, and its answer.
     Answer(String),
     Refused(String),
+    UnknownFlag(String),
     NoSuchSession(String),
 }
 
@@ -75,7 +76,10 @@ impl Launch {
                 .flatten(),
         );
         subcommand(&argv)?;
-        let flags = Flags::parse(&argv, &setup.allowed_flags)?;
+        let flags = Flags::parse(&argv, &setup.allowed_flags).map_err(|bad| match bad {
+            BadFlag::Refused(reason) => EarlyExit::Refused(reason),
+            BadFlag::Unknown(flag) => EarlyExit::UnknownFlag(flag),
+        })?;
         if flags.has("--version") {
             return Err(EarlyExit::Answer(format!("{VERSION} (Claude Code)")));
         } else if flags.has("--help") {
@@ -168,6 +172,7 @@ fn options(flags: &Flags, setup: &Setup) -> Result<Options, EarlyExit> {
         partials: flags.has("--include-partial-messages"),
         replays: flags.has("--replay-user-messages"),
         has_slash_commands: !flags.has("--disable-slash-commands"),
+        forwards_subagent_text: flags.has("--forward-subagent-text"),
         persists: !flags.has("--no-session-persistence"),
         max_turns: flags
             .value("--max-turns")

@@ -6,7 +6,6 @@ use std::collections::VecDeque;
 use serde_json::{Value, json};
 
 use super::{
-    Fact,
     context::Context,
     speaker::{Speaker, api_message},
     usage::{Tokens, tokens_in},
@@ -157,12 +156,6 @@ impl Message {
         fill(&mut frame, fields);
         fill(&mut frame, self.names.clone());
         self.speaker.write(frame, &mut cx.out);
-        if let Content::Text(text) = content {
-            cx.out.tell(Fact::Said(text.clone()));
-            if self.speaker.task().is_some() && self.stop_reason == "tool_use" {
-                cx.out.tell(Fact::Aside(text.clone()));
-            }
-        }
     }
 
     pub(super) fn step(&mut self, cx: &mut Context) -> Streamed {

@@ -1,8 +1,8 @@
 //! The `claude` CLI as a state machine.
 //!
-//! [`Agent::start`] takes a command line. From then on [`Agent::on`] takes each [`Input`] and returns
-//! the [`Output`]s that follow from it. When [`Agent::wish`] is set, the model is awaited, and at
-//! [`Agent::next_timer`] something is due.
+//! An [`Agent`] takes each [`Input`], and returns the [`Output`]s that follow from it. There are two: the
+//! [`Model`] of the CLI, and the [`playback`] of a script's frames. The [`Driver`] runs either. When
+//! [`Model::wish`] is set, the language model is awaited, and at [`Model::next_timer`] something is due.
 //!
 //! An input only changes state: a prompt joins the [`queue`], an answer settles a request, an
 //! interrupt marks the turn as stopping. Then everything that can move does so, a step at a time,
@@ -17,15 +17,17 @@ mod catalogue;
 mod context;
 mod control;
 mod conversation;
-mod dictation;
+mod driver;
 mod flags;
 mod hooks;
 mod interface;
 mod launch;
+mod literal;
 mod mcp;
 mod message;
 mod outbox;
 mod permissions;
+mod playback;
 mod queries;
 mod queue;
 mod requests;
@@ -43,8 +45,9 @@ mod usage;
 
 use super::model::Wish;
 pub(crate) use conversation::{Conversation, Sessions};
-pub(crate) use interface::{Answered, Fact, Input, Output, PromptId, Setup};
-pub(crate) use outbox::encode;
+pub(crate) use driver::{Driver, Effect, HALF, Tampering, kind_of};
+use interface::Output;
+pub(crate) use interface::{Fact, Input, PromptId, Setup};
 
 use self::{
     context::Context,
@@ -65,7 +68,14 @@ use crate::Outcome;
 
 const SIGINT: u8 = 2;
 
-pub(crate) struct Agent {
+trait Agent: Send {
+    fn on(&mut self, now: Millis, input: Input<'_>) -> Vec<Output>;
+
+    /// What knows the command line, the open requests and the timers.
+    fn model(&self) -> &Model;
+}
+
+pub(crate) struct Model {
     cx: Context,
     life: Life,
     stdin: Stdin,
@@ -74,8 +84,6 @@ pub(crate) struct Agent {
     subagents: Vec<Subagent>,
     /// Results that wait for a subagent in the background, since no prompt can follow them.
     held: Vec<TurnResult>,
-    /// A script writes the turns, frame by frame.
-    is_dictated: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -86,39 +94,48 @@ enum Life {
     Ended,
 }
 
-impl Agent {
+impl Agent for Model {
+    fn on(&mut self, now: Millis, input: Input<'_>) -> Vec<Output> {
+        if self.pass_time(now) {
+            self.take(input);
+        }
+        while !self.has_ended() && (self.work() || self.begin_turn() || self.rest(true)) {}
+        self.cx.out.take()
+    }
+
+    fn model(&self) -> &Model {
+        self
+    }
+}
+
+impl Model {
     /// A command line that is refused, or that only asks for the version, ends it at once.
-    pub(crate) fn start(setup: Setup, sessions: &dyn Sessions, now: Millis) -> (Self, Vec<Output>) {
+    fn new(setup: Setup, sessions: &dyn Sessions, now: Millis) -> Self {
         let mut out = Outbox::new(&setup, now);
         let launch = Launch::of(&setup, sessions, &mut out);
-        let mut agent = Self {
+        let mut model = Self {
             life: Life::Serving,
             stdin: Stdin::Closed,
             queue: Queue::default(),
             turn: None,
             subagents: Vec::new(),
             held: Vec::new(),
-            is_dictated: setup.is_dictated,
             cx: Context::new(setup, out),
         };
         match launch {
             Ok(launch) => {
-                agent.cx.adopt(launch);
-                agent.open_stdin();
+                model.cx.adopt(launch);
+                model.open_stdin();
             }
-            Err(early_exit) => agent.exit_early(early_exit),
+            Err(early_exit) => model.exit_early(early_exit),
         }
-        let outputs = agent.on(now, Input::Time);
-        (agent, outputs)
+        model
     }
 
-    pub(crate) fn on(&mut self, now: Millis, input: Input<'_>) -> Vec<Output> {
-        if self.life != Life::Ended {
-            self.cx.out.now = now.max(self.cx.out.now);
-            self.take(input);
-        }
-        while self.life != Life::Ended && self.step() {}
-        self.cx.out.take()
+    /// Returns whether it is still there to take an input.
+    fn pass_time(&mut self, now: Millis) -> bool {
+        self.cx.out.now = now.max(self.cx.out.now);
+        !self.has_ended()
     }
 
     fn take(&mut self, input: Input<'_>) {
@@ -131,16 +148,17 @@ impl Agent {
             Input::Model(step) => {
                 self.turn.iter_mut().for_each(|turn| turn.feed(&step, &mut self.cx))
             }
-            Input::Time => {}
-            Input::Dictate(frame) => self.dictate(frame),
-            Input::TakeUp(prompt) => self.take_up(prompt),
-            Input::Release(prompt) => self.queue.release(Some(prompt)),
-            Input::EndOfDictation => self.end_dictation(),
+            Input::Literal(frame) => literal::write(
+                frame,
+                self.turn.as_ref().map(Turn::names).unwrap_or_default(),
+                &mut self.cx,
+            ),
+            Input::Time | Input::TakeUp(_) | Input::Release(_) | Input::EndOfScript => {}
         }
     }
 
-    /// Moves each part that can move by one step, and returns whether any did.
-    fn step(&mut self) -> bool {
+    /// Moves each part that is at work by one step, and returns whether any did.
+    fn work(&mut self) -> bool {
         let moved = [
             self.stop_waiting_for_stdin(),
             self.cx.servers.step(&mut self.cx.requests, &mut self.cx.out),
@@ -148,7 +166,7 @@ impl Agent {
             self.step_turn(),
             self.step_subagents(),
         ];
-        moved.contains(&true) || self.begin_turn() || self.rest()
+        moved.contains(&true)
     }
 
     fn step_tasks(&mut self) -> bool {
@@ -190,8 +208,8 @@ impl Agent {
         self.turn.is_some()
     }
 
-    /// With nothing to run, it goes idle, and exits if no more can come.
-    fn rest(&mut self) -> bool {
+    /// With nothing to run, it goes idle, and exits if no more can come and it `may_exit`.
+    fn rest(&mut self, may_exit: bool) -> bool {
         if self.turn.is_some() {
             return false;
         }
@@ -202,7 +220,7 @@ impl Agent {
         if is_leaving || (self.queue.is_empty() && !self.cx.tasks.has_background_agent()) {
             self.held.drain(..).for_each(|result| result.write(&mut self.cx));
             self.cx.out.enter(State::Idle);
-            let is_spent = self.stdin.is_closed() && !self.cx.tasks.any_runs() && !self.is_dictated;
+            let is_spent = self.stdin.is_closed() && !self.cx.tasks.any_runs() && may_exit;
             match self.life {
                 Life::Leaving(Some(status)) => self.exit(status),
                 _ if is_leaving || is_spent => self.exit(self.cx.out.last_result_failed().into()),
@@ -214,11 +232,7 @@ impl Agent {
 
     fn leave(&mut self, status: Option<u8>) {
         self.life = Life::Leaving(status);
-        match &mut self.turn {
-            Some(turn) if turn.is_dictated() => self.die(status.unwrap_or(0), Outcome::Interrupted),
-            Some(turn) => turn.stop(Stop::Interrupt),
-            None => {}
-        }
+        self.turn.iter_mut().for_each(|turn| turn.stop(Stop::Interrupt));
     }
 
     fn exit(&mut self, status: u8) {
@@ -229,10 +243,10 @@ impl Agent {
     /// Ends without another frame. Whatever has no result yet has this `outcome`.
     fn die(&mut self, status: u8, outcome: Outcome) {
         let running = self.turn.take().map(|turn| turn.prompts()).into_iter().flatten();
-        let held = self.held.drain(..).flat_map(|result| result.answered.prompts);
+        let held = self.held.drain(..).flat_map(|result| result.prompts);
         let prompts: Vec<_> = held.chain(running).chain(self.queue.prompts()).collect();
         if !prompts.is_empty() {
-            self.cx.out.tell(Fact::TurnEnded(Answered::without_answer(prompts, outcome)));
+            self.cx.out.tell(Fact::TurnEnded { prompts, outcome });
         }
         self.cx.out.push(Output::Exit(status));
         self.life = Life::Ended;
@@ -240,7 +254,7 @@ impl Agent {
 }
 
 /// What a driver may ask.
-impl Agent {
+impl Model {
     pub(crate) fn wish(&self) -> Option<Wish<'_>> {
         self.turn.as_ref()?.wish(&self.cx)
     }
@@ -301,17 +315,13 @@ impl Agent {
         self.turn.as_ref().map(Turn::prompts)
     }
 
-    pub(crate) fn is_running_by_itself(&self) -> bool {
-        self.turn.as_ref().is_some_and(|turn| !turn.is_dictated())
+    /// Whether it has been told to leave, and is only stopping its work.
+    pub(crate) fn is_leaving(&self) -> bool {
+        matches!(self.life, Life::Leaving(_))
     }
 
     pub(crate) fn session_id(&self) -> &str {
         &self.cx.out.session_id
-    }
-
-    /// The session that this process continues, forked or not.
-    pub(crate) fn resumed(&self) -> Option<&str> {
-        self.cx.options.resumed.as_deref()
     }
 
     pub(crate) fn writes_frames(&self) -> bool {

@@ -191,6 +191,6 @@ impl Outbox {
 }
 
 /// A frame as the CLI writes it, with the separators escaped that some readers take for line ends.
-pub(crate) fn encode(frame: &Value) -> String {
+pub(super) fn encode(frame: &Value) -> String {
     frame.to_string().replace('\u{2028}', r"\u2028").replace('\u{2029}', r"\u2029")
 }

@@ -95,6 +95,8 @@ pub(super) struct Queue {
     pub received: usize,
     /// The uuids of all of them.
     pub uuids: BTreeSet<String>,
+    /// Each new prompt waits until it is withdrawn or released.
+    pub reserves: bool,
 }
 
 impl Queue {

@@ -1,6 +1,6 @@
 //! The agent's requests to the host, from being sent until their answer is taken.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use serde_json::{Value, json};
 
@@ -21,6 +21,8 @@ pub(super) struct Requests {
     open: Vec<Value>,
     answers: HashMap<RequestId, Answer>,
     is_closed: bool,
+    /// The calls that the host has not allowed.
+    denied: HashSet<String>,
 }
 
 fn is_permission(frame: &Value) -> bool {
@@ -57,6 +59,10 @@ impl Requests {
         self.open.push(frame);
     }
 
+    pub(super) fn was_denied(&self, call: &str) -> bool {
+        self.denied.contains(call)
+    }
+
     pub(super) fn take(&mut self, id: &RequestId) -> Option<Answer> {
         self.answers.remove(id)
     }
@@ -76,7 +82,14 @@ impl Requests {
 
     /// The first answer wins, and one to no open request is dropped.
     pub(super) fn settle(&mut self, id: &RequestId, answer: Answer, out: &mut Outbox) {
-        if self.open.extract_if(.., |frame| frame["request_id"] == *id.0).count() > 0 {
+        if let Some(frame) = self.open.extract_if(.., |frame| frame["request_id"] == *id.0).last() {
+            let call = frame["request"]["tool_use_id"].as_str().filter(|_| is_permission(&frame));
+            let denies = match &answer {
+                Answer::Success(verdict) => verdict["behavior"] != "allow",
+                Answer::Error(_) => true,
+                Answer::Closed => false,
+            };
+            self.denied.extend(call.filter(|_| denies).map(str::to_owned));
             self.answers.insert(id.clone(), answer);
         }
         if out.state == State::RequiresAction && self.open_permissions().next().is_none() {

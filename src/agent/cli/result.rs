@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    Answered, Fact,
+    Fact, PromptId,
     context::Context,
     stop::Stop,
     thread::{End, Record},
@@ -19,7 +19,8 @@ pub(super) enum Ending {
 
 pub(super) struct TurnResult {
     pub frame: Value,
-    pub answered: Answered,
+    pub prompts: Vec<PromptId>,
+    pub outcome: Outcome,
 }
 
 impl Ending {
@@ -116,6 +117,6 @@ pub(super) fn write(mut frame: Value, cx: &mut Context) {
 impl TurnResult {
     pub(super) fn write(self, cx: &mut Context) {
         write(self.frame, cx);
-        cx.out.tell(Fact::TurnEnded(self.answered));
+        cx.out.tell(Fact::TurnEnded { prompts: self.prompts, outcome: self.outcome });
     }
 }

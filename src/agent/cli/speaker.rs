@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Fact, outbox::Outbox, usage::Tokens};
+use super::{outbox::Outbox, usage::Tokens};
 use crate::wire::json::fill;
 
 #[derive(Clone, Default)]
@@ -54,7 +54,6 @@ impl Speaker {
         let mut frame = json!({ "type": "assistant", "message": message });
         fill(&mut frame, fields);
         self.write(frame, out);
-        out.tell(Fact::Said(text.to_owned()));
     }
 }
 

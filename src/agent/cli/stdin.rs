@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::{
-    Agent, Fact, Life, Output, PromptId,
+    Fact, Life, Model, Output, PromptId,
     launch::EarlyExit,
     queue::{Kind, Priority, Prompt},
     requests::{Answer, RequestId},
@@ -33,7 +33,7 @@ impl Stdin {
     }
 }
 
-impl Agent {
+impl Model {
     pub(super) fn open_stdin(&mut self) {
         let deadline = self.cx.options.prompt.as_ref().map(|_| self.cx.out.after(PATIENCE));
         self.stdin = match self.cx.options.reads_frames {
@@ -53,11 +53,19 @@ impl Agent {
             }
             EarlyExit::Refused(reason) => {
                 self.cx.out.push(Output::Stderr(reason.clone()));
-                self.cx.out.tell(Fact::Refused(reason));
+                self.cx.out.push(Output::Refused(reason));
+                1
+            }
+            EarlyExit::UnknownFlag(flag) => {
+                let advice =
+                    format!("if your CLI has this flag, admit it with `--allow-flag={flag}`");
+                self.cx.out.push(Output::Stderr(format!(
+                    "error: unknown option '{flag}'\nturnspec: {advice}"
+                )));
+                self.cx.out.push(Output::UnknownFlag(flag));
                 1
             }
             EarlyExit::NoSuchSession(reason) => {
-                self.cx.out.tell(Fact::NoSuchSession(reason.clone()));
                 return self.fail_to_start(&reason, "resume_target_not_found");
             }
         };
@@ -130,6 +138,7 @@ impl Agent {
                 .into(),
             );
         } else {
+            self.cx.out.push(Output::PlainPrompt(text.clone()));
             self.prompt(json!({ "message": { "role": "user", "content": text } }));
         }
     }
@@ -164,22 +173,17 @@ impl Agent {
             _ => return,
         };
         self.cx.out.push(Output::Stderr(format!("Error: {fault}")));
-        self.cx.out.tell(Fact::FatalLine);
+        self.cx.out.tell(Fact::Fatal);
         self.die(1, Outcome::Failed);
     }
 
     fn response(&mut self, frame: Value) {
         let (cx, response) = (&mut self.cx, &frame["response"]);
         let id = RequestId(response["request_id"].as_str().unwrap_or_default().to_owned());
-        let Some(asked) = cx.requests.find(&id).map(|open| &open["request"]) else { return };
-        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        if asked["subtype"] == "can_use_tool" {
-            let (allows, message) = (
-                response["response"]["behavior"] == "allow",
-                text(&response["response"]["message"]),
-            );
-            cx.out.tell(Fact::Decided { call: text(&asked["tool_use_id"]), allows, message });
+        if cx.requests.find(&id).is_none() {
+            return;
         }
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         if cx.options.replays && response["subtype"].is_string() {
             cx.out.control(frame.clone());
         }
@@ -197,8 +201,7 @@ impl Agent {
             content.as_array().into_iter().flatten().filter_map(|block| block["text"].as_str());
         let text = blocks.chain(content.as_str()).collect::<Vec<_>>().join("\n");
         let is_readable = content.is_string() || content.is_array() || content.is_null();
-        let command =
-            Command::parse(&text).filter(|_| cx.options.has_slash_commands && !self.is_dictated);
+        let command = Command::parse(&text).filter(|_| cx.options.has_slash_commands);
         let mut prompt = Prompt {
             id: PromptId(self.queue.received),
             uuid: frame["uuid"].as_str().filter(|uuid| !uuid.is_empty()).map(Into::into),
@@ -213,18 +216,12 @@ impl Agent {
                 Some(command) => Kind::Local(command),
                 None => Kind::Query,
             },
-            is_reserved: self.is_dictated,
+            is_reserved: self.queue.reserves,
             message,
             text,
         };
         self.queue.received += 1;
-        cx.out.tell(Fact::Prompted {
-            prompt: prompt.id,
-            uuid: prompt.uuid.clone(),
-            text: prompt.text.clone(),
-            queries: matches!(prompt.kind, Kind::Query),
-            is_frame: cx.options.reads_frames,
-        });
+        cx.out.tell(Fact::Prompted(prompt.id));
 
         let is_in =
             |uuids: &BTreeSet<String>| prompt.uuid.as_ref().is_some_and(|own| uuids.contains(own));
@@ -244,10 +241,7 @@ impl Agent {
         cx.out.wake();
         prompt.report("queued", &mut cx.out);
         cx.is_in_burst &= prompt.priority != Priority::Now;
-        self.turn
-            .iter_mut()
-            .filter(|turn| !turn.is_dictated())
-            .for_each(|turn| turn.meet(&mut prompt, cx));
+        self.turn.iter_mut().for_each(|turn| turn.meet(&mut prompt, cx));
         self.queue.push(prompt);
         // An idle agent takes it at once, so a prompt in the same write is already a follow-up.
         self.begin_turn();

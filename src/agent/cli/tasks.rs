@@ -36,18 +36,8 @@ pub(super) struct Task {
 }
 
 enum Work {
-    Tool {
-        name: String,
-        until: Millis,
-        fails: bool,
-        heartbeats: u64,
-    },
-    Subagent {
-        kind: String,
-        prompt: String,
-    },
-    /// A script reports on it.
-    Dictated,
+    Tool { name: String, until: Millis, fails: bool, heartbeats: u64 },
+    Subagent { kind: String, prompt: String },
 }
 
 #[derive(Clone)]
@@ -193,26 +183,6 @@ impl Tasks {
             self.all.last_mut().into_iter().for_each(|task| task.announce(out));
         }
         id
-    }
-
-    /// A subagent that a script has announced keeps the session from going idle.
-    pub(super) fn note_dictated(&mut self, id: &str, runs: bool) {
-        self.all.retain(|task| task.id != id);
-        self.all.extend(runs.then(|| Task {
-            id: id.to_owned(),
-            run: String::new(),
-            call: String::new(),
-            description: String::new(),
-            work: Work::Dictated,
-            started: 0,
-            is_announced: true,
-            is_background: true,
-            end: None,
-        }));
-    }
-
-    pub(super) fn forget_dictated(&mut self) {
-        self.all.retain(|task| !matches!(task.work, Work::Dictated));
     }
 
     pub(super) fn get(&self, id: &str) -> Option<&Task> {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    Answered, Fact, PromptId, Wish,
+    PromptId, Wish,
     context::Context,
     hooks::HookRun,
     queue::{Batch, Kind, Priority, Prompt, Queue},
@@ -45,10 +45,6 @@ enum Stage {
         hooks: HookRun,
         until: Millis,
     },
-    /// A script writes its frames.
-    Dictated {
-        has_init: bool,
-    },
 }
 
 pub(super) enum Progress {
@@ -85,20 +81,12 @@ impl Turn {
         }
     }
 
-    pub(super) fn dictated() -> Self {
-        Self { stage: Stage::Dictated { has_init: false }, ..Self::new(Batch::Prompts(Vec::new())) }
-    }
-
-    pub(super) fn is_dictated(&self) -> bool {
-        matches!(self.stage, Stage::Dictated { .. })
-    }
-
     pub(super) fn prompts(&self) -> Vec<PromptId> {
         self.members.iter().map(|prompt| prompt.id).collect()
     }
 
     fn uuids(&self) -> Vec<&str> {
-        self.members.iter().filter_map(|prompt| prompt.uuid.as_deref()).collect()
+        uuids(&self.members)
     }
 
     /// Its prompts' uuids, if it has not yet begun.
@@ -106,15 +94,8 @@ impl Turn {
         if matches!(self.stage, Stage::Dequeued { .. }) { self.uuids() } else { Vec::new() }
     }
 
-    /// The fields by which a frame names its prompts: the last of a merge, the first of a fold.
     pub(super) fn names(&self) -> Value {
-        let opener =
-            self.members.iter().take(self.openers).rev().find_map(|prompt| prompt.uuid.as_deref());
-        let uuids = self.uuids();
-        match opener.or(uuids.first().copied()) {
-            Some(chief) => json!({ "user_message_uuid": chief, "user_message_uuids": uuids }),
-            None => json!({}),
-        }
+        names(&self.members, self.openers)
     }
 
     pub(super) fn stop(&mut self, stop: Stop) {
@@ -179,7 +160,7 @@ impl Turn {
                 // No model has seen its prompts, so they are still owed a turn.
                 (None, Some(Stop::Urgent { .. })) => {
                     cx.cancel_hooks(hooks);
-                    self.write_init(json!({}), cx);
+                    write_init(&self.members, json!({}), cx);
                     queue.put_back(std::mem::take(&mut self.members));
                     Progress::PutBack
                 }
@@ -211,14 +192,13 @@ impl Turn {
                     _ => Progress::Blocked,
                 }
             }
-            Stage::Dictated { .. } => Progress::Blocked,
         }
     }
 
     fn begin(&mut self, news: Option<String>, cx: &mut Context) -> Progress {
         self.started = cx.out.now;
         cx.out.wake();
-        self.members.iter().for_each(|prompt| start(prompt, cx));
+        self.members.iter().for_each(|prompt| prompt.report("started", &mut cx.out));
         let Some(first) = self.members.first() else {
             let is_empty = news.is_none();
             cx.prompts.extend(news);
@@ -235,7 +215,7 @@ impl Turn {
             Kind::Local(command) => {
                 let command = command.clone();
                 command.prepare(first.uuid.as_deref(), cx);
-                self.write_init(json!({}), cx);
+                write_init(&self.members, json!({}), cx);
                 self.members.iter().for_each(|prompt| owe_replay(prompt, cx));
                 Progress::Over(Ending::Local(command.answer(cx)))
             }
@@ -244,7 +224,7 @@ impl Turn {
 
     /// Writes its `init`, and turns to the model unless it has its `answer` already.
     fn open(&mut self, answer: Option<String>, cx: &mut Context) -> Progress {
-        self.write_init(json!({}), cx);
+        write_init(&self.members, json!({}), cx);
         self.members.iter().for_each(|prompt| admit(prompt, cx));
         cx.save();
         if let Some(text) = answer {
@@ -253,14 +233,6 @@ impl Turn {
         (self.stage, self.thread.names) = (Stage::Running, self.names());
         self.thread.ask(cx);
         Progress::Moved
-    }
-
-    fn write_init(&self, mut fields: Value, cx: &mut Context) {
-        fill(&mut fields, cx.init());
-        if !self.uuids().is_empty() {
-            fill(&mut fields, json!({ "user_message_uuids": self.uuids() }));
-        }
-        cx.out.system("init", fields);
     }
 
     fn run(&mut self, queue: &mut Queue, cx: &mut Context) -> Progress {
@@ -305,8 +277,6 @@ impl Turn {
                 "reason": "rapid_followup", "preempted_by_uuid": uuid, "preempted_message_uuids": self.uuids(),
             });
             cx.out.system("turn_preempted", notice);
-            cx.out.tell(Fact::Preempted(self.prompts()));
-            cx.out.tell(Fact::PickedUp(follow_up));
             cx.is_in_burst = true;
             self.stop(Stop::Preempt);
         }
@@ -316,7 +286,7 @@ impl Turn {
         for prompt in prompts {
             admit(&prompt, cx);
             cx.out.write_owed_replays();
-            start(&prompt, cx);
+            prompt.report("started", &mut cx.out);
             self.members.push(prompt);
             self.thread.names = self.names();
             cx.save();
@@ -368,48 +338,38 @@ impl Turn {
         [fields, self.names()].into_iter().for_each(|fields| fill(&mut frame, fields));
         self.origin.iter().for_each(|origin| frame["origin"] = origin.clone());
 
-        let (prompts, record) = (self.prompts(), self.thread.record);
-        let answered = Answered {
-            prompts,
-            outcome: ending.outcome(stop),
-            texts: record.texts,
-            structured: record.structured,
-            has_result: true,
-        };
+        let result = TurnResult { frame, prompts: self.prompts(), outcome: ending.outcome(stop) };
         let state = if stop.is_some() || ending.cancels() { "cancelled" } else { "completed" };
         let (openers, folded) = self.members.split_at(self.openers);
         folded.iter().for_each(|prompt| prompt.report(state, &mut cx.out));
         match held {
-            Some(held) => held.push(TurnResult { frame, answered }),
-            None => TurnResult { frame, answered }.write(cx),
+            Some(held) => held.push(result),
+            None => result.write(cx),
         }
         openers.iter().for_each(|prompt| prompt.report(state, &mut cx.out));
     }
 }
 
-/// What a script can do with a turn that it dictates.
-impl Turn {
-    pub(super) fn take_up(&mut self, prompt: Prompt, cx: &mut Context) {
-        if matches!(self.stage, Stage::Dictated { has_init: true }) {
-            return self.fold(vec![prompt], cx);
-        }
-        start(&prompt, cx);
-        self.members.push(prompt);
-        self.openers += 1;
-    }
+fn uuids(members: &[Prompt]) -> Vec<&str> {
+    members.iter().filter_map(|prompt| prompt.uuid.as_deref()).collect()
+}
 
-    pub(super) fn dictate_init(&mut self, fields: Value, cx: &mut Context) {
-        self.stage = Stage::Dictated { has_init: true };
-        self.write_init(fields, cx);
-        self.members.iter().for_each(|prompt| admit(prompt, cx));
-        cx.out.write_owed_replays();
-        cx.save();
+/// The fields by which a frame names a turn's prompts: the last of a merge, the first of a fold.
+pub(super) fn names(members: &[Prompt], openers: usize) -> Value {
+    let opener = members.iter().take(openers).rev().find_map(|prompt| prompt.uuid.as_deref());
+    let uuids = uuids(members);
+    match opener.or(uuids.first().copied()) {
+        Some(chief) => json!({ "user_message_uuid": chief, "user_message_uuids": uuids }),
+        None => json!({}),
     }
 }
 
-fn start(prompt: &Prompt, cx: &mut Context) {
-    prompt.report("started", &mut cx.out);
-    cx.out.tell(Fact::PickedUp(prompt.id));
+pub(super) fn write_init(members: &[Prompt], mut fields: Value, cx: &mut Context) {
+    fill(&mut fields, cx.init());
+    if !uuids(members).is_empty() {
+        fill(&mut fields, json!({ "user_message_uuids": uuids(members) }));
+    }
+    cx.out.system("init", fields);
 }
 
 fn owe_replay(prompt: &Prompt, cx: &mut Context) {
@@ -419,7 +379,7 @@ fn owe_replay(prompt: &Prompt, cx: &mut Context) {
 }
 
 /// Makes a prompt part of the conversation.
-fn admit(prompt: &Prompt, cx: &mut Context) {
+pub(super) fn admit(prompt: &Prompt, cx: &mut Context) {
     owe_replay(prompt, cx);
     cx.usage.remember(&prompt.text);
     cx.prompts.push(prompt.text.clone());

@@ -16,10 +16,16 @@ pub(crate) struct Setup {
     /// What the ready session has beyond the usual.
     pub is_self_hosted: bool,
     pub has_workflows: bool,
-    /// A script spells out every event, so the service only validates, stores and echoes.
-    pub is_dictated: bool,
-    /// An unknown session id means the ready session, instead of 404.
-    pub takes_any_session: bool,
+    pub kind: Kind,
+}
+
+/// What runs the turns.
+#[derive(Clone, Copy, Default)]
+pub(crate) enum Kind {
+    #[default]
+    Model,
+    /// A script spells out every event.
+    Playback,
 }
 
 #[derive(Default)]
@@ -51,7 +57,7 @@ pub(crate) enum Input<'a> {
     /// The session's next timer fires now, as if its time had come.
     Hasten(&'a str),
     /// An event of a script's, which gets its routine fields.
-    Dictate(&'a str, Value),
+    Literal(&'a str, Value),
 }
 
 pub(crate) enum Output {
@@ -62,10 +68,12 @@ pub(crate) enum Output {
         event: Value,
     },
     StreamEnded(usize),
-    Fact {
+    /// An event has joined a session's own log, where any client could see it.
+    Logged {
         session: String,
-        fact: Fact,
+        event: Value,
     },
+    Fact(Fact),
     /// A route that the stand-in lacks, and the real service may well have.
     Gap(String),
 }
@@ -78,17 +86,11 @@ pub(crate) enum Reply {
     Lost,
 }
 
-/// The truth, for whoever judges the host.
+/// What helps a script to steer. No verdict rests on it.
 #[derive(Debug)]
 pub(crate) enum Fact {
-    /// An event of the host's was accepted, and given this id.
-    Sent { event: Value, id: String, is_retry: bool },
-    /// A valid send was refused in a way that no client retries by itself.
-    Rebuffed,
-    /// Whether the host may run this call at present.
-    Runnable { call: String, is_runnable: bool },
     /// `messages` are the ids of those that it answered.
-    TurnEnded { messages: Vec<String>, texts: Vec<String>, outcome: Outcome },
+    TurnEnded { messages: Vec<String>, outcome: Outcome },
     /// The model's step does not fit the session, and this part of it was left out or changed.
     Unfit(String),
 }

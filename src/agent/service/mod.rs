@@ -22,8 +22,8 @@ use self::{
 };
 pub(crate) use self::{
     interface::{
-        Fact, Failure, Input, Lag, Output, Quirks, READY_SESSION, Refusal, Reply, Request, Setup,
-        Upload,
+        Fact, Failure, Input, Kind, Lag, Output, Quirks, READY_SESSION, Refusal, Reply, Request,
+        Setup, Upload,
     },
     session::{
         Session,
@@ -75,7 +75,7 @@ impl Service {
                 session(id).into_iter().for_each(|own| own.feed(0, &step, cx))
             }
             Input::Hasten(id) => session(id).into_iter().for_each(Session::hasten),
-            Input::Dictate(id, event) => _ = session(id).map(|own| own.dictate(event, cx)),
+            Input::Literal(id, event) => _ = session(id).map(|own| own.write_literal(event, cx)),
             Input::Time => {}
         }
         for session in &mut self.sessions {
@@ -129,8 +129,7 @@ impl Service {
     }
 
     fn position(&self, id: &str) -> Option<usize> {
-        let found = self.sessions.iter().position(|session| session.id == id);
-        found.or(self.setup.takes_any_session.then_some(0))
+        self.sessions.iter().position(|session| session.id == id)
     }
 }
 

@@ -119,7 +119,7 @@ impl Service {
         let mut session = Session::new(
             fields,
             environment["config"]["type"] == "self_hosted",
-            self.setup.is_dictated,
+            self.setup.kind,
             cx,
         );
         events.iter().for_each(|event| _ = session.accept(event, cx));

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{Draft, marks};
 use crate::{
     Options, Protocol, Report, Side,
-    capture::{Body, Header, Reader, Record, Recorded, source},
+    capture::{Aside, Body, Header, Reader, Record, Recorded, source},
 };
 
 impl Draft {
@@ -22,11 +22,15 @@ impl Draft {
             .map_err(|error| error.to_string())?;
         let (mut reader, mut records) =
             (Reader::new(options.max_line, options.frames_at.as_deref()), Vec::new());
+        let mut is_scenario = false;
         let mut take = |recorded: Recorded<'_>| match recorded {
-            Recorded::Header(own) => records.push((header(own, options), 0)),
+            Recorded::Header(own) => {
+                is_scenario = own.gate.is_some();
+                records.push((header(own, options), 0))
+            }
             Recorded::Record(own) => {
                 let line = own.line;
-                records.extend(record(own, protocol).map(|record| (record, line)))
+                records.extend(record(own, protocol, is_scenario).map(|record| (record, line)))
             }
         };
         reader
@@ -67,8 +71,10 @@ impl Draft {
             complete: false,
             is_bare: true,
             is_synthetic: false,
+            is_of_stand_in: false,
+            gate: None,
         };
-        records.insert(0, header(bare, options));
+        records.insert(0, header(bare.clone(), options));
         let mut guessed = Self(records);
         let entries = guessed.check(true).entries;
         for (record, line) in guessed.0.iter_mut().zip(1..).skip(1) {
@@ -89,15 +95,17 @@ fn header(own: Header, options: &Options) -> Value {
         ("complete", own.complete || options.complete),
         ("lockstep", own.lockstep),
         ("bare", own.is_bare),
+        ("stand_in", own.is_of_stand_in),
     ];
     flags
         .into_iter()
         .filter(|(_, is_set)| *is_set)
         .for_each(|(flag, _)| header[flag] = true.into());
+    own.gate.into_iter().for_each(|terms| header["gate"] = json!(terms));
     header
 }
 
-fn record(own: Record<'_>, protocol: Protocol) -> Option<Value> {
+fn record(own: Record<'_>, protocol: Protocol, is_scenario: bool) -> Option<Value> {
     let (key, value) = match own.body {
         // The parser has mended the string, so the fault is put back in a field of its own.
         Body::Frame(frame) if frame.lone_surrogate && frame.json.is_object() => {
@@ -121,10 +129,21 @@ fn record(own: Record<'_>, protocol: Protocol) -> Option<Value> {
         Body::Eof => ("eof", true.into()),
         Body::Signal(number) => ("signal", number.into()),
         Body::Exit(status) => ("exit", status.into()),
-        Body::Aside(_) => return None,
+        // Only a scenario's rules read these.
+        Body::Prompt(_) | Body::Aside(..) if !is_scenario => return None,
+        Body::Prompt(prompt) => ("prompt", prompt.json.to_value()),
+        Body::Aside(Aside::User, op) => ("user", op.json.to_value()),
+        Body::Aside(Aside::Shown, line) => ("shown", line.json.to_value()),
+        Body::Aside(Aside::Observed, observed) => ("observed", observed.json.to_value()),
     };
     let mut record = json!({ "from": own.from.unwrap_or(Side::Agent), key: value });
     own.via.into_iter().for_each(|via| record["via"] = via.to_value());
+    if own.process > 0 {
+        record["process"] = own.process.into();
+    }
+    if !own.is_written && is_scenario {
+        record["written"] = false.into();
+    }
     Some(record)
 }
 

@@ -1,6 +1,7 @@
 //! Makes a case of a log: converts it to a capture, shrinks it, scrubs it, and marks what it draws.
 
 mod convert;
+mod scripted;
 mod scrub;
 mod shrink;
 mod vocabulary;

@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 use super::{
     Draft,
     convert::with_half_a_pair,
+    scripted,
     vocabulary::{Reading, is_known, reading},
 };
 use crate::{
@@ -53,7 +54,8 @@ impl Draft {
         let attempts: [&dyn Fn(usize) -> bool; 3] =
             [&|_| false, &|line| involved.contains(&line), &|_| true];
         let scrubbed = attempts.into_iter().map(|keeps_shape| {
-            let (names, mismatched) = (self.names_for_quotes(&report), mismatched.clone());
+            let (mut names, mismatched) = (self.names_for_quotes(&report), mismatched.clone());
+            names.extend(scripted::names(&self.0));
             let mut scrubber = Scrubber { names, mismatched, ..Scrubber::default() };
             Self(
                 self.0
@@ -144,12 +146,35 @@ impl Scrubber {
                 "frame" => self.frame(member, &record["via"]),
                 "request" | "response" => self.exchange(member),
                 "text" => self.line(member.as_str().unwrap_or_default()).into(),
+                "prompt" => self.value(member, Reading::Plain),
+                "user" | "shown" | "observed" => self.aside(member),
                 "via" => self.value(member, Reading::Id('i')),
                 "refused" => json!({ "reason": "refused", "argv": [] }),
                 _ => continue,
             };
         }
         scrubbed
+    }
+
+    /// A record of the gate's own. Its words and the script's labels stay, and what a host supplies does not.
+    fn aside(&mut self, aside: &Value) -> Value {
+        let Some(fields) = aside.as_object() else { return aside.clone() };
+        let has_label = ["send", "define_outcome"].iter().any(|op| aside["op"] == *op)
+            || aside["ev"] == "picked_up";
+        let scrub = |(key, field): (&String, &Value)| {
+            let field = match key.as_str() {
+                "id" if has_label => field.clone(),
+                "op" | "ev" | "of" | "outcome" | "features" | "style" | "contract" | "need"
+                | "send" | "ending" | "pick_up" | "status" | "after_ms" => field.clone(),
+                "id" | "prompt" | "dismissal" | "tool_run" => self.value(field, Reading::Id('i')),
+                "session" => self.value(field, Reading::Id('s')),
+                "plans" | "expects" | "logged" | "refused" | "bad_request" | "timed_out"
+                | "awaited" | "left" | "exited" | "skipped" => self.aside(field),
+                _ => self.value(field, Reading::Plain),
+            };
+            (key.clone(), field)
+        };
+        fields.iter().map(scrub).collect()
     }
 
     fn frame(&mut self, frame: &Value, via: &Value) -> Value {

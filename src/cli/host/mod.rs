@@ -17,13 +17,13 @@ use indicatif::{ProgressBar, ProgressStyle};
 pub(super) use self::args::Args;
 use super::{Failure, Outcome, output::print};
 use crate::{
-    Report, Verdict,
+    Policy, Report, Verdict,
     cases::files_in,
     check::{
         LATEST_SUITE,
         run::{Run, Trial},
     },
-    gate::{Gate, Progress, Selection, scenarios, strict_policy},
+    gate::{Gate, Progress, RESET, Selection, scenarios},
     script::scenario::Scenario,
     transport::environment::Launch,
     wire::text::{clip, count},
@@ -49,7 +49,7 @@ pub(super) fn run(given: &Args, flags: &ArgMatches) -> Outcome {
 }
 
 fn run_gate(given: &Args, flags: &ArgMatches) -> Outcome {
-    let (mut args, mut policy) = (given.clone(), strict_policy()?);
+    let (mut args, mut policy) = (given.clone(), Policy::default());
     let settings = settings::apply(&mut args, &mut policy)?;
     // A command that the settings name starts in their folder.
     let folder = settings.as_deref().and_then(Path::parent).map(Path::to_owned);
@@ -81,6 +81,10 @@ fn run_gate(given: &Args, flags: &ArgMatches) -> Outcome {
     (gate.timeout, gate.jobs) =
         (args.timeout.unwrap_or(TIMEOUT), args.jobs.map_or(0, NonZeroUsize::get));
     (gate.required, gate.artifacts) = (args.require.clone(), args.artifacts.clone());
+    if let Some(baseline) = reports.held_to() {
+        (gate.passed_before, gate.prints_answer) =
+            (baseline.passed.clone(), baseline.prints_answer);
+    }
     // A scenario that `--scenario` names outright is wanted, whatever the settings skip.
     let is_named =
         |name: &str| given.skip.is_empty() && args.scenario.iter().any(|own| own.glob() == name);
@@ -95,8 +99,9 @@ fn run_gate(given: &Args, flags: &ArgMatches) -> Outcome {
         let rerun = rerun::command(given, flags, suite, item);
         item.trial.iter_mut().for_each(|trial| trial.rerun.clone_from(&rerun));
     }
-    let exists =
-        |name: &str| args.explore.is_some() || choice.all_names.iter().any(|own| own == name);
+    let exists = |name: &str| {
+        args.explore.is_some() || name == RESET || choice.all_names.iter().any(|own| own == name)
+    };
     reports.deliver(run, exists, false)
 }
 

@@ -7,6 +7,7 @@ use clap::ArgMatches;
 use super::args::Args;
 use crate::{
     check::{LATEST_SUITE, run::Item},
+    gate::RESET,
     transport,
     wire::text::clip,
 };
@@ -48,7 +49,8 @@ pub(super) fn command(args: &Args, flags: &ArgMatches, suite: u8, item: &Item) -
         }
         None => {
             flag("cases", folder.as_deref().or(args.cases.as_deref()).map(text));
-            flag("scenario", Some(globset::escape(&item.name)));
+            // What a reset leaves behind only shows in a later scenario.
+            flag("scenario", (item.name != RESET).then(|| globset::escape(&item.name)));
         }
     }
     words.extend((!args.command.is_empty()).then(|| "--".to_owned()));

@@ -5,24 +5,25 @@ mod trace;
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashSet},
-    sync::atomic::{AtomicBool, AtomicUsize, Ordering},
+    sync::{
+        Mutex,
+        atomic::{AtomicBool, AtomicUsize, Ordering},
+    },
     time::Duration,
 };
 
 use rayon::prelude::*;
 
-use super::{
-    driver::Played,
-    options::Gate,
-    preflight::Preflight,
-    stop::{Skip, Stop},
-    suite::Failure,
-};
+use super::{driver::Played, options::Gate, preflight::Preflight, suite::Failure, verdict::Judged};
 use crate::{
     Level,
     agent::situation::Situation,
     check::run::{Exploration, Item, Reached, Run, Status, Trial},
-    script::generate::{Plan, Profile, Reach, Search, Session, reachable},
+    screen::rules::HANG,
+    script::{
+        generate::{Plan, Profile, Reach, Search, Session, reachable},
+        scenario::Scenario,
+    },
 };
 
 /// How many failed sessions keep their exchange.
@@ -49,6 +50,8 @@ struct Explorer<'a> {
     short_timeout: Duration,
     has_hung: AtomicBool,
     kept: AtomicUsize,
+    /// The first session that failed only after a reset.
+    leak: Mutex<Option<Judged>>,
 }
 
 /// One session, played and judged.
@@ -60,16 +63,19 @@ struct Attempt {
     outcomes: Vec<crate::Outcome>,
 }
 
-/// A session that failed.
+/// One rule that a session broke.
 struct Lead {
-    /// The only evidence of a failure that does not repeat. Empty past [`MOST_KEPT`].
-    capture: String,
+    rule: &'static str,
     number: usize,
-    /// As far as it got.
     plan: Plan,
-    item: Item,
+    /// The only evidence of a failure that does not repeat. `None` past [`MOST_KEPT`].
+    capture: Option<String>,
     /// It hung under the short timeout, which proves nothing yet.
     is_doubtful: bool,
+    has_stopped_early: bool,
+    /// Why it could not be judged, if so.
+    reason: Option<String>,
+    stderr: String,
 }
 
 #[derive(Default)]
@@ -78,7 +84,8 @@ struct Results {
     skipped: Vec<String>,
     warnings: BTreeSet<&'static str>,
     reach: HashSet<Reach>,
-    leads: Vec<Lead>,
+    /// Each with its symptom.
+    leads: Vec<(String, Lead)>,
 }
 
 impl Gate {
@@ -90,8 +97,11 @@ impl Gate {
         self.supervise(|gate, preflight| {
             let unmet = preflight.lacks.iter().find(|(need, _)| gate.requires(need));
             if let Some((need, reason)) = unmet {
-                let stop = Stop::Skip(Skip { need, reason: reason.clone() });
-                return Run { items: vec![gate.unplayed("explore", "", stop)], ..Run::default() };
+                let scenario = Scenario::empty("explore", gate.protocol);
+                return Run {
+                    items: vec![gate.skip(&scenario, need, reason.clone())],
+                    ..Run::default()
+                };
             }
             Explorer::new(gate, preflight, selection.seed).run(&selection.numbers, &progress)
         })
@@ -108,6 +118,7 @@ impl<'a> Explorer<'a> {
             seed,
             short_timeout,
             kept: AtomicUsize::new(0),
+            leak: Mutex::default(),
             has_hung: AtomicBool::new(false),
         }
     }
@@ -125,18 +136,20 @@ impl<'a> Explorer<'a> {
             .reduce(Results::default, Results::join);
 
         let mut symptoms: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        results.leads.sort_by_key(|lead| (lead.plan.moves.len(), lead.number));
-        for lead in results.leads.drain(..) {
-            symptoms.entry(symptom(&lead.item)).or_default().push(lead);
+        results.leads.sort_by_key(|(_, lead)| (lead.plan.moves.len(), lead.number));
+        for (symptom, lead) in results.leads.drain(..) {
+            symptoms.entry((lead.rule, symptom)).or_default().push(lead);
         }
         progress(Progress::Shrinking(symptoms.len()));
-        let (items, failed) = self.trace_all(symptoms.into_values().collect());
-        self.sum_up(numbers.len(), failed, items, results)
+        let (mut items, failed) = self.trace_all(symptoms.into_values().collect());
+        let leak = self.leak.lock().ok().and_then(|mut leak| leak.take());
+        items.extend(leak.map(|leak| self.gate.keep(leak)));
+        self.sum_up(numbers.len(), &failed, items, results)
     }
 
     fn play_one(&self, session: &Session, number: usize, results: &mut Results) {
         let timeout = self.timeout();
-        let Attempt { mut item, mut capture, met, outcomes } = self.attempt(session, timeout);
+        let Attempt { item, capture, met, outcomes } = self.attempt(session, timeout);
         results.reach.extend(session.reach_with(&met, &outcomes));
         match item.status() {
             Status::Skip => results.skipped.extend(item.report.reason),
@@ -144,12 +157,25 @@ impl<'a> Explorer<'a> {
                 let has_hung = item.trial.as_ref().is_some_and(|trial| trial.timed_out);
                 self.has_hung.fetch_or(has_hung, Ordering::Relaxed);
                 // Thousands may fail, and only a few of them are shown.
-                if self.kept.fetch_add(1, Ordering::Relaxed) >= MOST_KEPT {
-                    (item.report.entries, capture) = Default::default();
-                }
-                let (plan, is_doubtful) =
-                    (session.plan_up_to(met.len()), has_hung && timeout < self.gate.timeout);
-                results.leads.push(Lead { capture, number, plan, item, is_doubtful });
+                let is_kept = self.kept.fetch_add(1, Ordering::Relaxed) < MOST_KEPT;
+                let lead = |rule| Lead {
+                    rule,
+                    number,
+                    plan: session.plan.clone(),
+                    capture: Some(capture.clone()).filter(|own| is_kept && !own.is_empty()),
+                    is_doubtful: rule == HANG.id && timeout < self.gate.timeout,
+                    has_stopped_early: item.report.skipped.is_some(),
+                    reason: item.report.reason.clone(),
+                    stderr: item
+                        .trial
+                        .iter()
+                        .filter(|_| is_kept)
+                        .map(|trial| &*trial.stderr)
+                        .collect(),
+                };
+                results.leads.extend(
+                    complaints(&item).into_iter().map(|(rule, how)| (symptom(how), lead(rule))),
+                );
             }
             Status::Pass | Status::KnownFailure => {
                 results.passed += 1;
@@ -164,22 +190,34 @@ impl<'a> Explorer<'a> {
 
     fn attempt(&self, session: &Session, timeout: Duration) -> Attempt {
         let (gate, name) = (self.gate, "explore");
-        let (mut met, mut outcomes, mut capture) = Default::default();
+        let (mut met, mut outcomes) = Default::default();
         let look = |played: &Played| {
-            (met, outcomes) = (played.state.met.clone(), played.state.user.outcomes());
-            capture = played.state.transcript.capture();
-            Ok(())
+            (met, outcomes) = (played.state.met.clone(), played.state.screen().outcomes())
         };
-        let item = (session.scenario(name, gate.protocol))
-            .and_then(|own| gate.try_out(&own, timeout, look).map_err(|error| error.to_string()))
-            .unwrap_or_else(|error| gate.unplayed(name, "", Stop::Broken(error)));
+        let tried = (session.scenario(name, gate.protocol))
+            .and_then(|own| gate.try_out(&own, timeout, look).map_err(|error| error.to_string()));
+        let (Judged { item, capture }, leak) = tried.unwrap_or_else(|error| {
+            (
+                Judged {
+                    item: gate.unplayed(name, "", Status::Error, error),
+                    capture: String::new(),
+                },
+                None,
+            )
+        });
+        // Under the short timeout, a first try may just have been slow.
+        if let (Some(leak), Ok(mut first), true) = (leak, self.leak.lock(), timeout == gate.timeout)
+        {
+            first.get_or_insert(leak);
+        }
         Attempt { item, capture, met, outcomes }
     }
 
+    /// `failed` tells of each session that failed whether it stopped early.
     fn sum_up(
         &self,
         sessions: usize,
-        failed: usize,
+        failed: &BTreeMap<usize, bool>,
         mut items: Vec<Item>,
         mut results: Results,
     ) -> Run {
@@ -191,13 +229,14 @@ impl<'a> Explorer<'a> {
             };
             Reached { reached: count(&results.reach), of: count(&all) }
         };
-        let skipped = results.skipped.len();
         let exploration = Exploration {
             seed: self.seed,
             sessions,
-            passed: sessions.saturating_sub(failed + skipped),
-            failed,
-            skipped,
+            passed: results.passed,
+            failed: failed.len(),
+            // Also those that ran out of the short timeout, for no cause that repeats.
+            skipped: sessions.saturating_sub(results.passed + failed.len()),
+            stopped: failed.values().filter(|has_stopped| **has_stopped).count(),
             inputs: reached(true),
             outcomes: reached(false),
         };
@@ -232,21 +271,18 @@ impl Results {
     }
 }
 
-/// The rule that a session broke and how, or else why the gate could not judge it.
-fn complaint(item: &Item) -> Option<(&'static str, &str)> {
-    match item.status() {
-        Status::Error => Some(("error", item.report.reason.as_deref()?)),
-        _ => {
-            let error = item.report.findings.iter().find(|found| found.level == Level::Error)?;
-            Some((error.rule, &error.message))
-        }
+/// Each rule that a session broke and how, or else why the gate could not judge it.
+fn complaints(item: &Item) -> BTreeMap<&'static str, &str> {
+    let errors = item.report.findings.iter().filter(|found| found.level == Level::Error);
+    match (item.status(), &item.report.reason) {
+        (Status::Error, Some(reason)) => [("error", &**reason)].into(),
+        _ => errors.rev().map(|error| (error.rule, &*error.message)).collect(),
     }
 }
 
-/// The complaint without its labels, ids and quotations.
-fn symptom(item: &Item) -> (&'static str, String) {
-    let (rule, message) = complaint(item).unwrap_or_default();
+/// A complaint without its labels, ids and quotations.
+fn symptom(message: &str) -> String {
     let words = message.split([';', '"', '`', '{']).next().unwrap_or_default().split([' ', ',']);
     let is_general = |word: &&str| word.len() > 1 && !word.contains(|c: char| c.is_ascii_digit());
-    (rule, words.filter(is_general).collect::<Vec<_>>().join(" "))
+    words.filter(is_general).collect::<Vec<_>>().join(" ")
 }

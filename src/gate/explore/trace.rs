@@ -1,12 +1,14 @@
 //! From sessions that failed to the small scenarios that show why.
 
+use std::collections::BTreeMap;
+
 use rayon::prelude::*;
 
-use super::{Explorer, Lead, complaint};
+use super::{Explorer, Lead, complaints};
 use crate::{
-    check::run::{Found, Item},
+    check::run::{Found, Item, Status},
     files,
-    gate::{berth::Start, driver::play, stop::Stop},
+    gate::{berth::Start, driver::play},
     script::{
         generate::{Move, Plan, Session, shrink},
         scenario::Scenario,
@@ -18,18 +20,18 @@ use crate::{
 const REPLAYS: usize = 3;
 
 struct Cause {
-    rule: &'static str,
     session: Session,
     /// Whether it failed again.
     repeats: bool,
-    /// The session in which it was met, and how many failed like that one.
+    /// The session in which it was met.
     lead: Lead,
-    sessions: usize,
+    /// The numbers of all that failed like that one, and whether each stopped early.
+    sessions: BTreeMap<usize, bool>,
 }
 
 impl Explorer<'_> {
-    /// Takes the leads of each symptom, shortest first. Also returns how many sessions really failed.
-    pub(super) fn trace_all(&self, symptoms: Vec<Vec<Lead>>) -> (Vec<Item>, usize) {
+    /// Takes the leads of each symptom, shortest first. Also returns the sessions that really failed.
+    pub(super) fn trace_all(&self, symptoms: Vec<Vec<Lead>>) -> (Vec<Item>, BTreeMap<usize, bool>) {
         let mut traced: Vec<_> = symptoms
             .into_par_iter()
             .with_max_len(1)
@@ -39,11 +41,11 @@ impl Explorer<'_> {
         let mut causes: Vec<Cause> = Vec::new();
         for cause in traced {
             match causes.iter_mut().find(|smaller| smaller.explains(&cause)) {
-                Some(smaller) => smaller.sessions += cause.sessions,
+                Some(smaller) => smaller.sessions.extend(cause.sessions),
                 None => causes.push(cause),
             }
         }
-        let failed = causes.iter().map(|cause| cause.sessions).sum();
+        let failed = causes.iter().flat_map(|cause| cause.sessions.clone()).collect();
         let mut names: Vec<String> = Vec::new();
         let report = |cause: Cause| {
             let namesakes = names.iter().filter(|name| **name == cause.name()).count();
@@ -55,10 +57,13 @@ impl Explorer<'_> {
     }
 
     fn trace(&self, mut leads: Vec<Lead>) -> Option<Cause> {
-        let (rule, sessions) = (complaint(&leads.first()?.item)?.0, leads.len());
+        let rule = leads.first()?.rule;
+        let numbers = |leads: &[Lead]| {
+            leads.iter().map(|lead| (lead.number, lead.has_stopped_early)).collect()
+        };
         let fails = |session: &Session, timeout| {
             let item = (!self.gate.is_interrupted()).then(|| self.attempt(session, timeout).item);
-            item.is_some_and(|item| complaint(&item).is_some_and(|(own, _)| own == rule))
+            item.is_some_and(|item| complaints(&item).contains_key(rule))
         };
         let fails_again =
             |session: &Session| (0..REPLAYS).any(|_| fails(session, self.gate.timeout));
@@ -72,8 +77,8 @@ impl Explorer<'_> {
                 shrink(leads[index].plan.clone(), &self.host, |own| fails(own, self.timeout()));
             // A short timeout or a race can lead the shrinking astray.
             if let Some(session) = [shrunk, whole(&leads[index])].into_iter().find(fails_again) {
+                let sessions = numbers(&leads);
                 return Some(Cause {
-                    rule,
                     session,
                     repeats: true,
                     lead: leads.swap_remove(index),
@@ -82,9 +87,9 @@ impl Explorer<'_> {
             }
         }
         leads.retain(|lead| !lead.is_doubtful);
-        let sessions = leads.len();
+        let sessions = numbers(&leads);
         let lead = leads.into_iter().next()?;
-        Some(Cause { rule, session: whole(&lead), repeats: false, lead, sessions })
+        Some(Cause { session: whole(&lead), repeats: false, lead, sessions })
     }
 
     fn report(&self, name: String, cause: Cause) -> Item {
@@ -99,29 +104,33 @@ impl Explorer<'_> {
         let mut replay = || {
             let scenario = Scenario::parse(&name, &script).ok()?;
             let played = play(gate, &scenario, gate.timeout, Start::Fresh).ok()?;
-            gate.keep(&name, &played).ok()?;
             script = cause
                 .session
-                .text(gate.protocol, &note, |label| played.state.user.outcome_of(label));
-            Some(gate.judge(&scenario, played)).filter(|item| complaint(item).is_some())
+                .text(gate.protocol, &note, |label| played.state.screen().outcome_of(label));
+            Some(gate.judge(&scenario, played))
+                .filter(|own| complaints(&own.item).contains_key(cause.lead.rule))
         };
         let replayed = (0..REPLAYS).filter(|_| cause.repeats).find_map(|_| replay());
-        let evidence = &cause.lead.capture;
-        let path = gate.capture_path(&name).filter(|path| {
-            replayed.is_some()
-                || (!evidence.is_empty() && files::replace(path, evidence.as_bytes()).is_ok())
-        });
-        let mut item = Item { name, ..replayed.unwrap_or(cause.lead.item) };
+        let Lead { rule, capture, reason, stderr, .. } = cause.lead;
+        let mut item =
+            match replayed.or_else(|| Some(gate.judge_capture(&name, "", capture?, stderr))) {
+                Some(judged) => gate.keep(judged),
+                None => {
+                    let reason = reason.unwrap_or_else(|| {
+                        format!("it broke {rule}, but too many failed to keep its capture")
+                    });
+                    gate.unplayed(&name, &note, Status::Error, reason)
+                }
+            };
         if let Some(folder) = &gate.artifacts {
             let path = folder.join("found").join(format!("{}.jsonl", item.name));
             if let Err(error) = files::replace_in_folder(&path, script.as_bytes()) {
-                return gate.unplayed(&item.name, &note, Stop::Broken(error.to_string()));
+                return gate.unplayed(&item.name, &note, Status::Error, error.to_string());
             }
         }
         if let Some(trial) = &mut item.trial {
-            trial.note = format!("{note} {} failed in this way.", count(cause.sessions, "session"));
-            trial.capture = path.map(|path| path.display().to_string());
-            let (sessions, repeats) = (cause.sessions, cause.repeats);
+            let (sessions, repeats) = (cause.sessions.len(), cause.repeats);
+            trial.note = format!("{note} {} failed in this way.", count(sessions, "session"));
             trial.found = Some(Found { session: number, sessions, repeats, script });
         }
         item
@@ -139,7 +148,7 @@ impl Cause {
         let (own, others) = (&self.session.plan, &other.session.plan);
         let mut later = notable(others);
         let is_inside = notable(own).all(|step| later.any(|other| other == step));
-        self.repeats && (own == others || (is_inside && self.rule == other.rule))
+        self.repeats && (own == others || (is_inside && self.lead.rule == other.lead.rule))
     }
 
     /// Such as `host-outcome-after-preempt-interrupt`. It says nothing of the seed, so that a baseline
@@ -156,7 +165,7 @@ impl Cause {
                 Some(word).filter(|word| !words.contains(word) && words.len() < MOST_WORDS),
             );
         }
-        let (rule, words) = (self.rule.replace('/', "-"), words.join("-"));
+        let (rule, words) = (self.lead.rule.replace('/', "-"), words.join("-"));
         match () {
             _ if !self.repeats => format!("{rule}-once-in-session-{}", self.lead.number),
             _ if words.is_empty() => rule,

@@ -8,10 +8,7 @@ use crate::{
         model::{Asks, Content, Step, Stop, ToolUse},
         service::{Family, Session, Tool},
     },
-    gate::{
-        state::State,
-        stop::{Flow, skip},
-    },
+    gate::state::{Flow, State},
 };
 
 /// Each stands for some tool of that family.
@@ -51,7 +48,7 @@ impl Api {
         self.needs.iter().any(|own| own == need)
     }
 
-    pub(super) fn fit(&self, step: &mut Step, state: &State) -> Flow {
+    pub(super) fn fit(&self, step: &mut Step, state: &mut State) -> Flow {
         let Some(session) = self.session() else { return Ok(()) };
         let needed = [
             ("self_hosted", session.is_self_hosted()),
@@ -59,16 +56,20 @@ impl Api {
             ("async_tools", session.has_async_tools()),
         ];
         if let Some((need, _)) = needed.into_iter().find(|(need, has)| self.needs(need) && !has) {
-            return skip(need, &format!("the host's session lacks `{need}`"));
+            return state.skip(Some(need), format!("the host's session lacks `{need}`"));
         }
         if matches!(step, Step::Stop(Stop::Budget)) && !session.has_budget() {
-            return skip("", "the host's session has no budget");
+            return state.skip(None, "the host's session has no budget");
         }
         let mut calls = Calls::default();
         self.fit_calls(step, session, false, &mut calls, state)?;
         match calls.wanted.filter(|_| !calls.made) {
-            Some("ask") => skip("ask", "no tool of the host's agent asks for permission"),
-            Some(need) => skip(need, "the host's agent has no custom tool that can be called"),
+            Some("ask") => {
+                state.skip(Some("ask"), "no tool of the host's agent asks for permission")
+            }
+            Some(need) => {
+                state.skip(Some(need), "the host's agent has no custom tool that can be called")
+            }
             None => Ok(()),
         }
     }
@@ -79,14 +80,14 @@ impl Api {
         session: &Session,
         is_delegated: bool,
         calls: &mut Calls,
-        state: &State,
+        state: &mut State,
     ) -> Flow {
         let Step::Message(blocks) = step else { return Ok(()) };
         for block in blocks {
             let Content::Tool(call) = &mut block.content else { continue };
             if let Some(steps) = &mut call.reply {
                 if session.subagent(None).is_none() {
-                    return skip("", "the host's agent has no subagents");
+                    return state.skip(None, "the host's agent has no subagents");
                 }
                 steps
                     .iter_mut()
@@ -114,11 +115,12 @@ impl Api {
         call: &ToolUse,
         state: &State,
     ) -> Option<Tool> {
-        let (user, should_ask) = (&state.user, call.asks != Asks::Never);
+        let (screen, should_ask) = (state.screen(), call.asks != Asks::Never);
         let is_vouched_for =
-            |feature: &str| user.has(feature) || self.required.iter().any(|own| own == feature);
-        let answers =
-            |feature: &str| is_vouched_for(feature) || (!user.has_adapter && self.needs(feature));
+            |feature: &str| screen.has(feature) || self.required.iter().any(|own| own == feature);
+        let answers = |feature: &str| {
+            is_vouched_for(feature) || (!screen.has_adapter() && self.needs(feature))
+        };
         let can_be_run = match family {
             Family::Custom => answers("custom_tool"),
             // A worker may well be another program.
@@ -127,7 +129,7 @@ impl Api {
             }
             _ => true,
         };
-        let can_be_asked = answers("ask") || (!user.has_adapter && self.needs("custom_tool"));
+        let can_be_asked = answers("ask") || (!screen.has_adapter() && self.needs("custom_tool"));
         let fits = |tool: &Tool| match tool.asks(should_ask) {
             _ if call.denied => true,
             true => can_be_run && can_be_asked,

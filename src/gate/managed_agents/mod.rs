@@ -1,50 +1,46 @@
 //! The gate's Managed Agents stand-in: the service behind HTTP, with a scenario for its model.
 //!
 //! The [`script`] is about the session that got the user's latest message. Any other gets plain
-//! answers. [`fitting`] finds tools of the host's agent for the scenario's calls, and [`truth`] tells
-//! the user what happened.
+//! answers. [`fitting`] finds tools of the host's agent for the scenario's calls.
 
 mod fitting;
 mod script;
-mod truth;
 
-use std::{collections::HashMap, io, time::Duration};
+use std::{io, time::Duration};
 
 use serde_json::{Value, json};
 
 use super::{
     stand_in::{Site, StandIn},
-    state::State,
-    stop::{Awaited, Flow},
+    state::{Flow, State, Stop, Wait},
 };
 use crate::{
     agent::{
-        service::{Input, READY_SESSION, Service, Session, Setup},
+        service::{Input, Kind, READY_SESSION, Service, Session, Setup},
         situation::Situation,
     },
+    capture::observed::Observed,
+    screen::Place,
     script::{scenario::Scenario, step::Step},
     transport::{
         connection::Connection,
         environment::Environment,
-        http::{Arrival, RequestReader},
+        http::{Arrival, BadRequest, RequestReader},
         listener::Decoder,
         now, random,
-        server::Server,
+        server::{Note, Server},
     },
+    wire::text::clip,
 };
 
 pub(super) struct Api {
     server: Server,
     scripted: String,
-    is_dictated: bool,
-    /// The scenario has made the service refuse what is valid.
-    refuses_on_purpose: bool,
+    is_literal: bool,
     /// What the scenario needs, and what the user has vouched for.
     needs: Vec<String>,
     required: Vec<String>,
-    /// The labels of the user's sends, by the id of their echo.
-    labels: HashMap<String, Vec<String>>,
-    /// In a dictated scenario: the sessions with a message that the script does not know.
+    /// In a literal scenario: the sessions with a message that the script does not know.
     unscripted: Vec<String>,
 }
 
@@ -53,17 +49,15 @@ impl Api {
         let setup = Setup {
             is_self_hosted: scenario.needs("self_hosted"),
             has_workflows: scenario.needs("workflow"),
-            is_dictated: scenario.is_dictated,
+            kind: if scenario.is_literal { Kind::Playback } else { Kind::Model },
             ..setup
         };
         Self {
             server: Server::new(Service::new(setup, now())),
             scripted: READY_SESSION.to_owned(),
-            is_dictated: scenario.is_dictated,
-            refuses_on_purpose: false,
+            is_literal: scenario.is_literal,
             needs: scenario.terms.needs.clone(),
             required: required.to_vec(),
-            labels: HashMap::new(),
             unscripted: Vec::new(),
         }
     }
@@ -74,7 +68,53 @@ impl Api {
 
     fn feed(&mut self, input: Input<'_>, state: &mut State) -> Flow {
         self.server.feed(now(), input);
-        self.take_notes(state)
+        self.take_notes(state).map(drop)
+    }
+
+    /// Puts all on record, also what follows a stop. Returns the session and the id of each message logged.
+    fn take_notes(&mut self, state: &mut State) -> Flow<Vec<(String, Value)>> {
+        let (mut flow, mut messages) = (Ok(()), Vec::new());
+        for note in self.server.take_notes() {
+            let own = match note {
+                Note::Record(from, members) => {
+                    state.recorder.add(from, &members);
+                    // A poll gets the whole log each time, and the capture keeps every copy.
+                    if members.starts_with(r#""re"#) { state.spend(members.len()) } else { Ok(()) }
+                }
+                Note::Logged { session, event } => {
+                    let kind = event["type"].as_str().unwrap_or_default();
+                    if matches!(kind, "user.message" | "user.define_outcome") {
+                        messages.push((session.clone(), event["id"].clone()));
+                    }
+                    // These mean nothing to a user.
+                    if !kind.starts_with("span.model_") && kind != "session.usage" {
+                        state.observe(Observed::Logged { session, event });
+                    }
+                    Ok(())
+                }
+                Note::Refused(status, why) => {
+                    Ok(state.observe(Observed::Refused { status, why: clip(&why, 240) }))
+                }
+                Note::Bad(bad) => {
+                    state.observe(Observed::BadRequest {
+                        why: bad.to_string(),
+                        abandoned: bad == BadRequest::Abandoned,
+                    });
+                    state.spend(1 << 20)
+                }
+                Note::Gap(route) => {
+                    Err(Stop::Broken(format!("the stand-in does not serve {}", clip(&route, 160))))
+                }
+                Note::Fact(_) => Ok(()),
+            };
+            flow = flow.and(own);
+        }
+        let latest = state.screen().sends().rev().find_map(|send| send.arrival.as_ref());
+        if let Some(Place::Session(session)) = latest.map(|arrival| &arrival.place) {
+            self.scripted.clone_from(session);
+            state.abilities.extend(self.abilities());
+        }
+        flow.map(|()| messages)
     }
 }
 
@@ -96,30 +136,26 @@ impl StandIn for Api {
             "op": "start", "protocol": site.gate.protocol,
             "base_url": format!("http://{}", site.address), "session_id": READY_SESSION,
         });
-        let setup = Setup {
-            seed: random(),
-            agent: site.gate.agent.clone(),
-            takes_any_session: site.gate.suite == 1,
-            ..Setup::default()
-        };
+        let setup = Setup { seed: random(), agent: site.gate.agent.clone(), ..Setup::default() };
         Ok((Self::new(site.scenario, setup, &site.gate.required), start))
     }
 
     fn handle(&mut self, connection: &Connection, arrival: Arrival, state: &mut State) -> Flow {
         state.was_contacted = true;
         if let Arrival::Request(request) = &arrival {
-            request.tell_secrets(&mut state.transcript.secrets);
-            state.last_heard = Some(format!(
-                "{} {}",
-                request.method,
-                request.path.split('?').next().unwrap_or_default()
-            ));
+            request.tell_secrets(&mut state.recorder.secrets);
         }
         self.server.take(now(), connection, arrival);
-        self.take_notes(state)
+        for (session, id) in self.take_notes(state)? {
+            let is_the_users = state.screen().sends().any(|send| {
+                send.arrival.as_ref().is_some_and(|own| own.id.as_deref() == id.as_str())
+            });
+            self.unscripted.extend((self.is_literal && !is_the_users).then_some(session));
+        }
+        Ok(())
     }
 
-    fn approach(&mut self, step: &Step, state: &mut State) -> Flow<Awaited> {
+    fn approach(&mut self, step: &Step, state: &mut State) -> Wait {
         self.move_up_to(step, state)
     }
 
@@ -134,6 +170,7 @@ impl StandIn for Api {
     fn settle(&mut self, is_script_over: bool, state: &mut State) -> Flow {
         self.server.release_reply();
         self.server.flush();
+        self.take_notes(state)?;
         self.answer_the_unscripted(is_script_over, state)
     }
 
@@ -142,7 +179,8 @@ impl StandIn for Api {
     }
 
     fn open_calls(&self) -> Vec<String> {
-        self.session().into_iter().flat_map(Session::open_calls).map(str::to_owned).collect()
+        let session = self.session().filter(|_| !self.is_literal);
+        session.into_iter().flat_map(Session::open_calls).map(str::to_owned).collect()
     }
 
     fn is_heard(&self) -> bool {
@@ -154,19 +192,14 @@ impl StandIn for Api {
     }
 
     fn is_owed(&self, pattern: &Value, _: &mut State) -> Flow<bool> {
-        let (Some(session), Some((call, kind))) = (self.session(), Self::answered(pattern)) else {
-            return Ok(true);
-        };
-        let call = call.as_str().unwrap_or_default();
-        Ok(if self.is_dictated {
-            !session.has_denied(call) || kind == "user.tool_confirmation"
+        let call = pattern["tool_use_id"].as_str().or(pattern["custom_tool_use_id"].as_str());
+        let (Some(session), Some(call)) = (self.session(), call) else { return Ok(true) };
+        let is_verdict = pattern["type"] == "user.tool_confirmation";
+        Ok(if self.is_literal {
+            is_verdict || !session.has_denied(call)
         } else {
-            session.awaits(call, kind == "user.tool_confirmation")
+            session.awaits(call, is_verdict)
         })
-    }
-
-    fn answered(event: &Value) -> Option<(&Value, &Value)> {
-        Some((event.get("tool_use_id").or(event.get("custom_tool_use_id"))?, &event["type"]))
     }
 
     fn is_drained(&self) -> bool {

@@ -8,10 +8,8 @@ use crate::{
         model,
         service::{Family, Input, Lag, READY_SESSION, Session},
     },
-    gate::{
-        state::State,
-        stop::{Awaited, Flow, Stop, skip},
-    },
+    capture::observed::{Awaited, Observed},
+    gate::state::{Flow, State, Stop, Wait},
     script::{
         agent_step::AgentStep,
         model_step,
@@ -24,25 +22,25 @@ use crate::{
 const PLAIN_ANSWER: &str = "OK.";
 
 impl Api {
-    pub(super) fn move_up_to(&mut self, step: &Step, state: &mut State) -> Flow<Awaited> {
+    pub(super) fn move_up_to(&mut self, step: &Step, state: &mut State) -> Wait {
         let id = self.scripted.clone();
         match step {
             Step::Sees(Sight::Ask { id } | Sight::ToolCall { id })
-                if !self.is_dictated && self.was_left_out(id, state)? =>
+                if !self.is_literal && self.was_left_out(id, state)? =>
             {
-                skip("", "the host's agent lacks the tool that the scenario waits for")
+                state.skip(None, "the host's agent lacks the tool that the scenario waits for")
             }
             Step::Model(_) => {
                 self.run_timers(&id, state)?;
                 self.awaited_by_turn(state)
             }
-            Step::Sees(Sight::TurnEnd { of, .. }) if !self.is_dictated => {
+            Step::Sees(Sight::TurnEnd { of, .. }) if !self.is_literal => {
                 self.server.release_reply();
-                while of.iter().any(|label| state.user.is_open(label))
+                while of.iter().any(|label| state.screen().is_open(label))
                     && self.move_on(&id, state)?
                 {}
                 self.allow_open_calls(state);
-                self.take_notes(state).map(|()| None)
+                self.take_notes(state).map(|_| None)
             }
             Step::Host(HostStep::Frame(_)) => self.run_timers(&id, state).map(|()| None),
             _ => Ok(None),
@@ -55,7 +53,7 @@ impl Api {
     }
 
     /// What stands between the scripted turn and the model's next step.
-    fn awaited_by_turn(&mut self, state: &mut State) -> Flow<Awaited> {
+    fn awaited_by_turn(&mut self, state: &mut State) -> Wait {
         self.allow_open_calls(state);
         let Some(session) = self.session().filter(|session| session.wish().is_none()) else {
             return Ok(None);
@@ -63,15 +61,15 @@ impl Api {
         Ok(session
             .open_calls()
             .next()
-            .map(|call| format!("an answer for {call}"))
-            .or_else(|| state.user.awaited_sends()))
+            .map(|call| Awaited::Answer(call.to_owned()))
+            .or_else(|| state.awaited_sends()))
     }
 
     fn allow_open_calls(&self, state: &mut State) {
         self.session()
             .into_iter()
             .flat_map(Session::open_calls)
-            .for_each(|call| state.user.allow_by_default(call));
+            .for_each(|call| state.allow_by_default(call));
     }
 
     /// Until the model is asked, or only the host can move things on.
@@ -104,8 +102,9 @@ impl Api {
         is_script_over: bool,
         state: &mut State,
     ) -> Flow {
-        let is_free =
-            |id: &str| is_script_over || id != self.scripted || !state.user.has_open_turn();
+        let has_open_turn =
+            state.screen().sends().any(|send| send.arrival.is_some() && send.is_open());
+        let is_free = |id: &str| is_script_over || id != self.scripted || !has_open_turn;
         let heard = self
             .server
             .service
@@ -113,11 +112,11 @@ impl Api {
             .filter(|session| session.is_heard() && is_free(&session.id));
         for id in heard.map(|session| session.id.clone()).collect::<Vec<_>>() {
             while self.move_on(&id, state)? {}
-            if self.is_dictated && self.unscripted.contains(&id) {
+            if self.unscripted.contains(&id) {
                 self.unscripted.retain(|own| *own != id);
                 plain_turn()
                     .into_iter()
-                    .try_for_each(|event| self.feed(Input::Dictate(&id, event), state))?;
+                    .try_for_each(|event| self.feed(Input::Literal(&id, event), state))?;
             }
         }
         Ok(())
@@ -128,29 +127,31 @@ impl Api {
             model_step::parse(&bind(step, &|_| None).unwrap_or_default()).map_err(Stop::Broken)?;
         self.fit(&mut step, state)?;
         let flow = self.feed(Input::Model(&self.scripted.clone(), step), state);
-        self.server.manner = AgentStep::default();
+        self.server.manner = Default::default();
         flow
     }
 
     pub(super) fn act(&mut self, step: &AgentStep, state: &mut State) -> Flow {
+        if step.response.is_some() {
+            state.observe(Observed::Misbehaves);
+        }
         self.arrange(step);
-        self.server.manner = step.clone();
+        self.server.manner = step.write_options();
         if let Some(event) = &step.frame {
-            self.dictate(event, state)?;
+            self.write_event(event, state)?;
         }
         step.text.iter().for_each(|text| self.server.write_text(text));
         // A bare `split` or `hold` is for the model's next step.
         if step.frame.is_some() || step.text.is_some() || step.cut {
-            self.server.manner = AgentStep::default();
+            self.server.manner = Default::default();
         }
         if step.eof || step.cut {
             self.server.end_streams(now(), step.eof);
         }
-        self.take_notes(state)
+        self.take_notes(state).map(drop)
     }
 
     fn arrange(&mut self, AgentStep { set, response, .. }: &AgentStep) {
-        self.refuses_on_purpose |= response.is_some() || set.lags == Some(Lag::End);
         let server = &mut self.server;
         server.uses_crlf = set.crlf.unwrap_or(server.uses_crlf);
         server.replies_late = set.late_reply.unwrap_or(server.replies_late);
@@ -161,7 +162,7 @@ impl Api {
         quirks.failures.extend(*response);
     }
 
-    fn dictate(&mut self, script: &Value, state: &mut State) -> Flow {
+    fn write_event(&mut self, script: &Value, state: &mut State) -> Flow {
         let id = self.scripted.clone();
         let event =
             bind(script, &|name| (name == "SESSION").then(|| Some(id.clone()))).unwrap_or_default();
@@ -170,20 +171,15 @@ impl Api {
                 own.tools(false).iter().any(|tool| tool.family == Family::Custom)
             })
         };
-        let is_history = id == READY_SESSION && !state.user.has_prompted();
-        match (event["type"].as_str(), event["custom_tool_use_id"].as_str()) {
-            (Some("agent.custom_tool_use"), _) if !is_history && !has_custom_tool() => {
-                return skip("custom_tool", "the host's agent has no custom tool");
-            }
-            // Only history is barred: a tool that is still running began in good faith.
-            (_, Some(call)) if is_history => state.user.bar(call, true),
-            _ => {}
+        let is_history = id == READY_SESSION && !state.screen().has_prompted();
+        if event["type"] == "agent.custom_tool_use" && !is_history && !has_custom_tool() {
+            return state.skip(Some("custom_tool"), "the host's agent has no custom tool");
         }
-        self.feed(Input::Dictate(&id, event), state)
+        self.feed(Input::Literal(&id, event), state)
     }
 }
 
-/// A whole turn, for a message that a dictated script does not know.
+/// A whole turn, for a message that a literal script does not know.
 fn plain_turn() -> [Value; 3] {
     [
         json!({ "type": "session.status_running" }),

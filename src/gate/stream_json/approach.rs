@@ -5,20 +5,12 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::{
-    process::Process,
-    script::words,
-    world::{World, has_words},
-};
+use super::{process::Process, script::words, world::World};
 use crate::{
-    Outcome,
-    gate::{
-        state::State,
-        stop::{Awaited, Flow},
-        user::Turn,
-    },
+    capture::observed::Awaited,
+    gate::state::{Flow, State, Wait},
+    screen::rules::has_words,
     script::step::{HostStep, Op, Sight, Step},
-    wire::text::clip,
 };
 
 /// A user presses stop on something seen, so the host gets this long to read what has been written.
@@ -41,17 +33,16 @@ pub(super) fn approach(
     process: Option<&mut Process>,
     world: &mut World,
     state: &mut State,
-) -> Flow<Awaited> {
+) -> Wait {
     if let Step::Host(HostStep::Argv(wanted)) = step {
-        let wanted = words(wanted, process.as_deref());
+        let wanted = words(wanted, process.as_deref(), state);
         let has_started =
-            state.missed.is_some() || world.starts.iter().any(|argv| has_words(argv, &wanted));
-        return Ok((!has_started)
-            .then(|| format!("a start of the CLI with {}", clip(&wanted.join(" "), 160))));
+            state.screen().is_skipped() || world.starts.iter().any(|argv| has_words(argv, &wanted));
+        return Ok((!has_started).then_some(Awaited::Start(wanted)));
     }
     let Some(process) = process else { return Ok(None) };
     let goal = match step {
-        Step::Sees(_) | Step::Host(_) if world.is_dictated => return Ok(None),
+        Step::Sees(_) | Step::Host(_) if world.is_literal => return Ok(None),
         Step::Model(step) if step.get("wait").is_none() => {
             Goal::Asking { takes_schema: step.get("structured").is_some() }
         }
@@ -73,15 +64,15 @@ pub(super) fn approach(
             return steady(step, process, world, state);
         }
     };
-    while !goal.is_reached(process, world, state) {
+    while !goal.is_reached(process, state) {
         if process.push_on(world, state)? {
             continue;
         } else if process.has_unread() {
             process.resume_reading(world, state)?;
-        } else if let Some(owed) = process.owed_unscripted() {
-            process.agent.open_prompts().for_each(|(call, _)| state.user.allow_by_default(call));
+        } else if let Some(owed) = process.owed(|_| true) {
+            process.agent().open_prompts().for_each(|(call, _)| state.allow_by_default(call));
             return Ok(Some(owed));
-        } else if let Some(send) = state.user.awaited_sends() {
+        } else if let Some(send) = state.awaited_sends() {
             return Ok(Some(send));
         } else {
             goal.give_up(process, world, state)?;
@@ -91,21 +82,16 @@ pub(super) fn approach(
     Ok(None)
 }
 
-fn is_permission(frame: &Value) -> bool {
+pub(super) fn is_permission(frame: &Value) -> bool {
     frame["request"]["subtype"] == "can_use_tool"
 }
 
 /// Lets hooks, handshakes and the host's own prompts finish, so that the step lands where it is meant to.
-fn steady(
-    step: &Step,
-    process: &mut Process,
-    world: &mut World,
-    state: &mut State,
-) -> Flow<Awaited> {
-    while (process.is_paused() || process.runs_hosts_own_prompt(world))
+fn steady(step: &Step, process: &mut Process, world: &mut World, state: &mut State) -> Wait {
+    while (process.driver.is_paused() || process.runs_hosts_own_prompt())
         && process.push_on(world, state)?
     {}
-    let routine = process.owed(|frame| !is_permission(frame) && !process.dictation.has_sent(frame));
+    let routine = process.owed(|frame| !is_permission(frame));
     if routine.is_some() && process.has_unread() {
         // The answer would lie behind what is unread.
         process.resume_reading(world, state)?;
@@ -113,26 +99,26 @@ fn steady(
     } else if routine.is_some() || !matches!(step, Step::Op(Op::Interrupt {})) {
         return Ok(routine);
     }
-    process.read_at_interrupt = process.agent.reads_input();
+    process.read_at_interrupt = process.agent().reads_input();
     if process.out.is_all_read()
         || world.reading_since.get_or_insert_with(Instant::now).elapsed() > TIME_TO_READ
     {
         world.reading_since = None;
         return Ok(None);
     }
-    Ok(Some("the host to read".to_owned()))
+    Ok(Some(Awaited::Reading))
 }
 
 impl Goal<'_> {
-    fn is_reached(&self, process: &Process, world: &World, state: &State) -> bool {
+    fn is_reached(&self, process: &Process, state: &State) -> bool {
         match *self {
             Self::Asking { takes_schema } => {
                 let wish =
-                    process.agent.wish().filter(|wish| takes_schema || wish.restate.is_none());
-                wish.is_some() && !process.is_paused() && !process.runs_hosts_own_prompt(world)
+                    process.agent().wish().filter(|wish| takes_schema || wish.restate.is_none());
+                wish.is_some() && !process.driver.is_paused() && !process.runs_hosts_own_prompt()
             }
-            Self::Ended(labels) => !labels.iter().any(|label| state.user.is_open(label)),
-            Self::PickedUp(label) => !state.user.is_waiting(label),
+            Self::Ended(labels) => !labels.iter().any(|label| state.screen().is_open(label)),
+            Self::PickedUp(label) => !state.screen().is_waiting(label),
             Self::Asked(call) => process.asks.contains_key(call),
         }
     }
@@ -141,28 +127,16 @@ impl Goal<'_> {
     fn give_up(&self, process: &Process, world: &World, state: &mut State) -> Flow {
         match *self {
             Self::Asking { .. } if !world.has_fed_model => {
-                state.miss("", "with this host the model is never asked")
+                state.miss(None, "with this host the model is never asked")
             }
             // With some styles a turn is over sooner, and the rest of its steps have no use.
-            Self::Asking { .. } | Self::PickedUp(_) => {}
-            Self::Ended(labels) => {
-                let is_dropped = |label: &&String| {
-                    state.user.is_open(label) && process.prompt_of(label).is_some()
-                };
-                let dropped: Vec<_> = labels.iter().filter(is_dropped).cloned().collect();
-                if !dropped.is_empty() {
-                    state.user.answered(
-                        &dropped,
-                        Turn { outcome: Some(Outcome::Interrupted), ..Turn::default() },
-                    );
-                }
+            Self::Asking { .. } | Self::PickedUp(_) | Self::Ended(_) => {}
+            Self::Asked(_) if !process.agent().host_takes_prompts() => {
+                state.miss(Some("ask"), "the host did not pass `--permission-prompt-tool stdio`");
             }
-            Self::Asked(_) if !process.agent.host_takes_prompts() => {
-                state.miss("ask", "the host did not pass `--permission-prompt-tool stdio`");
-            }
-            Self::Asked(_) if !process.agent.reads_input() => process.cannot_be_asked(state)?,
+            Self::Asked(_) if !process.agent().reads_input() => process.cannot_be_asked(state)?,
             Self::Asked(_) => {
-                state.miss("ask", "the host's mode, rules or hooks decide without a prompt")
+                state.miss(Some("ask"), "the host's mode, rules or hooks decide without a prompt")
             }
         }
         Ok(())

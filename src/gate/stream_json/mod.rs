@@ -3,8 +3,6 @@
 //! the latest message. Any other is left to itself, and gives plain answers.
 
 mod approach;
-mod continuity;
-mod dictation;
 mod output;
 mod process;
 mod script;
@@ -19,14 +17,11 @@ use serde_json::{Value, json};
 use self::{process::Process, world::World};
 use super::{
     stand_in::{Site, StandIn},
-    state::State,
-    stop::{Awaited, Flow, fail, skip},
-    user::Style,
+    state::{Flow, State, Wait},
 };
 use crate::{
-    Evidence::Wire,
     agent::situation::Situation,
-    check::gate_rules::QUITS_EARLY,
+    capture::observed::Awaited,
     script::{placeholder, scenario::Scenario, step::Step},
     transport::{
         self,
@@ -99,7 +94,7 @@ impl StandIn for Cli {
 
     fn handle(&mut self, connection: &Connection, report: Report, state: &mut State) -> Flow {
         let (world, id) = (&mut self.world, connection.id);
-        let labels = self.processes.get(&id).map_or(0, Process::labels);
+        let labels = self.processes.get(&id).map_or(0, |process| process.sends.len());
         let flow = match (report, self.processes.get_mut(&id)) {
             (Report::Hello(hello), None) if hello.token == self.token => {
                 let (process, flow) = Process::start(connection.clone(), hello, world, state);
@@ -112,14 +107,14 @@ impl StandIn for Cli {
                 Ok(())
             }
         };
-        if let Some(process) = self.processes.get(&id).filter(|process| process.labels() > labels) {
-            (self.scripted, state.transcript.current) = (Some(id), process.number);
+        if self.processes.get(&id).is_some_and(|process| process.sends.len() > labels) {
+            self.scripted = Some(id);
         }
         self.processes.retain(|id, process| !process.out.is_gone() || self.scripted == Some(*id));
         flow
     }
 
-    fn approach(&mut self, step: &Step, state: &mut State) -> Flow<Awaited> {
+    fn approach(&mut self, step: &Step, state: &mut State) -> Wait {
         let process = self.scripted.and_then(|id| self.processes.get_mut(&id));
         approach::approach(step, process, &mut self.world, state)
     }
@@ -131,25 +126,28 @@ impl StandIn for Cli {
 
     fn settle(&mut self, is_script_over: bool, state: &mut State) -> Flow {
         let scripted = self.scripted.filter(|_| !is_script_over);
-        self.world.holds_output = false;
+        self.world.tampering.holds = false;
         let mut all = self.processes.iter_mut();
         all.try_for_each(|(id, process)| {
             process.settle(scripted == Some(*id), &mut self.world, state)
         })
     }
 
-    fn bind(&self, pattern: &Value) -> Value {
-        placeholder::bind(pattern, &|name| self.scripted()?.live(name)).unwrap_or_default()
+    fn bind(&self, pattern: &Value, state: &State) -> Value {
+        placeholder::bind(pattern, &|name| self.scripted()?.live(name, state)).unwrap_or_default()
     }
 
     fn situation(&self) -> Situation {
-        self.scripted().map(|process| process.agent.situation()).unwrap_or_default()
+        self.scripted().map(|process| process.agent().situation()).unwrap_or_default()
     }
 
     fn open_calls(&self) -> Vec<String> {
         let reading = self.scripted().filter(|process| !process.has_unread());
-        let prompts = reading.into_iter().flat_map(|process| process.agent.open_prompts());
-        prompts.map(|(call, _)| call.to_owned()).collect()
+        let requests = reading.into_iter().flat_map(|process| process.driver.awaited_requests());
+        let prompts = requests.filter(|frame| approach::is_permission(frame));
+        prompts
+            .filter_map(|frame| Some(frame["request"]["tool_use_id"].as_str()?.to_owned()))
+            .collect()
     }
 
     fn is_heard(&self) -> bool {
@@ -161,35 +159,23 @@ impl StandIn for Cli {
         if *pattern != Self::interrupt() {
             let asks =
                 process.asks.iter().filter(|(_, id)| pattern["response"]["request_id"] == **id);
-            asks.for_each(|(call, _)| state.user.allow_by_default(call));
+            asks.for_each(|(call, _)| state.allow_by_default(call));
             return Ok(
-                process.agent.reads_input() || process.cannot_be_asked(state).map(|()| false)?
+                process.agent().reads_input() || process.cannot_be_asked(state).map(|()| false)?
             );
         }
-        let kills = state.user.style.kills;
-        match process.agent.has_ended()
-            || (process.read_at_interrupt && !process.agent.reads_input())
+        let agent = process.agent();
+        match agent.has_ended()
+            || agent.is_leaving()
+            || (process.read_at_interrupt && !agent.reads_input())
         {
             false => Ok(true),
-            true if kills && !self.world.is_dictated => Ok(false),
-            true if kills || state.user.suite == 1 => {
-                skip("interrupt", "the host interrupts by ending the process")
+            true if !state.screen().style.kills => state.left_owing(Awaited::Interrupt),
+            true if self.world.is_literal => {
+                state.skip(Some("interrupt"), "the host interrupts by ending the process")
             }
-            true => {
-                let hint = Style::hint("stops a turn that way", Style::KILL);
-                fail(
-                    &QUITS_EARLY,
-                    Wire,
-                    format!(
-                        "awaited an interrupt, but the host ends the process or its input; {hint}"
-                    ),
-                )
-            }
+            true => Ok(false),
         }
-    }
-
-    fn answered(frame: &Value) -> Option<(&Value, &Value)> {
-        Some((frame.get("response")?.get("request_id")?, &frame["type"]))
     }
 
     /// A host can exit before the process that it started has made contact.

@@ -1,15 +1,12 @@
 //! The bytes on their way from one agent to the host, and how far the host has read them.
 
-use serde_json::Value;
-
 use crate::{
-    script::agent_step::AgentStep,
+    agent::write_options::{Pieces, WriteOptions},
     transport::{
         connection::Connection,
         pipe::{Stdout, Window},
         relay::{Order, Report},
     },
-    wire::text::clip,
 };
 
 pub(super) struct Out {
@@ -22,20 +19,15 @@ pub(super) struct Out {
     held: Vec<u8>,
     /// Where each line ends, and what it is.
     lines: Vec<(u64, String)>,
+    /// The pipe cannot be looked into.
+    pub hides_reads: bool,
+    /// The next result is an answer to the user.
+    pub awaits_answer: bool,
     /// Where the answer to the user ends.
     answer_end: u64,
     /// How much the relay has written, counting a write that it is in.
     written: u64,
     is_in_stderr: bool,
-}
-
-/// A frame in two words.
-pub(super) fn kind_of(frame: &Value) -> String {
-    let words = [&frame["type"], &frame["subtype"], &frame["request"]["subtype"]];
-    format!(
-        "`{}`",
-        clip(&words.into_iter().filter_map(Value::as_str).collect::<Vec<_>>().join("/"), 60)
-    )
 }
 
 impl Out {
@@ -44,6 +36,8 @@ impl Out {
         let (held, lines) = Default::default();
         Self {
             connection: Some(connection),
+            hides_reads: window.is_none() && !stdout.is_discarded,
+            awaits_answer: false,
             stdout,
             window,
             held,
@@ -68,25 +62,15 @@ impl Out {
         }
     }
 
-    /// Returns the bytes that go out.
-    pub(super) fn write_line<'a>(
-        &mut self,
-        line: &'a [u8],
-        kind: String,
-        how: &AgentStep,
-    ) -> &'a [u8] {
-        let (head, rest) = how.divide(line);
+    pub(super) fn write_line(&mut self, line: &[u8], kind: String, options: &WriteOptions) {
+        let Pieces { head, pause, rest } = options.divide(line);
         self.held.extend(head);
-        if let Some(time) = how.pause().filter(|_| !head.is_empty() || how.stall.is_some()) {
-            self.order(Order::Pause(time));
-        }
-        self.held.extend(if how.cut { b"" } else { rest });
-        if !how.hold {
+        pause.into_iter().for_each(|time| self.order(Order::Pause(time)));
+        self.held.extend(rest);
+        if !options.hold {
             self.flush();
         }
-        let bytes = if how.cut { head } else { line };
-        self.lines.push((self.sent() + bytes.len() as u64, kind));
-        bytes
+        self.lines.push((self.sent() + (head.len() + rest.len()) as u64, kind));
     }
 
     pub(super) fn line_count(&self) -> usize {

@@ -4,14 +4,17 @@ use serde_json::Value;
 
 use super::{
     process::Process,
-    world::{World, has_words, in_schema},
+    world::{World, in_schema},
 };
 use crate::{
-    agent::{Millis, cli::Input, model, sample},
-    gate::{
-        state::State,
-        stop::{Flow, Stop, skip},
+    agent::{
+        Millis,
+        cli::{Driver, Input},
+        model, sample,
     },
+    capture::observed::Observed,
+    gate::state::{Flow, State, Stop},
+    screen::rules::has_words,
     script::{
         agent_step::AgentStep,
         model_step,
@@ -28,12 +31,12 @@ pub(super) fn perform(
 ) -> Flow {
     match (step, process) {
         (Step::Host(HostStep::Argv(wanted)), process) => {
-            let wanted = words(wanted, process.as_deref());
+            let wanted = words(wanted, process.as_deref(), state);
             let claimed = world.starts.iter().position(|argv| has_words(argv, &wanted));
             world.starts.drain(..claimed.map_or(0, |index| index + 1));
         }
         (Step::Host(HostStep::NeverArgv(unwanted)), process) => {
-            world.unwanted_starts.push(words(unwanted, process.as_deref()))
+            state.observe(Observed::RulesOutArgv(words(unwanted, process.as_deref(), state)))
         }
         (Step::Agent(step), process) => {
             arrange(step, world);
@@ -44,8 +47,7 @@ pub(super) fn perform(
             }
             if step.forget {
                 world.sessions.clear();
-                world.continuity.forget();
-                state.user.lose_session();
+                state.observe(Observed::Forgot);
             }
         }
         (Step::Model(step), Some(process)) => answer(step, process, world, state)?,
@@ -60,30 +62,30 @@ fn too_early() -> Stop {
 }
 
 /// Arguments, with live values for their placeholders.
-pub(super) fn words(words: &[String], process: Option<&Process>) -> Vec<String> {
-    let live = |word: &String| process?.live(word.strip_prefix('$')?)?;
+pub(super) fn words(words: &[String], process: Option<&Process>, state: &State) -> Vec<String> {
+    let live = |word: &String| process?.live(word.strip_prefix('$')?, state)?;
     words.iter().map(|word| live(word).unwrap_or_else(|| word.clone())).collect()
 }
 
 fn answer(step: &Value, process: &mut Process, world: &mut World, state: &mut State) -> Flow {
-    let mut step = bind(step, &|name| process.live(name)).unwrap_or_default();
+    let mut step = bind(step, &|name| process.live(name, state)).unwrap_or_default();
     if step["tool"] == "$MCP" {
         let harmless_first =
             |(_, tool): &(String, &Value)| tool["annotations"]["readOnlyHint"] != true;
-        let Some((name, tool)) = process.agent.host_tools().min_by_key(harmless_first) else {
-            return skip("mcp", "the host has no MCP server of its own with a tool");
+        let Some((name, tool)) = process.agent().host_tools().min_by_key(harmless_first) else {
+            return state.skip(Some("mcp"), "the host has no MCP server of its own with a tool");
         };
         let input = sample::of(&tool["inputSchema"], "Oslo");
         (step["tool"], step["input"]) =
             (name.into(), input.as_object().cloned().unwrap_or_default().into());
     }
     if let Some(text) = step["structured"].as_str().and_then(|text| text.strip_prefix("$SCHEMA:")) {
-        step["structured"] = in_schema(process.agent.host_schema().unwrap_or(&Value::Null), text);
+        step["structured"] = in_schema(process.agent().host_schema().unwrap_or(&Value::Null), text);
     }
     match model_step::parse(&step).map_err(Stop::Broken)? {
         model::Step::Wait(time) => pass(time, process, world, state),
         step => {
-            world.has_fed_model |= process.agent.wish().is_some();
+            world.has_fed_model |= process.agent().wish().is_some();
             process.feed(Input::Model(step), world, state)
         }
     }
@@ -93,7 +95,7 @@ fn answer(step: &Value, process: &mut Process, world: &mut World, state: &mut St
 fn pass(time: Millis, process: &mut Process, world: &mut World, state: &mut State) -> Flow {
     let end = world.now.saturating_add(time);
     while let Some(due) =
-        process.agent.next_timer().filter(|due| (world.now + 1..end).contains(due))
+        process.agent().next_timer().filter(|due| (world.now + 1..end).contains(due))
     {
         world.now = due;
         process.feed(Input::Time, world, state)?;
@@ -104,33 +106,39 @@ fn pass(time: Millis, process: &mut Process, world: &mut World, state: &mut Stat
 
 /// The part of a step that is about what is still to come.
 fn arrange(step: &AgentStep, world: &mut World) {
-    world.patches.extend(step.next.clone().map(|pattern| (pattern.into(), step.with.clone())));
+    let tampering = &mut world.tampering;
+    tampering.patches.extend(step.next.clone().map(|pattern| (pattern.into(), step.with.clone())));
+    tampering.raw_separators |= step.raw_separators;
     if step.frame.is_none() && step.text.is_none() {
-        world.split = step.split.clone().or(world.split.take());
-        world.holds_output |= step.hold;
+        tampering.split = step.split.clone().or(tampering.split.take());
+        tampering.holds |= step.hold;
     }
 }
 
 fn act(step: &AgentStep, process: &mut Process, world: &mut World, state: &mut State) -> Flow {
-    process.pauses |= step.pause;
+    process.driver.pauses |= step.pause;
     match step.reads {
         Some(true) => process.resume_reading(world, state)?,
         Some(false) => _ = process.unread.get_or_insert_default(),
         None => {}
     }
     if let Some(frame) = &step.frame {
-        dictate(frame, step, process, world, state)?;
+        write_frame(frame, step, process, world, state)?;
     }
-    if let Some(text) = step.text.as_ref().filter(|_| !process.agent.has_ended()) {
-        process.write_line(text, "a line that is no frame".to_owned(), step, state);
+    if let Some(text) = &step.text {
+        process.carry_out(process.driver.write_text(text, step.write_options()), world, state)?;
     }
     if let Some(text) = &step.stderr {
-        process.write_stderr(&filler(text).unwrap_or_else(|| text.clone()), state);
+        process.carry_out(
+            Driver::write_stderr(&filler(text).unwrap_or_else(|| text.clone())),
+            world,
+            state,
+        )?;
     }
     step.exit.map_or(Ok(()), |status| process.feed(Input::Crash(status), world, state))
 }
 
-fn dictate(
+fn write_frame(
     script: &Value,
     step: &AgentStep,
     process: &mut Process,
@@ -143,8 +151,8 @@ fn dictate(
     {
         return process.feed(Input::TakeUp(prompt), world, state);
     }
-    let (mut frame, agent) =
-        (bind(script, &|name| process.live(name)).unwrap_or_default(), &process.agent);
+    let (frame, agent) =
+        (bind(script, &|name| process.live(name, state)).unwrap_or_default(), process.agent());
     match (
         frame["type"].as_str(),
         frame["subtype"].as_str().or(frame["request"]["subtype"].as_str()),
@@ -152,21 +160,24 @@ fn dictate(
         // A message without a uuid has no lifecycle.
         (Some("command_lifecycle"), _) if frame["command_uuid"].is_null() => return Ok(()),
         (_, Some("turn_preempted")) if !agent.host_declared_preempt() => {
-            return skip("preempt", "the host did not declare `rapidFollowupPreempt`");
+            return state.skip(Some("preempt"), "the host did not declare `rapidFollowupPreempt`");
         }
         (_, Some("turn_preempted")) if frame["preempted_by_uuid"].is_null() => {
-            return skip("preempt", "the host's messages have no uuid, so no notice can name one");
+            return state.skip(
+                Some("preempt"),
+                "the host's messages have no uuid, so no notice can name one",
+            );
         }
         (_, Some("can_use_tool")) if !agent.host_takes_prompts() => {
-            return skip("ask", "the host did not pass `--permission-prompt-tool stdio`");
+            return state
+                .skip(Some("ask"), "the host did not pass `--permission-prompt-tool stdio`");
         }
-        (Some("control_request"), _) if !agent.reads_input() => {
+        (Some("control_request"), _) if !agent.reads_input() && !agent.host_takes_prompts() => {
             return process.cannot_be_asked(state);
         }
         _ => {}
     }
-    process.dictation.begin(step, &mut frame);
-    let flow = process.feed(Input::Dictate(frame), world, state);
-    process.dictation.end();
-    flow
+    let effects =
+        process.driver.write_frame(world.now, frame, &step.write_options(), &mut world.tampering);
+    process.carry_out(effects, world, state)
 }

@@ -2,17 +2,16 @@
 
 use std::time::Instant;
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-use super::continuity::Continuity;
 use crate::{
     agent::{
         Millis,
-        cli::{Conversation, Setup},
+        cli::{Conversation, Driver, Setup, Tampering},
         model, sample,
     },
-    gate::user::RESTATED,
-    script::{agent_step::Split, replies, scenario::Scenario},
+    screen::RESTATED,
+    script::{replies, scenario::Scenario},
     transport::{self, stdio::Start},
 };
 
@@ -20,22 +19,15 @@ use crate::{
 pub(super) struct World {
     pub now: Millis,
     pub sessions: Vec<Conversation>,
-    pub continuity: Continuity,
-    /// How many processes have a capture.
-    pub captures: usize,
-    /// The command lines that no step has claimed, and those that are ruled out.
+    /// How many processes are in the capture.
+    pub processes: usize,
+    /// The command lines that no step has claimed.
     pub starts: Vec<Vec<String>>,
-    pub unwanted_starts: Vec<Vec<String>>,
-    pub is_dictated: bool,
+    pub is_literal: bool,
     pub is_about_frames: bool,
     /// The words of a first prompt that only matter if the host uses them.
     pub first_prompt: Option<String>,
-    /// For each, the fields that pick a frame, and those to set in it.
-    pub patches: Vec<(Value, Map<String, Value>)>,
-    /// Every line that has this is written in two.
-    pub split: Option<Split>,
-    /// Until the host is next awaited, all goes out in one write.
-    pub holds_output: bool,
+    pub tampering: Tampering,
     pub has_fed_model: bool,
     /// Since when the user has waited for the host to read.
     pub reading_since: Option<Instant>,
@@ -49,7 +41,7 @@ impl World {
     pub(super) fn new(scenario: &Scenario, allowed_flags: Vec<String>) -> Self {
         Self {
             now: transport::now(),
-            is_dictated: scenario.is_dictated,
+            is_literal: scenario.is_literal,
             is_about_frames: scenario.is_about_frames(),
             first_prompt: scenario.first_prompt().map(Into::into),
             preempts: scenario.terms.preempt,
@@ -59,17 +51,31 @@ impl World {
         }
     }
 
-    pub(super) fn setup(&self, start: Start) -> Setup {
-        let mut setup = start.setup();
+    pub(super) fn start(&mut self, start: Start) -> Driver {
+        let mut setup = Setup {
+            preempts: self.preempts,
+            allowed_flags: self.allowed_flags.clone(),
+            ..start.setup()
+        };
         let end_of_flags =
             setup.argv.iter().position(|word| word == "--").unwrap_or(setup.argv.len());
         setup.argv.splice(end_of_flags..end_of_flags, self.flags.iter().cloned());
-        Setup {
-            preempts: self.preempts,
-            allowed_flags: self.allowed_flags.clone(),
-            is_dictated: self.is_dictated,
-            ..setup
-        }
+        self.now += 1;
+        let start = if self.is_literal { Driver::of_playback } else { Driver::of_model };
+        start(setup, &self.sessions, self.now)
+    }
+
+    /// A script's patches are for a process that `is_scripted`, and not for one of the host's own.
+    pub(super) fn tampering_if<T>(
+        &mut self,
+        is_scripted: bool,
+        work: impl FnOnce(&mut Tampering) -> T,
+    ) -> T {
+        let kept =
+            if is_scripted { Vec::new() } else { std::mem::take(&mut self.tampering.patches) };
+        let result = work(&mut self.tampering);
+        self.tampering.patches.extend(kept);
+        result
     }
 
     /// No two are alike, so that one is never taken for another, or for a repeat.
@@ -87,16 +93,4 @@ impl World {
 
 pub(super) fn in_schema(schema: &Value, answer: &str) -> Value {
     sample::of(schema, &format!("{answer} {RESTATED}"))
-}
-
-/// Whether the words stand in a row, where `--flag=value` counts as two.
-pub(super) fn has_words(argv: &[String], words: &[String]) -> bool {
-    fn divided(words: &[String]) -> Vec<&str> {
-        words
-            .iter()
-            .flat_map(|word| word.splitn(if word.starts_with("--") { 2 } else { 1 }, '='))
-            .collect()
-    }
-    let words = divided(words);
-    words.is_empty() || divided(argv).windows(words.len()).any(|row| row == words)
 }

@@ -45,7 +45,8 @@ static NO_EARLY_RESUME: Rule = Rule::warning("action/no-early-resume", Agent, Ne
     .source(TYPES)
     .fix("Repeat the idle with the ids that remain.");
 
-static UNANSWERED: Rule = Rule::warning("action/unanswered", Host, Needs::BOTH.and_end())
+static UNANSWERED: Rule = Rule::warning("action/unanswered", Host, Needs::BOTH.and_end_of_session_or_test())
+    .certain_in_a_test()
     .on(ON_CALL)
     .states("The host does not leave while a call waits for it. Waiting has no deadline, so in a log this only warns.")
     .except("The host interrupted, archived or deleted.")

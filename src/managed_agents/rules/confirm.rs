@@ -45,6 +45,7 @@ static DENY_MESSAGE: Rule = Rule::error("confirm/deny-message", Host, Needs::IN)
     .fix("Leave `deny_message` out of an allow.");
 
 static ONCE: Rule = Rule::warning("confirm/once", Host, Needs::BOTH)
+    .certain_in_a_test()
     .on(ON_CONFIRMATION)
     .states("A call gets one verdict; the first counts.")
     .except("A retry after a refusal or a lost reply; a verdict that crosses another client's.")

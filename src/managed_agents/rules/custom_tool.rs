@@ -29,6 +29,7 @@ static PERMITTED: Rule = Rule::error("custom-tool/permitted", Host, Needs::BOTH)
     .fix("Read `evaluated_permission` before running a tool.");
 
 static ONCE: Rule = Rule::warning("custom-tool/once", Host, Needs::BOTH)
+    .certain_in_a_test()
     .on(ON_RESULT)
     .states("A call gets one result, and none once the host knows that it was closed.")
     .except("A retry after a refusal or a lost reply; a result that crosses the closure.")

@@ -46,6 +46,7 @@ static OUTGOING_SHAPE: Rule = Rule::error("event/outgoing-shape", Host, Needs::I
     .fix("Give the field the type that its schema states.");
 
 static UNKNOWN_FIELD: Rule = Rule::warning("event/unknown-field", Host, Needs::IN)
+    .certain_in_a_test()
     .on(&["(sent event)"])
     .states("A sent event has no field or block that its schema lacks, such as the server's `id` or a `redacted` block.")
     .except("A thread id on answers and interrupts; fields that are `null`.")
@@ -53,6 +54,7 @@ static UNKNOWN_FIELD: Rule = Rule::warning("event/unknown-field", Host, Needs::I
     .fix("Leave it out: the service has refused events with extras.");
 
 static EMPTY_TEXT: Rule = Rule::warning("event/empty-text", Host, Needs::IN)
+    .certain_in_a_test()
     .on(&["(sent content)"])
     .states("No text block is empty. A result that is refused for this leaves its call open.")
     .except("A result may have no content at all.")

@@ -9,7 +9,7 @@ use crate::{
     findings::{
         At, Blame, Breach, Coverage,
         Culprit::{Agent, Host},
-        Ledger, Needs, Rule, Subject,
+        Ledger, Needs, Role, Rule, Subject, Tester,
     },
     managed_agents::session::{EndSign, Page, Session, State},
     wire::{
@@ -68,7 +68,7 @@ static CATCH_UP: Rule = Rule::warning("http/catch-up", Host, Needs::HTTP)
 
 static FOLLOW_CURSOR: Rule = Rule::warning("http/follow-cursor", Host, Needs::HTTP)
     .on(&["(next page)"])
-    .states("A list's `next_page` is followed.")
+    .states("A list's `next_page` is followed. In the gate it is an error if the host then misses something.")
     .except("A peek with `order=desc` or `limit=1`; a time filter; the rest was already streamed.")
     .source(TYPES)
     .fix("Page by `next_page` until it is absent or null; there is no `has_more`.");
@@ -276,12 +276,13 @@ impl HttpRules {
                 .at(reopened, "the host reopens the stream, but never lists what it missed");
             out.report(breach.related(dropped, "the stream dropped here, in the middle of a turn"));
         }
-        let unread =
-            self.cursors.values().filter(|page| has_end || self.last_request > Some(**page));
-        out.report_all(unread.map(|page| {
+        let stands = |page: &At| has_end || self.last_request > Some(*page);
+        let is_gate = out.coverage.tester == Some(Tester::Gate);
+        out.report_all(self.cursors.values().filter(|page| is_gate || stands(page)).map(|page| {
             FOLLOW_CURSOR
                 .at(*page, "the host never asks for the page that `next_page` names")
                 .field("/body/next_page")
+                .in_role(Role::Omission { stands: stands(page) })
         }));
     }
 }

@@ -34,7 +34,7 @@ pub(super) trait Partner {
 }
 
 pub(super) struct Cli {
-    agent: cli::Agent,
+    driver: cli::Driver,
     preempts: bool,
     now: Millis,
     /// In the order of their prompts.
@@ -47,22 +47,24 @@ impl Cli {
     pub(super) fn start(preempts: bool) -> Self {
         let flags = "--input-format=stream-json --output-format=stream-json --verbose --include-partial-messages --permission-prompt-tool=stdio";
         let setup = cli::Setup::new(flags.split(' ').map(str::to_owned).collect(), 0);
-        let (agent, _) = cli::Agent::start(cli::Setup { preempts, ..setup }, &Vec::new(), 0);
+        let driver = cli::Driver::of_model(cli::Setup { preempts, ..setup }, &Vec::new(), 0);
         let (labels, prompts, endings) = Default::default();
-        let mut own = Self { agent, preempts, now: 0, labels, prompts, endings };
+        let mut own = Self { driver, preempts, now: 0, labels, prompts, endings };
         own.request(json!({ "subtype": "initialize", "rapidFollowupPreempt": true }));
         own
     }
 
     fn take(&mut self, input: cli::Input<'_>) {
-        for output in self.agent.on(self.now, input) {
-            match output {
-                cli::Output::Fact(cli::Fact::Prompted { prompt, .. }) => self.prompts.push(prompt),
-                cli::Output::Fact(cli::Fact::TurnEnded(turn)) => {
-                    let sends = self.labels.iter().zip(&self.prompts);
-                    let taken = sends.filter(|(_, prompt)| turn.prompts.contains(prompt));
-                    self.endings
-                        .push((taken.map(|(label, _)| label.clone()).collect(), turn.outcome));
+        for effect in self.driver.on(self.now, input) {
+            match effect {
+                cli::Effect::Fact(cli::Fact::Prompted(prompt)) => self.prompts.push(prompt),
+                cli::Effect::Fact(cli::Fact::TurnEnded { prompts, outcome }) => {
+                    let taken = self
+                        .labels
+                        .iter()
+                        .zip(&self.prompts)
+                        .filter(|(_, own)| prompts.contains(own));
+                    self.endings.push((taken.map(|(label, _)| label.clone()).collect(), outcome));
                 }
                 _ => {}
             }
@@ -81,15 +83,15 @@ impl Cli {
 
 impl Partner for Cli {
     fn situation(&self) -> Situation {
-        self.agent.situation()
+        self.driver.model().situation()
     }
 
     fn open_calls(&self) -> Vec<String> {
-        self.agent.open_prompts().map(|(call, _)| call.to_owned()).collect()
+        self.driver.model().open_prompts().map(|(call, _)| call.to_owned()).collect()
     }
 
     fn has_timer(&self) -> bool {
-        self.agent.next_timer().is_some()
+        self.driver.model().next_timer().is_some()
     }
 
     fn send(&mut self, labels: &[String]) {
@@ -104,7 +106,12 @@ impl Partner for Cli {
     }
 
     fn answer(&mut self, call: &str, allows: bool) {
-        let id = self.agent.open_prompts().find(|(own, _)| *own == call).map(|(_, id)| id.clone());
+        let id = self
+            .driver
+            .model()
+            .open_prompts()
+            .find(|(own, _)| *own == call)
+            .map(|(_, id)| id.clone());
         let verdict =
             json!({ "behavior": if allows { "allow" } else { "deny" }, "message": "No." });
         let response = json!({ "subtype": "success", "request_id": id, "response": verdict });
@@ -116,7 +123,7 @@ impl Partner for Cli {
     }
 
     fn wait(&mut self) -> Option<Millis> {
-        let time = self.agent.next_timer()?.saturating_sub(self.now);
+        let time = self.driver.model().next_timer()?.saturating_sub(self.now);
         self.now += time;
         self.take(cli::Input::Time);
         Some(time)
@@ -151,13 +158,17 @@ impl Api {
 
     fn take(&mut self, input: service::Input<'_>) {
         for output in self.service.on(0, input) {
-            let service::Output::Fact { fact, .. } = output else { continue };
-            match fact {
-                service::Fact::Sent { event, id, .. } if event["type"] == "user.message" => {
-                    let label = event["content"][0]["text"].as_str().unwrap_or_default();
-                    self.labels.push((id, label.to_owned()));
+            match output {
+                service::Output::Reply(service::Reply::Json(_, body))
+                    if body["data"][0]["type"] == "user.message" =>
+                {
+                    let [id, label] =
+                        [&body["data"][0]["id"], &body["data"][0]["content"][0]["text"]];
+                    self.labels.extend(
+                        id.as_str().map(str::to_owned).zip(label.as_str().map(str::to_owned)),
+                    );
                 }
-                service::Fact::TurnEnded { messages, outcome, .. } => {
+                service::Output::Fact(service::Fact::TurnEnded { messages, outcome }) => {
                     let taken = self.labels.iter().filter(|(id, _)| messages.contains(id));
                     self.endings.push((taken.map(|(_, label)| label.clone()).collect(), outcome));
                 }

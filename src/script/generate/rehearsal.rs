@@ -321,13 +321,6 @@ impl Session {
         Scenario::parse(name, &self.text(protocol, "", |_| None))
     }
 
-    /// The plan up to the step at this position.
-    pub(crate) fn plan_up_to(&self, step: usize) -> Plan {
-        let later = self.marks.iter().position(|(own, _)| own.is_some_and(|own| own > step));
-        let moves = self.plan.moves[..later.unwrap_or(self.marks.len())].to_vec();
-        Plan { moves, ..self.plan }
-    }
-
     /// What the rehearsal reached.
     pub(super) fn reach(&self) -> impl Iterator<Item = Reach> {
         self.pairs(|_, rehearsed| Some(rehearsed), &self.outcomes)

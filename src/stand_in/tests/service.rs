@@ -124,7 +124,7 @@ impl Host {
                     }
                     self.capture += &(record + "\n");
                 }
-                Note::Refused(why) | Note::Gap(why) => panic!("{why}\n{}", self.capture),
+                Note::Refused(_, why) | Note::Gap(why) => panic!("{why}\n{}", self.capture),
                 _ => {}
             }
         }

@@ -77,6 +77,7 @@ static CANCEL_HONOURED: Rule = Rule::error("command/cancel-honoured", Agent, Nee
     .fix("Answer `cancelled: false` if the message can no longer be taken out of the queue.");
 
 static UUID_FRESH: Rule = Rule::warning("command/uuid-fresh", Host, Needs::IN)
+    .certain_in_a_test()
     .on(&["user"])
     .yields_to(&["preempt/"])
     .states("Prompts have distinct uuids.")

@@ -6,7 +6,7 @@ use crate::{
     findings::{
         At,
         Culprit::{Host, Receiver, Sender},
-        Ledger, Needs, Rule,
+        Ledger, Needs, Role, Rule, Tester,
     },
     stream_json::session::{Answer, Change, Request, Session},
     wire::{
@@ -34,6 +34,7 @@ static ID_UNIQUE: Rule = Rule::error("control/id-unique", Sender, Needs::EITHER)
     .fix("Give every request a new id.");
 
 static RESPONSE_MATCHES: Rule = Rule::warning("control/response-matches", Sender, Needs::BOTH.and_start())
+    .certain_in_a_test()
     .on(&["control_response"])
     .states("A reply names a request of the other side's. Naming the `tool_use_id` of an open permission request is an error, even if the log starts late.")
     .except("Requests listed as pending in an `initialize` reply; cancelled requests; a reply from the agent with no id.")
@@ -41,13 +42,14 @@ static RESPONSE_MATCHES: Rule = Rule::warning("control/response-matches", Sender
     .fix("Copy the request's own `request_id` into the reply.");
 
 static SINGLE_RESPONSE: Rule = Rule::error("control/single-response", Sender, Needs::PAIR)
+    .certain_in_a_test()
     .on(&["control_response"])
     .states("A request is answered at most once. A host only warns, since the first answer wins.")
     .except("Once more for each redelivery; the agent's echo of the host's reply.")
     .source("`SDKControlResponse`, and recordings.")
     .fix("Settle each request once, and stop its timeout when it is answered.");
 
-static ANSWERED: Rule = Rule::error("control/answered", Receiver, Needs::BOTH.and_end())
+static ANSWERED: Rule = Rule::error("control/answered", Receiver, Needs::BOTH.and_end_of_session_or_test())
     .on(&["control_request"])
     .states("Every request is answered, if only with an error.")
     .except("Cancelled requests; dialogs of an undeclared kind; `non_blocking` permission requests; a failed start; requests after `end_session`; a host that closed stdin or ended the session.")
@@ -55,10 +57,11 @@ static ANSWERED: Rule = Rule::error("control/answered", Receiver, Needs::BOTH.an
     .fix("Reply to every request; answer one that you do not know with `subtype: \"error\"`.");
 
 static LEFT_WAITING: Rule = Rule::warning("control/left-waiting", Host, Needs::BOTH)
+    .certain_in_a_test()
     .since(2)
     .on(&["control_request/can_use_tool", "control_request/hook_callback", "control_request/mcp_message", "control_request/elicitation"])
     .once()
-    .states("The host does not kill the agent while it owes it an answer. A user who quits looks the same, so this only warns.")
+    .states("The host does not kill the agent while it owes it an answer. In a log this only warns, since a user who quits looks the same.")
     .except("A cancelled request; an interrupt, SIGINT, `end_session` or the end of input since the request.")
     .source("`SDKControlRequest`, and public bug reports of watchdogs that kill a waiting agent.")
     .fix("Answer the request, and stop any idle timer while one is open.");
@@ -121,7 +124,8 @@ fn reply_matches(answer: &Answer, reply: &Reply<'_>, event: &Event<'_>, out: &mu
         Answer::Surplus(request) => SINGLE_RESPONSE
             .at(at, format!("the request {} is answered again", quote(id)))
             .related(request.first_answer, "first answered here")
-            .warn_if(from == Side::Host),
+            .warn_if(from == Side::Host)
+            .in_role(Role::Harmless),
         Answer::ByCallId(request) => RESPONSE_MATCHES
             .at(at, "the reply names the tool call instead of the request")
             .related(request.at, "this request stays open")
@@ -166,14 +170,26 @@ pub(crate) fn signalled(at: At, signal: i64, session: &Session, out: &mut Ledger
             LEFT_WAITING
                 .at(request.at, "the host kills the agent instead of answering this request")
                 .related(at, "the signal")
+                .in_role(Role::Leaving)
         }));
     }
 }
 
 pub(super) fn end(session: &Session, out: &mut Ledger) {
+    // A test that ends on a live agent shows that the host left a request open, and nothing of the agent.
+    let is_cut = !out.coverage.has_end() && out.coverage.tester == Some(Tester::StandIn);
+    let host = &session.host;
     let is_owed = |request: &&Request| match request.asker {
-        Side::Agent => session.needs_answer(&request.kind) && !session.host.has_left(),
-        Side::Host => session.host.ended_session.is_none_or(|end| request.at <= end),
+        Side::Agent
+            if is_cut
+                && (host.signalled
+                    || session.agent.exit.is_some()
+                    || host.last_interrupt > Some(request.at)) =>
+        {
+            false
+        }
+        Side::Agent => session.needs_answer(&request.kind) && !host.has_left(),
+        Side::Host => !is_cut && host.ended_session.is_none_or(|end| request.at <= end),
     };
     out.report_all(session.requests.open().filter(is_owed).map(|request| {
         let receiver = request.asker.other();

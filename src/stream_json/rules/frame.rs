@@ -26,6 +26,7 @@ static JSON_LINE: Rule = Rule::error("frame/json-line", Sender, Needs::EITHER)
     .fix("Write each frame as compact JSON followed by one line feed, and send other text to standard error.");
 
 static IGNORED: Rule = Rule::warning("frame/ignored", Host, Needs::IN)
+    .certain_in_a_test()
     .on(&["(host reply)", "(unknown kind)", "keep_alive"])
     .states("The host writes nothing that the CLI drops in silence: JSON with no string `type`, an unknown type, or a reply with no `response.request_id`.")
     .source("Recordings.")
@@ -38,12 +39,14 @@ static LONE_SURROGATE: Rule = Rule::warning("frame/lone-surrogate", Sender, Need
     .fix("Cut strings between characters, not between UTF-16 code units.");
 
 static DIRECTION: Rule = Rule::warning("frame/direction", Sender, Needs::EITHER)
+    .certain_in_a_test()
     .on(&["control_request/"])
     .states("Known frames and requests travel in the direction that their schema gives: `readOnly` from the agent, `writeOnly` from the host. A frame of the other side's type is then skipped.")
     .source("The Agent SDK's type declarations, and recordings.")
     .fix("Do not forward the other side's frames back to it.");
 
 static USER_ROLE: Rule = Rule::error("frame/user-role", Host, Needs::IN)
+    .certain_in_a_test()
     .on(&["user"])
     .states("A prompt has `message.role` `user`, and content that is a string or an array. Absent content only warns.")
     .source("Recordings: the CLI exits on another role, and loses a message with other content.")

@@ -15,8 +15,7 @@ mod task;
 mod tool;
 mod turn;
 
-#[cfg(all(feature = "cli", unix))]
-pub(crate) use session::STDIN_CLOSED_EARLY;
+pub(super) use preempt::host::NO_RESEND_CONTENT;
 
 use super::session::{Answer, Change, Closing, Request, Session, Turn};
 use crate::{

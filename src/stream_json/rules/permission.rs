@@ -25,6 +25,7 @@ static ANSWER_SHAPE: Rule = Rule::error("permission/answer-shape", Host, Needs::
     .fix("Reply `{\"behavior\":\"allow\",\"updatedInput\":…}` or `{\"behavior\":\"deny\",\"message\":…}`.");
 
 static ID_MATCHES: Rule = Rule::warning("permission/id-matches", Host, Needs::PAIR)
+    .certain_in_a_test()
     .on(ON_ASK)
     .states("A reply's `toolUseID`, if given, is the request's `tool_use_id`.")
     .source("`PermissionResult`.")

@@ -6,7 +6,7 @@ use crate::{
     findings::{
         At, Breach,
         Culprit::{Agent, Host},
-        Ledger, Needs, Rule, Subject,
+        Ledger, Needs, Role, Rule, Subject,
     },
     stream_json::session::{Change, Session},
     wire::{
@@ -29,9 +29,9 @@ static COMMAND_LINE: Rule = Rule::error("session/command-line", Host, Needs::EIT
     .on(&["(exit)"])
     .since(2)
     .states("The CLI accepts the command line that the host starts it with.")
-    .except("Only a capture by the stand-in can show this. A session that is missing is not a matter of the command line.")
+    .except("Only a capture by the stand-in can show this. A session that is missing is not a matter of the command line. A flag that the stand-in does not know leaves the capture not judged.")
     .source("Runs of CLI 2.1.358.")
-    .fix("Change the command line as the CLI's own words say. If your CLI is newer and has the flag, name it with `--allow-flag`.");
+    .fix("Change the command line as the CLI's own words say.");
 
 static INITIALIZE_FIRST: Rule = Rule::warning("session/initialize-first", Host, Needs::IN.and_start())
     .on(&["control_request/initialize"])
@@ -62,7 +62,8 @@ static IDLE_AFTER_RESULT: Rule = Rule::warning("session/idle-after-result", Agen
     .source("`SDKSessionStateChangedMessage`, and public logs.")
     .fix("Write the result first: hosts close stdin at `idle`.");
 
-pub(crate) static STDIN_CLOSED_EARLY: Rule = Rule::warning("session/stdin-closed-early", Host, Needs::OUT)
+static STDIN_CLOSED_EARLY: Rule = Rule::warning("session/stdin-closed-early", Host, Needs::OUT)
+    .certain_in_a_test()
     .on(&["(end of input)"])
     .once()
     .states("Stdin stays open while the agent needs answers. It did not if a request was open at the end of input or came after it, or if a tool failed with `Stream closed`.")
@@ -180,7 +181,7 @@ impl SessionRules {
         let breach = breach
             .related(request, "this request is open")
             .related(session.host.closed_stdin, "stdin was closed here");
-        out.report(breach.about(Subject::Log));
+        out.report(breach.about(Subject::Log).in_role(Role::Leaving));
     }
 
     fn id_stable(&mut self, event: &Event<'_>, out: &mut Ledger) {

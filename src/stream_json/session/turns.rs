@@ -106,7 +106,7 @@ impl Turn {
         }
     }
 
-    fn outcome(&self) -> (Outcome, Option<CommandId>) {
+    pub(crate) fn outcome(&self) -> (Outcome, Option<CommandId>) {
         let Some(result) = &self.result else { return (Outcome::Open, None) };
         match &self.notice {
             Some(notice) if result.aborted || result.is_crash() => {

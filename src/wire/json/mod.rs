@@ -18,7 +18,6 @@ use self::{
     tape::Tape,
 };
 pub(crate) use batch::{Batch, Guess, Ready};
-#[cfg(feature = "cli")]
 pub(crate) use pattern::{fill, matches};
 pub(crate) use schema::{Kind, Kinds, SCHEMAS, Schema};
 
@@ -214,6 +213,15 @@ impl Digest {
 
     pub(crate) fn bits(self) -> u64 {
         self.0
+    }
+}
+
+/// Every string in a value, but for its keys.
+pub(crate) fn strings(value: &Value) -> Vec<&str> {
+    match value {
+        Value::Array(items) => items.iter().flat_map(strings).collect(),
+        Value::Object(fields) => fields.values().flat_map(strings).collect(),
+        _ => value.as_str().into_iter().collect(),
     }
 }
 

@@ -8,7 +8,10 @@ use super::{
 };
 use crate::{
     Outcome,
-    agent::service::{context::Context, interface::Fact},
+    agent::service::{
+        context::Context,
+        interface::{Fact, Output},
+    },
     wire::json::fill,
 };
 
@@ -27,6 +30,9 @@ impl Session {
         let id = text(&event["id"]).to_owned();
         let entry =
             Entry { is_cross_posted: event["session_thread_id"].is_string(), event, thread };
+        if thread == PRIMARY || entry.is_cross_posted {
+            cx.out.push(Output::Logged { session: self.id.clone(), event: entry.event.clone() });
+        }
         self.broadcast(&entry, cx);
         self.note(thread, &entry.event, cx);
         self.log.push(entry);
@@ -45,9 +51,7 @@ impl Session {
                         .join("\n"),
                 );
             }
-            "agent.message" if thread == PRIMARY => {
-                self.turn.get_or_insert_default().texts.extend(texts_of(event).map(str::to_owned))
-            }
+            "agent.message" if thread == PRIMARY => _ = self.turn.get_or_insert_default(),
             "session.status_running" => {
                 self.turn.get_or_insert_default();
                 (self.status, self.needs_worker) = (Status::Running, self.is_self_hosted);
@@ -65,10 +69,8 @@ impl Session {
             _ if let Some(status) = kind.strip_prefix("session.thread_status_") => {
                 self.threads[thread].status = status.replace("rescheduled", "rescheduling")
             }
-            _ if let Some(family) = Family::of_call(kind) => {
-                self.note_call(thread, family, event, cx)
-            }
-            _ => self.note_answer(event, cx),
+            _ if let Some(family) = Family::of_call(kind) => self.note_call(thread, family, event),
+            _ => self.note_answer(event),
         }
         self.note_outcome(event);
     }
@@ -105,7 +107,7 @@ impl Session {
         self.status = status;
         self.calls.iter_mut().for_each(|call| call.state = CallState::Closed);
         if let Some(turn) = self.turn.take() {
-            self.tell(Fact::TurnEnded { messages: turn.messages, texts: turn.texts, outcome }, cx);
+            self.tell(Fact::TurnEnded { messages: turn.messages, outcome }, cx);
         }
         if self.has_ended() {
             (self.run, self.stops_at) = (None, None);
@@ -123,7 +125,7 @@ impl Session {
         }
     }
 
-    fn note_call(&mut self, thread: usize, family: Family, event: &Value, cx: &mut Context) {
+    fn note_call(&mut self, thread: usize, family: Family, event: &Value) {
         let (id, permission) =
             (text(&event["id"]).to_owned(), event["evaluated_permission"].as_str());
         let state = match permission {
@@ -131,9 +133,6 @@ impl Session {
             Some("deny") => CallState::Denied,
             _ => self.once_allowed(family),
         };
-        if matches!(permission, Some("ask" | "deny")) {
-            self.tell(Fact::Runnable { call: id.clone(), is_runnable: false }, cx);
-        }
         self.calls.push(Call {
             id,
             family,
@@ -143,7 +142,7 @@ impl Session {
         });
     }
 
-    fn note_answer(&mut self, event: &Value, cx: &mut Context) {
+    fn note_answer(&mut self, event: &Value) {
         let Some(index) = self.calls.iter().rposition(|call| Some(&*call.id) == call_of(event))
         else {
             return;
@@ -151,7 +150,6 @@ impl Session {
         let call = &self.calls[index];
         self.calls[index].state = match (text(&event["type"]), call.state) {
             ("user.tool_confirmation", CallState::AwaitsVerdict) if event["result"] == "allow" => {
-                self.tell(Fact::Runnable { call: call.id.clone(), is_runnable: true }, cx);
                 self.once_allowed(call.family)
             }
             ("user.tool_confirmation", CallState::AwaitsVerdict) => CallState::Denied,

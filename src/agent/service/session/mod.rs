@@ -3,7 +3,8 @@
 
 mod calls;
 mod delegation;
-mod dictation;
+mod engine;
+mod literal;
 mod log;
 mod message;
 mod outcome;
@@ -20,10 +21,11 @@ use std::collections::VecDeque;
 
 use serde_json::Value;
 
+use self::engine::Engine;
 use self::tools::Family;
 use super::{
     context::Context,
-    interface::{Fact, Output},
+    interface::{Fact, Kind, Output},
 };
 use crate::agent::{
     Millis,
@@ -39,7 +41,7 @@ pub(crate) struct Session {
     /// What it was made with.
     fields: Value,
     is_self_hosted: bool,
-    is_dictated: bool,
+    engine: &'static dyn Engine,
     created: Millis,
 
     log: Vec<Entry>,
@@ -63,8 +65,6 @@ pub(crate) struct Session {
     /// An answer has come since the last idle, which is therefore repeated if calls remain.
     owes_idle: bool,
     needs_worker: bool,
-    /// Events that were recorded although their send failed, so that a retry is no resend.
-    unacknowledged: Vec<Value>,
 
     streams: Vec<Stream>,
     /// How well the host has shown, since its last message, that it polls.
@@ -94,7 +94,6 @@ enum Status {
 #[derive(Default)]
 struct Turn {
     messages: Vec<String>,
-    texts: Vec<String>,
     is_interrupted: bool,
 }
 
@@ -182,18 +181,16 @@ struct Stream {
 }
 
 impl Session {
-    pub(super) fn new(
-        fields: Value,
-        is_self_hosted: bool,
-        is_dictated: bool,
-        cx: &mut Context,
-    ) -> Self {
+    pub(super) fn new(fields: Value, is_self_hosted: bool, kind: Kind, cx: &mut Context) -> Self {
         Self {
             id: text(&fields["id"]).to_owned(),
             threads: vec![Thread::new(cx.id("sthr"), fields["agent"].clone(), cx)],
             fields,
             is_self_hosted,
-            is_dictated,
+            engine: match kind {
+                Kind::Model => &engine::Model,
+                Kind::Playback => &engine::Playback,
+            },
             created: cx.now,
             log: Vec::new(),
             status: Status::Idle,
@@ -208,7 +205,6 @@ impl Session {
             stops_at: None,
             owes_idle: false,
             needs_worker: false,
-            unacknowledged: Vec::new(),
             streams: Vec::new(),
             polls: 0,
         }
@@ -290,7 +286,7 @@ impl Session {
     }
 
     fn tell(&self, fact: Fact, cx: &mut Context) {
-        cx.out.push(Output::Fact { session: self.id.clone(), fact });
+        cx.out.push(Output::Fact(fact));
     }
 }
 

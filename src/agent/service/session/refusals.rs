@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{CallState, PRIMARY, Session, Status, call_of, items, text, tools::Family};
+use super::{PRIMARY, Session, Status, call_of, items, text, tools::Family};
 use crate::{
     agent::service::interface::{Answer, invalid},
     wire::{
@@ -134,15 +134,7 @@ impl Session {
     fn check_answer(&self, answer: &Value) -> Result<(), String> {
         let id = call_of(answer).unwrap_or_default();
         let call = self.call(id).ok_or_else(|| format!("No tool call has the id `{id}`."))?;
-        let is_a_workers =
-            self.is_self_hosted || self.is_dictated || call.state == CallState::AwaitsResult;
-        let fits = match text(&answer["type"]) {
-            "user.tool_confirmation" => {
-                call.permission.as_deref().map_or(self.is_dictated, |own| own == "ask")
-            }
-            "user.custom_tool_result" => call.family == Family::Custom,
-            _ => call.family == Family::BuiltIn && is_a_workers,
-        };
+        let fits = self.engine.takes(self, call, text(&answer["type"]));
         fits.then_some(())
             .ok_or_else(|| format!("The call `{id}` takes no `{}`.", text(&answer["type"])))
     }

@@ -34,7 +34,7 @@ impl Session {
         session
     }
 
-    fn status_name(&self) -> &'static str {
+    pub(super) fn status_name(&self) -> &'static str {
         match self.status {
             Status::Idle | Status::Blocked(_) | Status::AtBudget => "idle",
             Status::Running => "running",
@@ -111,8 +111,8 @@ impl Session {
             self.fields = fields;
             self.emit(event, cx);
         }
-        if self.is_dictated && self.status == Status::AtBudget && body.get("budget").is_some() {
-            self.status = Status::Idle;
+        if body.get("budget").is_some() {
+            self.engine.budget_changed(self);
         }
         Ok(())
     }
@@ -157,7 +157,7 @@ impl Session {
         json!({
             "id": thread.id, "type": "session_thread", "session_id": self.id, "agent": thread.agent,
             "parent_thread_id": (!is_primary).then(|| &self.threads[PRIMARY].id), "workflow_run_id": null,
-            "status": if self.has_ended() || (is_primary && self.is_dictated) { self.status_name() } else { &thread.status },
+            "status": if self.has_ended() { self.status_name() } else if is_primary { self.engine.primary_status(self) } else { &thread.status },
             "created_at": thread.created_at, "updated_at": latest.unwrap_or(&thread.created_at), "archived_at": thread.archived_at,
             "stats": null, "usage": is_primary.then(|| self.usage()),
         })

@@ -6,7 +6,7 @@ use super::{CallState, PRIMARY, Session, Status, call_of, text};
 use crate::{
     agent::service::{
         context::Context,
-        interface::{Answer, Fact, Failure, Refusal, Reply},
+        interface::{Answer, Failure, Refusal, Reply},
     },
     wire::json::fill,
 };
@@ -20,31 +20,19 @@ impl Session {
         let Some(Failure { status, .. }) = failure else {
             return Ok(Reply::Json(200, json!({ "data": echoes })));
         };
-        self.unacknowledged.extend_from_slice(stored);
-        if status.is_some_and(|status| status < 500 && ![408, 409, 429].contains(&status)) {
-            self.tell(Fact::Rebuffed, cx);
-        }
         status
             .map_or(Ok(Reply::Lost), |status| Err(Refusal(status, "Please try again.".to_owned())))
     }
 
     /// Returns the echo for the reply.
     pub(crate) fn accept(&mut self, event: &Value, cx: &mut Context) -> Option<Value> {
-        let (mut echo, id) = (event.clone(), cx.id("sevt"));
+        let mut echo = event.clone();
         echo.as_object_mut()?.retain(|_, field| !field.is_null());
-        echo["id"] = id.clone().into();
-        self.tell(
-            Fact::Sent { event: event.clone(), id, is_retry: self.unacknowledged.contains(event) },
-            cx,
-        );
+        echo["id"] = cx.id("sevt").into();
         match text(&event["type"]) {
             "user.message" | "system.message" => self.enqueue(echo.clone(), cx),
             "user.define_outcome" => {
-                let outcome = if self.is_dictated {
-                    format!("outc_{}", self.outcomes.len() + 1)
-                } else {
-                    cx.id("outc")
-                };
+                let outcome = self.engine.outcome_id(self, cx);
                 fill(
                     &mut echo,
                     json!({ "outcome_id": outcome, "max_iterations": 3, "processed_at": cx.stamp() }),
@@ -63,16 +51,12 @@ impl Session {
 
     fn enqueue(&mut self, echo: Value, cx: &mut Context) {
         let is_context = echo["type"] == "system.message";
-        if self.is_dictated || (is_context && self.queue.is_empty()) {
-            self.emit(echo, cx);
-        } else {
-            self.queue.push(echo);
-        }
         if !is_context {
             self.polls = 0;
-            if self.is_dictated && self.status == Status::Idle {
-                self.status = Status::Running;
-            }
+        }
+        match is_context && self.queue.is_empty() {
+            true => _ = self.emit(echo, cx),
+            false => self.engine.take_prompt(self, echo, cx),
         }
     }
 
@@ -86,7 +70,7 @@ impl Session {
         if thread != PRIMARY {
             echo["session_thread_id"] = self.threads[thread].id.clone().into();
         }
-        if counts || self.is_dictated {
+        if counts || self.engine.logs_every_answer() {
             self.owes_idle = true;
             self.emit_in(thread, echo.clone(), cx);
         }

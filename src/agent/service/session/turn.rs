@@ -26,11 +26,11 @@ fn stop_details(reason: &Value) -> Value {
 }
 
 impl Session {
-    /// Moves on as far as it can without the host, the model or a timer.
     pub(crate) fn advance(&mut self, cx: &mut Context) {
-        if self.is_dictated {
-            return self.repeat_dictated_idle(cx);
-        }
+        self.engine.advance(self, cx);
+    }
+
+    pub(super) fn move_on(&mut self, cx: &mut Context) {
         if self.stops_at.take_if(|due| *due <= cx.now).is_some() {
             self.stop(cx);
         }
@@ -102,23 +102,19 @@ impl Session {
 
     /// Without the id of a subagent, it stops them all.
     pub(super) fn interrupt(&mut self, target: &str, cx: &mut Context) {
-        match self.thread_named(target) {
-            Ok(subagent @ 1..) if !self.is_dictated => self.abandon(subagent, cx),
-            Ok(1..) => {}
-            _ => {
-                self.turn.iter_mut().for_each(|turn| turn.is_interrupted = true);
-                let slowest = self
-                    .threads
-                    .iter()
-                    .flat_map(|thread| &thread.uses)
-                    .map(|call| call.stops_in)
-                    .max();
-                self.stops_at = self
-                    .stops_at
-                    .or(cx.after(slowest.unwrap_or(0).max(TIME_TO_STOP)))
-                    .filter(|_| !self.is_dictated);
-            }
+        let thread = self.thread_named(target).unwrap_or(PRIMARY);
+        if let Some(turn) = self.turn.as_mut().filter(|_| thread == PRIMARY) {
+            turn.is_interrupted = true;
         }
+        self.engine.interrupt(self, thread, cx);
+    }
+
+    pub(super) fn stop_soon(&mut self, thread: usize, cx: &mut Context) {
+        if thread != PRIMARY {
+            return self.abandon(thread, cx);
+        }
+        let slowest = self.threads.iter().flat_map(|own| &own.uses).map(|call| call.stops_in).max();
+        self.stops_at = self.stops_at.or(cx.after(slowest.unwrap_or(0).max(TIME_TO_STOP)));
     }
 
     fn stop(&mut self, cx: &mut Context) {

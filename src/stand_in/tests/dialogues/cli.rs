@@ -6,9 +6,10 @@ use serde_json::{Value, json};
 
 use super::{Page, Played, Player, first_word, json, steps};
 use crate::{
+    Side,
     agent::{
         Millis,
-        cli::{Agent, Conversation, Input, Output, PromptId, Setup},
+        cli::{Conversation, Driver, Effect, Input, Model, PromptId, Sessions, Setup},
         model::Step,
     },
     wire::json::fill,
@@ -18,7 +19,7 @@ const SDK: &str = "claude --verbose --input-format=stream-json --output-format=s
 
 #[derive(Default)]
 pub(super) struct Cli {
-    agent: Option<Agent>,
+    driver: Option<Driver>,
     sessions: Vec<Conversation>,
     steps: VecDeque<Step>,
     now: Millis,
@@ -43,6 +44,7 @@ impl Cli {
         self.now += 1;
         let mut setup = Setup::new(words[program + 1..].to_vec(), self.now);
         (setup.read_file, setup.cwd, setup.preempts) = (read_file, "/app".into(), true);
+        let mut start: fn(_, &dyn Sessions, _) -> _ = Driver::of_model;
         for (name, value) in
             words[..program].iter().map(|own| own.split_once('=').unwrap_or((own, "")))
         {
@@ -50,24 +52,22 @@ impl Cli {
                 "cwd" => setup.cwd = value.into(),
                 "allow" => setup.allowed_flags.push(value.into()),
                 "terminal" => setup.stdin_is_terminal = true,
-                "dictated" => setup.is_dictated = true,
+                "playback" => start = Driver::of_playback,
                 "unflagged" => setup.preempts = false,
                 _ => setup.env.extend(Setup::reads(name).then(|| (name.into(), value.into()))),
             }
         }
-        let (agent, outputs) = Agent::start(setup, &self.sessions, self.now);
-        (self.agent, self.steps) = (Some(agent), VecDeque::new());
-        self.print(outputs, page);
-        Ok(())
+        (self.driver, self.steps) = (Some(start(setup, &self.sessions, self.now)), VecDeque::new());
+        self.feed(Input::Time, page)
     }
 
-    fn agent(&self) -> Result<&Agent, &'static str> {
-        self.agent.as_ref().ok_or("no process has started")
+    fn agent(&self) -> Result<&Model, &'static str> {
+        self.driver.as_ref().map(Driver::model).ok_or("no process has started")
     }
 
     fn feed(&mut self, input: Input<'_>, page: &mut Page) -> Played {
-        let outputs = self.agent.as_mut().map(|agent| agent.on(self.now, input));
-        self.print(outputs.unwrap_or_default(), page);
+        let effects = self.driver.as_mut().map(|driver| driver.on(self.now, input));
+        self.print(effects.unwrap_or_default(), page)?;
         let is_asked = self.agent()?.wish().is_some();
         match self.steps.pop_front_if(|_| is_asked) {
             Some(step) => self.feed(Input::Model(step), page),
@@ -75,26 +75,51 @@ impl Cli {
         }
     }
 
-    fn print(&mut self, outputs: Vec<Output>, page: &mut Page) {
-        for output in outputs {
-            match output {
-                Output::Frame(frame) => page.frame("", frame),
-                Output::Unwritten(frame) => page.frame("unwritten: ", frame),
-                Output::Stdout(text) => match serde_json::from_str(&text) {
-                    Ok(value) => page.frame("stdout: JSON ", value),
-                    Err(_) => page.note(format!("stdout: {text}")),
-                },
-                Output::Stderr(text) => page.note(format!("stderr: {text}")),
-                Output::Read(line) => page.note(format!("read: {} bytes", line.len())),
-                Output::ReadToEnd => page.note("read: to the end"),
-                Output::Save(saved) => {
+    fn print(&mut self, effects: Vec<Effect>, page: &mut Page) -> Played {
+        for effect in effects {
+            match effect {
+                Effect::Stdout { line, frame: Value::Null, .. } => {
+                    match serde_json::from_str(&line) {
+                        Ok(value) => page.frame("stdout: JSON ", value),
+                        Err(_) => page.note(format!("stdout: {}", line.trim_end_matches('\n'))),
+                    }
+                }
+                Effect::Stdout { frame, .. } => page.frame("", frame),
+                Effect::Stderr(text) => {
+                    page.note(format!("stderr: {}", text.trim_end_matches('\n')))
+                }
+                Effect::Record(from, members) => {
+                    let mut record = json(&format!("{{{members}}}"))?;
+                    match record
+                        .as_object()
+                        .and_then(|fields| fields.keys().next())
+                        .map(String::as_str)
+                    {
+                        _ if record["written"] == false => {
+                            page.frame("unwritten: ", record["frame"].take())
+                        }
+                        Some("frame" | "text" | "bytes") if from == Side::Host => {
+                            page.note("read: a line")
+                        }
+                        Some("eof") => page.note("read: to the end"),
+                        Some("prompt") => {
+                            page.note(format!("read: the prompt {}", record["prompt"]))
+                        }
+                        Some("refused") if record["refused"]["unknown_flag"].is_string() => {
+                            page.note("fact: not judged")
+                        }
+                        _ => {}
+                    }
+                }
+                Effect::Save(saved) => {
                     page.note(format!("saved: {} {:?} {:?}", saved.id, saved.title, saved.uuids));
                     self.sessions.push(saved);
                 }
-                Output::Fact(fact) => page.note(format!("fact: {fact:?}")),
-                Output::Exit(status) => page.note(format!("exit {status}")),
+                Effect::Fact(fact) => page.note(format!("fact: {fact:?}")),
+                Effect::Exit(status) => page.note(format!("exit {status}")),
             }
         }
+        Ok(())
     }
 
     fn host_frame(&self, line: &str) -> Result<Value, Box<dyn std::error::Error>> {
@@ -127,13 +152,12 @@ impl Cli {
         let holds = [
             ("reads", agent.reads_input()),
             ("awaits-text", agent.awaits_plain_text()),
-            ("runs", agent.is_running_by_itself()),
+            ("runs", agent.running().is_some()),
             ("writes-frames", agent.writes_frames()),
             ("asks", agent.host_takes_prompts()),
             ("preempts", agent.host_declared_preempt()),
             ("hooks", agent.host_has_hooks()),
             ("schema", agent.host_schema().is_some()),
-            ("resumed", agent.resumed().is_some()),
             ("has-bash", agent.has_tool("Bash")),
             ("timer", agent.next_timer().is_some()),
         ];
@@ -169,8 +193,8 @@ impl Player for Cli {
             "close" => Input::StdinClosed,
             "signal" => Input::Signal(rest.parse()?),
             "crash" => Input::Crash(rest.parse()?),
-            "dictate" if rest.is_empty() => Input::EndOfDictation,
-            "dictate" => Input::Dictate(json(rest)?),
+            "literal" if rest.is_empty() => Input::EndOfScript,
+            "literal" => Input::Literal(json(rest)?),
             "take" => Input::TakeUp(PromptId(rest.parse()?)),
             "release" => Input::Release(PromptId(rest.parse()?)),
             _ => {

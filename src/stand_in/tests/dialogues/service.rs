@@ -9,7 +9,9 @@ use crate::{
     agent::{
         Millis,
         model::Step,
-        service::{Input, Output, READY_SESSION, Reply, Request, Service, Session, Setup, Upload},
+        service::{
+            Input, Kind, Output, READY_SESSION, Reply, Request, Service, Session, Setup, Upload,
+        },
     },
     wire::managed_agents::route::BETA,
 };
@@ -72,7 +74,8 @@ impl Client {
                 Output::Streamed { stream: 1, event } => page.frame("", event),
                 Output::Streamed { stream, event } => page.frame(&format!("{stream}> "), event),
                 Output::StreamEnded(stream) => page.note(format!("stream {stream} ends")),
-                Output::Fact { fact, .. } => page.note(format!("fact: {fact:?}")),
+                Output::Logged { .. } => {}
+                Output::Fact(fact) => page.note(format!("fact: {fact:?}")),
                 Output::Gap(route) => page.note(format!("gap: {route}")),
             }
         }
@@ -90,8 +93,7 @@ impl Client {
             agent: line.find('{').map(|start| json(&line[start..])).transpose()?,
             is_self_hosted: has("self-hosted"),
             has_workflows: has("workflows"),
-            is_dictated: has("dictated"),
-            takes_any_session: has("any-session"),
+            kind: if has("playback") { Kind::Playback } else { Kind::Model },
         });
         page.forget_ids();
         if has("async") {
@@ -168,7 +170,7 @@ impl Player for Client {
             }
             "hasten" => self.feed(Input::Hasten(&id), page)?,
             "close" => self.feed(Input::Closed(rest.parse()?), page)?,
-            "dictate" => self.feed(Input::Dictate(&id, json(rest)?), page)?,
+            "literal" => self.feed(Input::Literal(&id, json(rest)?), page)?,
             "forget-polls" => self.service.forget_polls(),
             "lag" => self.service.quirks().lags.push(serde_json::from_value(rest.into())?),
             "failure" => self.service.quirks().failures.push(serde_json::from_str(rest)?),

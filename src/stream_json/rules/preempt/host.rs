@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::{Event, ON_NOTICE, SOURCE};
 use crate::{
-    findings::{At, Culprit::Host, Ledger, Needs, Rule},
+    findings::{At, Coverage, Culprit::Host, Ledger, Needs, Role, Rule, Tester},
     stream_json::session::{Change, Command, CommandId, Notice, Session, Standing, TurnId, Words},
     wire::{json::Digest, stream_json::Body},
 };
@@ -12,20 +12,24 @@ use crate::{
 pub(crate) const RULES: &[&Rule] = &[&NO_RESEND, &NO_RESEND_CONTENT, &KEEPS_SERVING];
 
 static NO_RESEND: Rule = Rule::error("preempt/no-resend", Host, Needs::BOTH)
+    .certain_in_a_test()
     .on(ON_NOTICE)
     .states("After a notice the host does not send a stopped message's uuid again. Before the stopped result this only warns, unless the host is known to have read the notice.")
     .source(SOURCE)
     .fix("Treat `cancelled` after a notice as superseded: the model has seen the message, so do not retry it.");
 
-static NO_RESEND_CONTENT: Rule = Rule::warning("preempt/no-resend-content", Host, Needs::BOTH)
+pub(crate) static NO_RESEND_CONTENT: Rule = Rule::warning("preempt/no-resend-content", Host, Needs::BOTH)
+    .certain_in_a_test()
     .on(ON_NOTICE)
-    .states("Until the follow-up's result, the host does not send the text of a message that the stopped turn was running again, alone or joined to other text, whether or not that message had a uuid.")
-    .except("Content equal to the follow-up's; a text under 12 bytes inside a longer one. In a log it only warns, since the user may have typed it again.")
+    .yields_to(&["preempt/no-resend", "command/uuid-fresh"])
+    .states("The host does not send the text of a message that the stopped turn was running again, alone or joined to other text, whether or not that message had a uuid.")
+    .except("Content equal to the follow-up's; a text under 12 bytes inside a longer one. In a log it only warns, and only until the follow-up's result, since the user may have typed it again. A test that means to repeat a text allows this rule.")
     .source(SOURCE)
     .fix("Do not retry a superseded message, not even under a new uuid.");
 
 /// Reported by the `session` family, in place of `session/stdin-closed-early`.
 pub(crate) static KEEPS_SERVING: Rule = Rule::warning("preempt/host-keeps-serving", Host, Needs::BOTH)
+    .certain_in_a_test()
     .on(ON_NOTICE)
     .once()
     .states("The host does not close stdin between a notice and the follow-up's result while the agent still needs answers.")
@@ -38,20 +42,28 @@ const MOST_SEARCHED: usize = 16;
 pub(super) struct HostRules {
     /// Each stopped message, with its notice and, unless that was late, its turn.
     stopped: HashMap<CommandId, (At, Option<TurnId>)>,
-    /// The content of the latest notice's members, and where each was sent.
+    latest_notice: Option<At>,
+    /// The content of the latest notice's members, and where each was sent. Under test, that of all notices.
     content: HashMap<Digest, At>,
     /// The same for a search inside other text, of the first few.
     words: Vec<(Words, At)>,
 }
 
 impl HostRules {
-    pub(super) fn notice(&mut self, notice: &Notice, members: &[CommandId], session: &Session) {
+    pub(super) fn notice(
+        &mut self,
+        notice: &Notice,
+        members: &[CommandId],
+        session: &Session,
+        log: &Coverage,
+    ) {
         let turn =
             session.turns.open.as_ref().filter(|turn| turn.notice.is_some()).map(|turn| turn.id);
         for id in members {
             self.stopped.entry(*id).or_insert((notice.at, turn));
         }
-        if !matches!(notice.standing, Standing::Repeat { .. }) {
+        self.latest_notice = Some(notice.at);
+        if !matches!(notice.standing, Standing::Repeat { .. }) && log.tester.is_none() {
             (self.content, self.words) = Default::default();
         }
         let prompt = |id: &CommandId| session.commands[*id].prompt;
@@ -86,6 +98,15 @@ impl HostRules {
         self.content.get(&command.prompt?.content).or_else(as_a_block).or_else(inside).copied()
     }
 
+    fn notice_in_force(&self, session: &Session, log: &Coverage) -> Option<At> {
+        match log.tester {
+            None => session.preemptions.handover.map(|handover| handover.notice),
+            Some(Tester::StandIn) => self.latest_notice,
+            // It knows what the user typed, so the screen's rules decide.
+            Some(Tester::Gate) => None,
+        }
+    }
+
     pub(super) fn frame(&self, event: &Event<'_>, out: &mut Ledger) {
         let Change::Prompt { command, first_sent } = *event.change else { return };
         let Event { at, session, .. } = *event;
@@ -103,10 +124,11 @@ impl HostRules {
                 breach
                     .field("/uuid")
                     .related(notice, "this notice superseded it")
-                    .warn_if(may_have_crossed),
+                    .warn_if(may_have_crossed)
+                    .in_role(Role::Harmless),
             );
         } else if first_sent.is_none()
-            && let Some(handover) = session.preemptions.handover
+            && let Some(notice) = self.notice_in_force(session, &out.coverage)
             && let Some(original) = self.original(&session.commands[command], event)
         {
             let breach =
@@ -115,7 +137,7 @@ impl HostRules {
                 breach
                     .field("/message/content")
                     .related(original, "first sent here")
-                    .related(handover.notice, "this notice superseded it"),
+                    .related(notice, "this notice superseded it"),
             );
         }
     }

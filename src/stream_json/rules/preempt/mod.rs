@@ -67,13 +67,13 @@ impl Preempt {
         let (Standing::Timely | Standing::Doubtful, Some(turn)) =
             (notice.standing, &session.turns.open)
         else {
-            return self.host.notice(notice, &notice.members, session);
+            return self.host.notice(notice, &notice.members, session, log);
         };
         let mut held = Vec::new();
         let follow_up = follow_up::queued(notice, session, log, &mut held);
         let members =
             members::at_notice(notice, frame.lists_members, turn, session, log, &mut held);
-        self.host.notice(notice, &members, session);
+        self.host.notice(notice, &members, session, log);
         let rapid = frame.message.reason == "rapid_followup";
         self.stops.insert(notice.at, Stop { members, follow_up, rapid, held });
     }

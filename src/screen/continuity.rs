@@ -5,7 +5,7 @@ use crate::wire::text::quote;
 /// A session's id, or `None` for a new conversation.
 type Choice = Option<String>;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Continuity {
     /// What would be right, the best first. While it is empty, anything is.
     fair: Vec<Choice>,

@@ -1,4 +1,4 @@
-//! What an adapter can say. `schemas/adapter.json` describes the same.
+//! What passes between the gate and an adapter. `schemas/adapter.json` describes the same.
 
 use std::collections::BTreeSet;
 
@@ -7,10 +7,36 @@ use serde_json::Value;
 
 use crate::Outcome;
 
+/// What the user does, as far as rules read it.
+#[derive(Clone, Deserialize)]
+#[serde(tag = "op", rename_all = "snake_case")]
+pub(super) enum Op {
+    Send {
+        id: String,
+        text: String,
+    },
+    DefineOutcome {
+        id: String,
+        description: String,
+    },
+    Interrupt,
+    Decide {
+        id: String,
+        allow: bool,
+        message: Option<String>,
+    },
+    ToolResult {
+        id: String,
+        text: String,
+        #[serde(default)]
+        is_error: bool,
+    },
+}
+
 /// A line from the adapter.
 #[derive(Deserialize)]
 #[serde(tag = "ev", rename_all = "snake_case")]
-pub(crate) enum Shown {
+pub(super) enum Shown {
     Hello {
         contract: u32,
         #[serde(default)]

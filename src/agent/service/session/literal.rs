@@ -3,13 +3,12 @@
 use serde_json::{Value, json};
 
 use super::{
-    PRIMARY, Session, Status, Thread, call_of, text, text_blocks, thread::model_usage,
-    tools::Family, turn::requires_action,
+    PRIMARY, Session, Thread, call_of, text, text_blocks, thread::model_usage, tools::Family,
 };
 use crate::{agent::service::context::Context, wire::json::fill};
 
 impl Session {
-    pub(crate) fn dictate(&mut self, mut event: Value, cx: &mut Context) {
+    pub(crate) fn write_literal(&mut self, mut event: Value, cx: &mut Context) {
         let kind = text(&event["type"]).to_owned();
         if kind == "event_start" || kind == "event_delta" {
             return self.preview(PRIMARY, event, cx);
@@ -61,19 +60,6 @@ impl Session {
                 call
             }
             _ => json!({}),
-        }
-    }
-
-    /// After some of the awaited calls have been answered, the idle is repeated with the rest.
-    pub(super) fn repeat_dictated_idle(&mut self, cx: &mut Context) {
-        let Status::Blocked(listed) = &self.status else { return };
-        let rest: Vec<_> = listed
-            .iter()
-            .map(String::as_str)
-            .filter(|id| self.call(id).is_none_or(|call| call.awaits_host()))
-            .collect();
-        if self.owes_idle && !rest.is_empty() {
-            self.idle(requires_action(rest), cx);
         }
     }
 }

@@ -1,0 +1,64 @@
+//! The gate's capture as a draft. Its rules compare the host's text with the script's, which is no secret.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+use super::Draft;
+use crate::wire::json::strings;
+
+/// What stands in for each string that is, or holds, text of the script's.
+pub(super) fn names(records: &[Value]) -> HashMap<String, String> {
+    let is_scenario = records.first().is_some_and(|header| header["gate"].is_object());
+    let scripted: Vec<_> = records.iter().filter(|_| is_scenario).flat_map(texts).collect();
+    let stand_in = |text: &str| {
+        let held: Vec<_> = scripted.iter().copied().filter(|own| text.contains(own)).collect();
+        match scripted.iter().any(|own| own.contains(text.trim())) {
+            true => Some(text.to_owned()),
+            false => (!held.is_empty()).then(|| held.join("\n")),
+        }
+    };
+    records
+        .iter()
+        .flat_map(strings)
+        .filter_map(|text| Some((text.to_owned(), stand_in(text)?)))
+        .collect()
+}
+
+/// What the script has the user or the model say in one record.
+fn texts(record: &Value) -> impl Iterator<Item = &str> {
+    let (frame, event) = (&record["frame"], &record["observed"]["logged"]["event"]);
+    let content = match () {
+        _ if frame["type"] == "assistant" => frame["message"]["content"].as_array(),
+        _ if event["type"] == "agent.message" => event["content"].as_array(),
+        _ => None,
+    };
+    let said = content.into_iter().flatten().map(|block| &block["text"]);
+    let typed = ["text", "description", "message"].map(|key| &record["user"][key]);
+    said.chain(typed).filter_map(Value::as_str).filter(|text| !text.trim().is_empty())
+}
+
+impl Draft {
+    /// The traffic alone, with a header for each process. `lines` goes with the records.
+    pub(crate) fn traffic(&self, lines: &[usize]) -> (Vec<Value>, Vec<usize>) {
+        let mut records: Vec<_> = self.0.iter().cloned().zip(lines.iter().copied()).collect();
+        if let Some(mut header) =
+            self.0.first().filter(|header| header["gate"].is_object()).cloned()
+        {
+            header.as_object_mut().map(|fields| fields.shift_remove("gate"));
+            records[0].0 = header.clone();
+            for (record, _) in records
+                .iter_mut()
+                .filter(|(own, _)| own["observed"]["started"].is_array() && own["process"].is_u64())
+            {
+                header["process"] = record["process"].take();
+                *record = header.clone();
+            }
+            records.retain(|(record, _)| {
+                ["user", "shown", "observed", "prompt"].iter().all(|key| record.get(key).is_none())
+            });
+            records.sort_by_key(|(record, _)| record["process"].as_u64());
+        }
+        records.into_iter().unzip()
+    }
+}

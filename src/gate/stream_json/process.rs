@@ -1,0 +1,348 @@
+//! One start of `claude`: it feeds its agent, and carries out the effects.
+
+use std::{
+    collections::HashMap,
+    time::{Duration, Instant},
+};
+
+use serde_json::Value;
+
+use super::{output::Out, world::World};
+use crate::{
+    Side,
+    agent::cli::{Driver, Effect, Fact, Input, Model, PromptId, kind_of},
+    capture::{
+        observed::{Awaited, Observed},
+        writer,
+    },
+    gate::state::{Flow, State, Stop},
+    screen::Place,
+    transport::{
+        connection::Connection,
+        relay::{Hello, Order, Report},
+        stdio::{Arrival, read_text},
+    },
+    wire::text::clip,
+};
+
+/// As long as the CLI waits for more of a prompt on stdin.
+const STDIN_PATIENCE: Duration = Duration::from_secs(3);
+const MOST_LINES: usize = 100_000;
+
+pub(super) struct Process {
+    /// Its number in the capture. A probe such as `--version` has none.
+    number: Option<usize>,
+    pub driver: Driver,
+    pub out: Out,
+    started: Instant,
+    /// The user's messages that it has got, by their labels.
+    pub sends: Vec<(String, PromptId)>,
+    /// The id of the permission request for each call.
+    pub asks: HashMap<String, String>,
+    /// While it does not read: what has come, from the first prompt on.
+    pub unread: Option<Vec<Vec<u8>>>,
+    /// Its stdin was open when the user pressed stop.
+    pub read_at_interrupt: bool,
+}
+
+impl Process {
+    pub(super) fn start(
+        connection: Connection,
+        hello: Hello,
+        world: &mut World,
+        state: &mut State,
+    ) -> (Self, Flow) {
+        let argv = hello.start.argv.clone();
+        let read = |path: &str| read_text(&hello.start.cwd.join(path));
+        state.recorder.secrets.learn_command_line(&argv, read);
+        let mut driver = world.start(hello.start);
+        driver.known_prompts = state.screen().unsent().map(|send| send.text.clone()).collect();
+        let out = Out::new(connection, hello.stdout, !state.screen().has_adapter());
+        let (number, sends, asks, unread) = Default::default();
+        let mut process = Self {
+            number,
+            driver,
+            out,
+            started: Instant::now(),
+            sends,
+            asks,
+            unread,
+            read_at_interrupt: false,
+        };
+        let flow = process.begin(argv, world, state);
+        (process, flow)
+    }
+
+    fn begin(&mut self, argv: Vec<String>, world: &mut World, state: &mut State) -> Flow {
+        state.spend(argv.iter().map(String::len).sum::<usize>() + 4096)?;
+        let effects = self.driver.on(world.now, Input::Time);
+        if self.agent().reads_input() {
+            self.out.order(Order::Read);
+        }
+        if !self.agent().has_ended() || effects.iter().any(Effect::is_traffic) {
+            self.number = Some(world.processes);
+            (world.processes, state.was_contacted) = (world.processes + 1, true);
+            self.record(Side::Host, &writer::observed(&Observed::Started(argv.clone())), state);
+            world.starts.push(argv.clone());
+        }
+        self.carry_out(effects, world, state)?;
+        // With the user's message among its arguments, there is no need to wait for more on stdin.
+        let has_prompt = self.agent().awaits_plain_text() && self.agent().next_timer().is_some();
+        match has_prompt && (!state.screen().has_adapter() || state.spot(argv.join(" ").as_bytes()))
+        {
+            true => self.feed(Input::StdinClosed, world, state),
+            false => Ok(()),
+        }
+    }
+
+    pub(super) fn agent(&self) -> &Model {
+        self.driver.model()
+    }
+
+    pub(super) fn take(&mut self, report: Report, world: &mut World, state: &mut State) -> Flow {
+        self.out.note(&report);
+        match report {
+            Report::Arrival(Arrival::Stdin(bytes)) => {
+                state.spend(bytes.len())?;
+                match &mut self.unread {
+                    Some(unread) if state.spot(&bytes) || !unread.is_empty() => unread.push(bytes),
+                    _ if bytes.is_empty() => self.feed(Input::StdinClosed, world, state)?,
+                    _ => self.feed(Input::Stdin(&bytes), world, state)?,
+                }
+                Ok(())
+            }
+            Report::Arrival(Arrival::Signal(number)) => {
+                self.feed(Input::Signal(number), world, state)
+            }
+            Report::Gone => self.feed(Input::Signal(9), world, state),
+            _ => Ok(()),
+        }
+    }
+
+    /// Reads all that has waited, at once.
+    pub(super) fn resume_reading(&mut self, world: &mut World, state: &mut State) -> Flow {
+        let unread = self.unread.take().unwrap_or_default();
+        self.feed(Input::Stdin(&unread.concat()), world, state)?;
+        match unread.iter().any(Vec::is_empty) {
+            true => self.feed(Input::StdinClosed, world, state),
+            false => Ok(()),
+        }
+    }
+
+    /// All that comes of it is carried out, so that the capture is whole even where something stops the script.
+    pub(super) fn feed(&mut self, input: Input<'_>, world: &mut World, state: &mut State) -> Flow {
+        self.driver.push(world.now, input);
+        let mut flow = Ok(());
+        while let Some(effects) =
+            world.tampering_if(!self.sends.is_empty(), |tampering| self.driver.pull(tampering))
+        {
+            flow = flow.and(self.carry_out(effects, world, state));
+        }
+        flow
+    }
+
+    pub(super) fn carry_out(
+        &mut self,
+        effects: Vec<Effect>,
+        world: &mut World,
+        state: &mut State,
+    ) -> Flow {
+        let mut flow = Ok(());
+        for effect in effects {
+            match effect {
+                Effect::Record(from, members) => {
+                    self.record(from, &members, state);
+                    flow = flow
+                        .and_then(|()| if from == Side::Host { state.spend(0) } else { Ok(()) });
+                }
+                Effect::Stdout { line, frame, options } => {
+                    if let (Some(call), Some(id)) =
+                        (frame["request"]["tool_use_id"].as_str(), frame["request_id"].as_str())
+                        && frame["request"]["subtype"] == "can_use_tool"
+                    {
+                        self.asks.insert(call.to_owned(), id.to_owned());
+                    }
+                    let is_answer = !self.agent().writes_frames();
+                    let kind = if is_answer { "the answer".to_owned() } else { kind_of(&frame) };
+                    self.out.write_line(line.as_bytes(), kind, &options);
+                    if is_answer || (frame["type"] == "result" && self.out.awaits_answer) {
+                        self.out.mark_answer();
+                    }
+                    self.out.awaits_answer = self.has_open_send(state);
+                }
+                Effect::Stderr(text) => self.out.order(Order::Stderr(text.as_bytes())),
+                Effect::Save(conversation) => {
+                    world.sessions.retain(|own| own.id != conversation.id);
+                    world.sessions.push(conversation);
+                }
+                Effect::Fact(Fact::Fatal) => flow = Err(Stop::Stuck),
+                Effect::Fact(Fact::NoSuchTool(name)) => state
+                    .miss(None, format!("the host's flags leave out the tool {}", clip(&name, 80))),
+                Effect::Fact(Fact::Prompted(prompt)) => {
+                    flow = flow.and(self.prompted(prompt, world, state))
+                }
+                Effect::Fact(Fact::TurnEnded { .. }) => self.note_abilities(state),
+                Effect::Exit(status) => self.out.order(Order::Exit(status)),
+            }
+        }
+        match self.out.line_count() > MOST_LINES {
+            true => Err(Stop::Broken(format!(
+                "the scenario has the agent write more than {MOST_LINES} lines"
+            ))),
+            false => flow,
+        }
+    }
+
+    fn record(&self, from: Side, members: &str, state: &mut State) {
+        self.number
+            .into_iter()
+            .for_each(|number| state.recorder.add_of_process(number, from, members));
+    }
+
+    /// The prompt is on record by now, so the screen knows which of the user's messages it holds.
+    fn prompted(&mut self, prompt: PromptId, world: &mut World, state: &mut State) -> Flow {
+        let (screen, place) = (state.screen(), self.number.map(Place::Process));
+        let here = screen
+            .sends()
+            .filter(|send| send.arrival.as_ref().map(|own| &own.place) == place.as_ref());
+        let new: Vec<_> = here.filter(|send| self.prompt_of(&send.label).is_none()).collect();
+        let Some(arrival) = new.first().and_then(|send| send.arrival.as_ref()) else {
+            self.driver.push(world.now, Input::Release(prompt));
+            return Ok(());
+        };
+        let has_priority = screen
+            .heard()
+            .next_back()
+            .is_some_and(|(_, own)| own["priority"] == "now" || own["priority"] == "later");
+        let jumps_the_queue = has_priority && self.has_open_send(state) && !screen.is_making_way();
+        let (has_uuid, is_hosts_own) = (
+            arrival.id.is_some(),
+            world.first_prompt.take().is_some_and(|words| !arrival.text.contains(&words)),
+        );
+        self.sends.extend(new.iter().map(|send| (send.label.clone(), prompt)));
+        self.out.awaits_answer = true;
+        if is_hosts_own {
+            state.miss(None, "the host sends a prompt of its own, and not $TURNSPEC_PROMPT");
+        }
+        match () {
+            _ if world.preempts && !has_uuid => state.skip(
+                Some("preempt"),
+                "the host's messages have no uuid, so no notice can name one",
+            ),
+            _ if world.is_literal && jumps_the_queue => state.skip(
+                Some("follow_up"),
+                "the host gives its follow-ups a priority, and the scenario is about plain ones",
+            ),
+            _ if world.is_about_frames && !self.agent().writes_frames() => state
+                .skip(None, "it is about frames, and the host asks for `text` or `json` output"),
+            _ => Ok(()),
+        }
+    }
+
+    fn note_abilities(&self, state: &mut State) {
+        let agent = self.agent();
+        let abilities = [
+            ("ask", agent.host_takes_prompts()),
+            ("preempt", agent.host_declared_preempt()),
+            ("hooks", agent.host_has_hooks()),
+            ("mcp", agent.host_tools().next().is_some()),
+            ("structured", agent.host_schema().is_some()),
+            (
+                "uuids",
+                self.sends.iter().all(|(label, _)| self.live(label, state).flatten().is_some()),
+            ),
+            ("frames", agent.writes_frames()),
+            ("built_in_tool", agent.has_tool("Bash")),
+            ("fetch", agent.has_tool("WebFetch")),
+            ("subagents", agent.has_tool("Agent")),
+            ("hidden_reads", self.out.hides_reads),
+        ];
+        let shown = abilities.into_iter().filter(|(_, has)| *has && !self.sends.is_empty());
+        state.abilities.extend(shown.map(|(name, _)| name));
+    }
+
+    /// Does what needs no script. While it is scripted, that is only what no message of the user's is in.
+    pub(super) fn settle(
+        &mut self,
+        is_scripted: bool,
+        world: &mut World,
+        state: &mut State,
+    ) -> Flow {
+        let is_spent = !self.agent().reads_input() && !self.has_open_send(state);
+        let is_free = !is_scripted || is_spent || self.agent().is_leaving();
+        if is_free && !self.sends.is_empty() {
+            self.driver.pauses = false;
+            self.resume_reading(world, state)?;
+            self.feed(Input::EndOfScript, world, state)?;
+        }
+        let waits_for_stdin =
+            self.agent().awaits_plain_text() && self.started.elapsed() < STDIN_PATIENCE;
+        while (is_free || self.runs_hosts_own_prompt())
+            && !waits_for_stdin
+            && self.push_on(world, state)?
+        {}
+        self.out.flush();
+        Ok(())
+    }
+
+    pub(super) fn runs_hosts_own_prompt(&self) -> bool {
+        let is_own = |prompts: Vec<_>| {
+            !prompts.is_empty() && self.sends.iter().all(|(_, own)| !prompts.contains(own))
+        };
+        self.agent().running().is_some_and(is_own)
+    }
+
+    /// Takes one step that needs nothing from the host, and returns whether there was one.
+    pub(super) fn push_on(&mut self, world: &mut World, state: &mut State) -> Flow<bool> {
+        if self.driver.is_paused() {
+            self.feed(Input::Time, world, state)?;
+        } else if let Some(wish) = self.agent().wish() {
+            let answer = world.plain_answer(&wish);
+            self.feed(Input::Model(answer), world, state)?;
+        } else if let Some(due) =
+            self.agent().next_timer().filter(|_| self.owed(|_| true).is_none())
+        {
+            world.now = world.now.max(due);
+            self.feed(Input::Time, world, state)?;
+        } else {
+            return Ok(false);
+        }
+        Ok(true)
+    }
+
+    pub(super) fn has_unread(&self) -> bool {
+        self.unread.as_ref().is_some_and(|unread| !unread.is_empty())
+    }
+
+    pub(super) fn prompt_of(&self, label: &str) -> Option<PromptId> {
+        self.sends.iter().find(|(own, _)| own == label).map(|(_, prompt)| *prompt)
+    }
+
+    fn has_open_send(&self, state: &State) -> bool {
+        self.sends.iter().any(|(label, _)| state.screen().is_open(label))
+    }
+
+    /// What a placeholder stands for. A message without a uuid has a name, and no value.
+    pub(super) fn live(&self, name: &str, state: &State) -> Option<Option<String>> {
+        let session = (name == "SESSION").then(|| self.agent().session_id().to_owned());
+        let arrival =
+            self.prompt_of(name).and_then(|_| state.screen().send(name)?.arrival.as_ref());
+        arrival.map(|own| own.id.clone()).or(session.or(self.asks.get(name).cloned()).map(Some))
+    }
+
+    /// The first of the chosen requests that the agent waits on. A script may leave its own open.
+    pub(super) fn owed(&self, chosen: impl Fn(&Value) -> bool) -> Option<Awaited> {
+        let request = self.driver.awaited_requests().find(|frame| chosen(frame))?;
+        let id = clip(request["request_id"].as_str().unwrap_or_default(), 48);
+        Some(Awaited::Answer(format!("{} {id}", kind_of(request))))
+    }
+
+    /// For a scenario that needs an answer when stdin has been closed.
+    pub(super) fn cannot_be_asked(&self, state: &mut State) -> Flow {
+        if self.agent().host_takes_prompts() && !state.screen().is_skipped() {
+            return state.left_owing(Awaited::Answer("a request of the agent's".to_owned()));
+        }
+        state.miss(Some("ask"), "the host closes stdin after its prompt, so it cannot be asked");
+        Ok(())
+    }
+}

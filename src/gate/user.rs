@@ -1,0 +1,109 @@
+//! The gate as the host's user. What the user does goes on record, and to the adapter if there is one.
+
+use serde_json::{Value, json};
+
+use super::state::{State, Stop, Wait};
+use crate::{
+    Side,
+    capture::observed::{Awaited, Observed},
+    script::step::Op,
+    transport::random,
+};
+
+#[derive(Default)]
+pub(super) struct User {
+    /// Lines for the adapter that are still to be written.
+    pub outbox: Vec<Value>,
+    /// The answers that wait for their prompt or call to be shown. Hosts may show those in any order.
+    plans: Vec<Value>,
+    /// The calls whose prompt has an answer, or a plan.
+    decided: Vec<String>,
+    /// The messages that the host has written, while the agent is not reading.
+    in_pipe: Vec<String>,
+}
+
+impl State {
+    pub(super) fn act(&mut self, op: &Op) {
+        let unique = |id: &str| format!("This is message {id}, number {:08x}.", random() as u32);
+        match op {
+            Op::Send { id, text, urgent } => {
+                if *urgent {
+                    self.observe(Observed::Urgent);
+                }
+                self.tell(json!({ "op": "send", "id": id, "text": text.clone().unwrap_or_else(|| unique(id)) }));
+            }
+            Op::DefineOutcome { id } => {
+                let rubric = "It is under 100 words.";
+                self.tell(json!({ "op": "define_outcome", "id": id, "description": unique(id), "rubric": rubric }));
+            }
+            Op::Interrupt {} => self.tell(json!({ "op": "interrupt" })),
+            Op::Decide { id, allow, message } => {
+                let mut answer = json!({ "op": "decide", "id": id, "allow": allow });
+                message.iter().for_each(|message| answer["message"] = json!(message));
+                self.user.decided.push(id.clone());
+                self.plan(answer);
+            }
+            Op::ToolResult { id, text, is_error } => self
+                .plan(json!({ "op": "tool_result", "id": id, "text": text, "is_error": is_error })),
+        }
+    }
+
+    pub(super) fn tell(&mut self, op: Value) {
+        self.recorder.add(Side::Host, format_args!(r#""user":{op}"#));
+        self.user.outbox.push(op);
+    }
+
+    fn plan(&mut self, answer: Value) {
+        self.observe(Observed::Plans(answer.clone()));
+        self.user.plans.push(answer);
+        self.carry_out_plans();
+    }
+
+    pub(super) fn carry_out_plans(&mut self) {
+        let screen = self.recorder.screen();
+        let is_shown = |answer: &mut Value| match (
+            answer["op"] == "decide",
+            answer["id"].as_str().unwrap_or_default(),
+        ) {
+            (true, call) => screen.shows_prompt(call),
+            (false, call) => screen.shows_call(call),
+        };
+        let due: Vec<_> = self.user.plans.extract_if(.., is_shown).collect();
+        due.into_iter().for_each(|answer| self.tell(answer));
+    }
+
+    /// Allows a call that the script did not expect to be asked about, so that the turn can go on.
+    pub(super) fn allow_by_default(&mut self, call: &str) {
+        if self.screen().shows_prompt(call) && self.user.decided.iter().all(|own| own != call) {
+            self.user.decided.push(call.to_owned());
+            self.tell(json!({ "op": "decide", "id": call, "allow": true }));
+        }
+    }
+
+    /// Whether bytes that the agent has yet to read hold a message of the user's.
+    pub(super) fn spot(&mut self, bytes: &[u8]) -> bool {
+        let holds = |text: &str| memchr::memmem::find(bytes, text.as_bytes()).is_some();
+        let unsent = self.recorder.screen().unsent();
+        let found = unsent.filter(|send| {
+            holds(&send.text) || holds(json!(send.text).to_string().trim_matches('"'))
+        });
+        let known = self.user.in_pipe.len();
+        self.user.in_pipe.extend(found.map(|send| send.label.clone()));
+        self.user.in_pipe.len() > known
+    }
+
+    pub(super) fn awaited_send(&self, label: &String) -> Wait {
+        let awaited = Awaited::Send(label.clone());
+        match self.screen() {
+            screen if screen.has_seen(&awaited) || self.user.in_pipe.contains(label) => Ok(None),
+            screen if screen.is_spent() => Err(Stop::Spent),
+            _ => Ok(Some(awaited)),
+        }
+    }
+
+    /// The oldest message that the host has yet to pass on.
+    pub(super) fn awaited_sends(&self) -> Option<Awaited> {
+        let due = self.screen().unsent().find(|send| !self.user.in_pipe.contains(&send.label));
+        due.map(|send| Awaited::Send(send.label.clone()))
+    }
+}

@@ -1,0 +1,114 @@
+//! The host does its part in time. A wait that came to nothing is named for its cause.
+
+use std::time::Duration;
+
+use super::{Screen, Send, adapter, exit::ended, rule};
+use crate::{
+    capture::observed::Awaited,
+    findings::{At, Breach, Rule, Subject},
+    screen::{Style, Wait},
+    wire::text::{clip, quote},
+};
+
+pub(crate) static HANG: Rule = rule("host/hang")
+    .once()
+    .states("The host takes each step of a scenario within the timeout, and exits at its end.")
+    .fix("Have the host do what was awaited: answer every request, keep reading every pipe, and show each turn's end.");
+
+pub(super) static QUITS_EARLY: Rule = rule("host/quits-early")
+    .once()
+    .states("The host does not exit, give up or stop the agent while the scenario still needs it.")
+    .fix("Keep going until the turn has ended, and pass over what you do not know.");
+
+pub(super) static REFUSED: Rule = rule("host/refused")
+    .since(2)
+    .states("The host does not depend on a request that the Managed Agents service refuses.")
+    .fix("Correct the request: the message is the service's own reason.");
+
+pub(super) fn quits(at: At, message: String) -> Breach {
+    QUITS_EARLY.at(at, message).about(Subject::Log)
+}
+
+pub(super) fn of(screen: &Screen, wait: &Wait) -> Breach {
+    let (Wait { at, awaited, .. }, host) = (wait, &screen.host);
+    let gave_up = host
+        .last_error
+        .as_ref()
+        .filter(|(at, _)| screen.sends.last().is_some_and(|send| send.at < *at));
+    let breach = match (&wait.timeout, stray(screen, awaited), gave_up) {
+        (None, ..) => {
+            quits(*at, format!("awaited {awaited}, but the host {}", departure(screen, awaited)))
+        }
+        (_, Some((at, why)), _) => {
+            return adapter::breach(at, format!("{why}, so the gate awaited {awaited} in vain"));
+        }
+        (.., Some((at, error))) => quits(
+            *at,
+            format!("awaited {awaited}, but the host closed with \"{}\"", clip(error, 160)),
+        ),
+        (Some((time, standing)), ..) => {
+            let hint = hint(screen, awaited).map(|hint| format!("; {hint}")).unwrap_or_default();
+            let time = Duration::from_millis(*time);
+            HANG.at(*at, format!("awaited {awaited} for {time:?}; {standing}{hint}"))
+                .about(Subject::Log)
+        }
+    };
+    let breach = if awaited.is_on_screen() { breach.reported() } else { breach };
+    let is_unfinished =
+        |send: &&Send| send.shown.is_none() && (screen.terms.adapter || send.is_open());
+    match screen.sends.iter().find(is_unfinished) {
+        Some(send) => screen.with_story(breach, send),
+        None => breach,
+    }
+}
+
+fn departure(screen: &Screen, awaited: &Awaited) -> String {
+    let host = &screen.host;
+    match (&host.closed, &host.exit) {
+        (Some((closed, _)), Some(exit)) if *closed == exit.at => ended(exit.status),
+        (Some((_, Some(error))), _) => format!("closed with \"{}\"", clip(error, 160)),
+        (None, _) if *awaited == Awaited::Interrupt => {
+            format!(
+                "ends the process or its input; {}",
+                Style::hint("stops a turn that way", Style::KILL)
+            )
+        }
+        (None, _) => "has closed the agent's input".to_owned(),
+        _ => "closed".to_owned(),
+    }
+}
+
+/// An id that the adapter has shown, and that may have been meant for what was awaited.
+fn stray(screen: &Screen, awaited: &Awaited) -> Option<(At, String)> {
+    if let Awaited::Ending(_) | Awaited::PickUp(_) = awaited {
+        let (at, label) = screen.host.strays.first()?;
+        return Some((
+            *at,
+            format!("the adapter names the message {}, which the user never sent", quote(label)),
+        ));
+    }
+    let requests = screen
+        .prompts
+        .iter()
+        .chain(&screen.calls)
+        .filter(|(id, _)| !screen.runnable.contains_key(*id));
+    let (at, id) = requests.filter_map(|(id, request)| Some((request.shown?, id))).min()?;
+    Some((
+        at,
+        format!("the adapter names the call {}, which is no tool-use id of the agent's", quote(id)),
+    ))
+}
+
+fn hint(screen: &Screen, awaited: &Awaited) -> Option<String> {
+    match awaited {
+        Awaited::Send(label) if screen.send(label)?.is_waiting => {
+            Some(Style::hint("holds a follow-up until the turn ends", Style::QUEUE))
+        }
+        // A host that has not got this far may just be slow to start or to stop.
+        Awaited::Send(_) if screen.has_prompted() => None,
+        Awaited::Send(_) | Awaited::Exit | Awaited::Reset => {
+            Some("on a slow machine, raise `--timeout`".to_owned())
+        }
+        _ => None,
+    }
+}

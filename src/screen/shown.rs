@@ -1,0 +1,118 @@
+//! What the host shows its user.
+
+use super::{
+    Cause, Screen, Send, ShownEnding, Skip, Style,
+    adapter::{Shown, feature_of},
+};
+use crate::{Outcome, findings::At, wire::text::quote};
+
+impl Screen {
+    pub(super) fn see(&mut self, at: At, shown: Shown) {
+        match shown {
+            Shown::Hello { features, style, .. } => {
+                (self.features, self.style) = (Some(features), Style::of(&style))
+            }
+            Shown::Text { text } => self.texts.show(at, &text),
+            Shown::PickedUp { id } => {
+                for index in self.named(at, &[id]) {
+                    self.sends[index].is_shown_picked_up = true;
+                }
+            }
+            Shown::Ask { id } => _ = self.prompts.entry(id).or_default().shown.get_or_insert(at),
+            Shown::AskClosed { id } => self.prompts.entry(id).or_default().is_closed = true,
+            Shown::ToolCall { id } => _ = self.calls.entry(id).or_default().shown.get_or_insert(at),
+            Shown::TurnEnd { outcome, of } => {
+                let meant = match of {
+                    Some(of) => self.named(at, &of),
+                    None => self.guess_sends(),
+                };
+                meant.into_iter().for_each(|index| self.show_ending(at, index, outcome));
+            }
+            Shown::Closed { error } => {
+                let error = error.filter(|error| error != false && error != "");
+                self.close(
+                    at,
+                    error.map(|error| {
+                        error.as_str().map_or_else(|| error.to_string(), str::to_owned)
+                    }),
+                );
+            }
+            Shown::Unsupported { op } => {
+                self.script.is_declined = true;
+                let reason = format!("the adapter does not support {}", quote(&op));
+                self.script.skip.get_or_insert(Skip {
+                    at,
+                    need: Some(feature_of(&op).to_owned()),
+                    reason,
+                });
+            }
+            Shown::Reset | Shown::Unknown => {}
+        }
+    }
+
+    /// The sends with these labels. Any other label is noted, in case the script then waits in vain.
+    fn named(&mut self, at: At, labels: &[String]) -> Vec<usize> {
+        let strays = labels.iter().filter(|label| self.send(label).is_none());
+        self.host.strays.extend(strays.map(|label| (at, label.clone())).collect::<Vec<_>>());
+        self.indices(|send| labels.contains(&send.label))
+    }
+
+    fn indices(&self, chosen: impl Fn(&Send) -> bool) -> Vec<usize> {
+        (0..self.sends.len()).filter(|index| chosen(&self.sends[*index])).collect()
+    }
+
+    fn show_ending(&mut self, at: At, index: usize, outcome: Outcome) {
+        let is_heir = |send: &Send| {
+            send.has_arrived() && send.is_open() && !send.is_waiting && send.shown.is_none()
+        };
+        let hands_over = self.knows_pick_ups
+            && !self.style.queues
+            && self.sends[index].cause != Some(Cause::Notice)
+            && self.sends[index + 1..].iter().any(is_heir);
+        let text = self.texts.shown_length();
+        self.sends[index].shown.get_or_insert(ShownEnding { at, outcome, text, hands_over });
+    }
+
+    /// The sends that an ending without `of` is about. One that precedes the answer's text is that of
+    /// an unprompted turn, if there is one.
+    fn guess_sends(&mut self) -> Vec<usize> {
+        let unprompted = self.turns.iter().filter(|turn| turn.last_send.is_none()).count();
+        let may_be_unprompted = self.unprompted_shown < unprompted;
+        let is_due = |send: &Send| {
+            send.shown.is_none() && (send.has_arrived() || self.may_end_with_host(send))
+        };
+        match self.sends.iter().position(is_due).map(|oldest| (oldest, self.sends[oldest].turn)) {
+            Some((_, Some(turn))) if !may_be_unprompted || self.shows_answer_of(turn) => {
+                self.indices(|send| send.turn == Some(turn))
+            }
+            Some((oldest, None)) if !may_be_unprompted => vec![oldest],
+            _ => {
+                self.unprompted_shown += 1;
+                Vec::new()
+            }
+        }
+    }
+
+    /// For a host that resumes, or that has been told to kill, a process may end and the host go on.
+    fn close(&mut self, at: At, error: Option<String>) {
+        let resumes = self.has("resume");
+        if self.script.closing.is_some() {
+            return;
+        } else if !resumes && !self.has_killed() {
+            self.host.closed.get_or_insert((at, error));
+            return;
+        }
+        self.host.is_spent = !resumes;
+        for index in 0..self.sends.len() {
+            let send = &self.sends[index];
+            let is_lost =
+                send.turn.is_some() || (!send.has_arrived() && self.script.forgot_at.is_some());
+            if self.was_killed(send) {
+                self.show_ending(at, index, Outcome::Interrupted);
+            } else if error.is_some() && is_lost {
+                self.show_ending(at, index, Outcome::Failed);
+            }
+        }
+        self.host.last_error = error.map(|error| (at, error));
+    }
+}

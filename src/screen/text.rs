@@ -1,0 +1,219 @@
+//! The agent's text and the host's, and which part of the one accounts for which of the other.
+//!
+//! Each text is looked for only after its own turn began, and each part of the screen counts for one text.
+
+use std::{cmp::Reverse, collections::HashMap, ops::Range};
+
+use memchr::memmem;
+
+use super::{Key, Screen, Turn, Voice};
+use crate::{Outcome, findings::At, wire::json::strings};
+
+/// Added to an answer when the model repeats it in the host's schema, to tell the two apart.
+pub(crate) const RESTATED: &str = "(restated)";
+/// Deltas may stop early, so a text is known by this many bytes of its head. A shorter one can be part of
+/// anything that a host adds, such as a footer.
+const HEAD: usize = 12;
+
+#[derive(Default)]
+pub(super) struct Texts {
+    pub said: Vec<Said>,
+    /// Without its spacing.
+    shown: String,
+    /// Where each piece of it starts, and its record.
+    pieces: Vec<(usize, At)>,
+    /// How much had been shown when each turn began.
+    turns: HashMap<Key, usize>,
+}
+
+pub(super) struct Said {
+    pub at: At,
+    pub turn: Option<Key>,
+    pub voice: Voice,
+    pub text: String,
+    /// A host may show half a surrogate pair in any way, so only what lies around one counts.
+    parts: Vec<String>,
+    from: usize,
+}
+
+/// Which bytes of the screen are accounted for.
+pub(super) struct Account<'a> {
+    texts: &'a Texts,
+    is_taken: Vec<bool>,
+    /// For each text, whether all of it is on the screen in time.
+    pub is_whole: Vec<bool>,
+}
+
+/// Hosts trim and wrap text, which loses nothing.
+pub(super) fn squeeze(text: &str) -> String {
+    text.split_ascii_whitespace().collect()
+}
+
+impl Texts {
+    pub(super) fn shown_length(&self) -> usize {
+        self.shown.len()
+    }
+
+    pub(super) fn begin_turn(&mut self, turn: Key) {
+        self.turns.entry(turn).or_insert(self.shown.len());
+    }
+
+    pub(super) fn say(&mut self, at: At, turn: Option<Key>, text: &str, voice: Voice) {
+        let parts = text.split('\u{fffd}').map(squeeze).filter(|part| !part.is_empty()).collect();
+        let from = turn.and_then(|turn| self.turns.get(&turn)).copied().unwrap_or(0);
+        self.said.push(Said { at, turn, voice, text: text.to_owned(), parts, from });
+    }
+
+    pub(super) fn show(&mut self, at: At, text: &str) {
+        self.pieces.push((self.shown.len(), at));
+        self.shown += &squeeze(text);
+    }
+
+    /// Whether the text is on the screen between the start of a turn and `until`.
+    pub(super) fn shows(&self, text: &str, turn: Key, until: usize) -> bool {
+        let from = self.turns.get(&turn).copied().unwrap_or(0);
+        let window = self.shown.get(from..until).unwrap_or_default();
+        text.split('\u{fffd}').all(|part| window.contains(&squeeze(part)))
+    }
+
+    pub(super) fn shows_anywhere(&self, text: &str) -> bool {
+        self.shown.contains(text)
+    }
+
+    /// `deadline` gives the length of the screen by which a text must be on it, if it must.
+    pub(super) fn account(&self, deadline: impl Fn(usize) -> Option<usize>) -> Account<'_> {
+        let (is_taken, is_whole) = (vec![false; self.shown.len()], vec![false; self.said.len()]);
+        let mut account = Account { texts: self, is_taken, is_whole };
+        // A long text goes first, since a short one may be a part of it.
+        let mut order: Vec<_> =
+            (0..self.said.len()).filter(|index| self.said[*index].voice != Voice::Aside).collect();
+        order.sort_by_key(|index| {
+            (Reverse(self.said[*index].text.len()), deadline(*index).is_none())
+        });
+        for &index in &order {
+            let (said, until) = (&self.said[index], deadline(index).unwrap_or(self.shown.len()));
+            let taken =
+                said.parts.iter().filter(|part| account.take(part.as_bytes(), said.from..until));
+            account.is_whole[index] = taken.count() == said.parts.len();
+        }
+        // What is late or unfinished is still no repeat.
+        for said in order
+            .into_iter()
+            .filter(|index| !account.is_whole[*index])
+            .map(|index| &self.said[index])
+            .collect::<Vec<_>>()
+        {
+            said.parts
+                .iter()
+                .take(1)
+                .for_each(|part| account.take_head(part.as_bytes(), said.from));
+        }
+        account
+    }
+}
+
+impl Account<'_> {
+    /// Each place in the window where the text stands, and that nothing accounts for.
+    fn free<'a>(
+        &'a self,
+        text: &'a [u8],
+        window: Range<usize>,
+    ) -> impl Iterator<Item = Range<usize>> + 'a {
+        let shown = self.texts.shown.as_bytes().get(window.clone()).unwrap_or_default();
+        let places = memmem::find_iter(shown, text)
+            .map(move |at| window.start + at..window.start + at + text.len());
+        places.filter(|place| !self.is_taken[place.clone()].contains(&true))
+    }
+
+    fn take(&mut self, text: &[u8], window: Range<usize>) -> bool {
+        let place = self.free(text, window).next();
+        place.map(|place| self.is_taken[place].fill(true)).is_some()
+    }
+
+    fn take_head(&mut self, text: &[u8], from: usize) {
+        let shown = self.texts.shown.as_bytes();
+        let Some(head) = self.free(&text[..text.len().min(HEAD)], from..shown.len()).next() else {
+            return;
+        };
+        let length =
+            shown[head.start..].iter().zip(text).take_while(|(shown, said)| shown == said).count();
+        self.is_taken[head.start..head.start + length].fill(true);
+    }
+
+    /// The record that shows this text, or its head, where no text of the agent's accounts for it.
+    pub(super) fn surplus(&self, said: &Said) -> Option<At> {
+        let (text, Texts { shown, pieces, .. }) = (said.parts.first()?.as_bytes(), self.texts);
+        let is_edge = |at: usize| {
+            at == shown.len()
+                || pieces.binary_search_by_key(&at, |(start, _)| *start).is_ok()
+                || self.is_taken[at.saturating_sub(1)..=at].contains(&true)
+        };
+        let mut places = self.free(&text[..text.len().min(HEAD)], said.from..shown.len());
+        let place = places
+            .find(|place| text.len() >= HEAD || (is_edge(place.start) && is_edge(place.end)))?;
+        pieces[..pieces.partition_point(|(start, _)| *start <= place.start)]
+            .last()
+            .map(|(_, at)| *at)
+    }
+
+    /// Whether the host has shown words of its own since this length of the screen.
+    pub(super) fn has_more_since(&self, length: usize) -> bool {
+        self.is_taken[length..].contains(&false)
+    }
+}
+
+impl Screen {
+    /// The positions of a turn's answers among the texts.
+    pub(super) fn answers_of(&self, turn: &Turn) -> Vec<usize> {
+        let is_its = |said: &Said| said.turn == Some(turn.key) && said.voice == Voice::Answer;
+        (0..self.texts.said.len()).filter(|index| is_its(&self.texts.said[*index])).collect()
+    }
+
+    pub(super) fn last_answer_of(&self, turn: &Turn) -> Option<&str> {
+        self.answers_of(turn).last().map(|index| &*self.texts.said[*index].text)
+    }
+
+    /// Whether the user is owed the turn's text. A host that has ended the agent to stop a turn need not
+    /// show what still comes of it.
+    pub(super) fn owes_text_of(&self, turn: &Turn) -> bool {
+        let send = turn.last_send.map(|index| &self.sends[index]);
+        turn.outcome == Outcome::Completed && send.is_some_and(|send| !self.was_killed(send))
+    }
+
+    /// A quick look, for a turn that the host may be about to show as over.
+    pub(super) fn shows_answer_of(&self, turn: usize) -> bool {
+        let turn = &self.turns[turn];
+        let shows = |text: &str| self.texts.shows(text, turn.key, self.texts.shown_length());
+        let answer = if turn.structured.is_some() {
+            self.essence_of(turn)
+        } else {
+            self.last_answer_of(turn)
+        };
+        answer.is_none_or(shows) || turn.epilogue.as_deref().is_some_and(shows)
+    }
+
+    /// A part of a turn's answer that survives any way of printing, escaping or picking from a schema.
+    pub(super) fn essence_of<'a>(&'a self, turn: &'a Turn) -> Option<&'a str> {
+        let answer = self.last_answer_of(turn);
+        let Some(structured) = &turn.structured else { return answer.map(plainest) };
+        let runs = strings(structured).into_iter().map(plainest);
+        let from_answer = runs.filter(|run| answer.is_none_or(|answer| answer.contains(run)));
+        from_answer.max_by_key(|run| run.len()).filter(|run| run.len() >= HEAD)
+    }
+
+    /// Whether a command without an adapter has printed the answer of this turn.
+    pub(super) fn has_printed(&self, turn: &Turn, stdout: &str) -> bool {
+        let Some(essence) = self.essence_of(turn) else { return true };
+        let is_lossy = |text: &str| text.contains('\u{fffd}');
+        let is_garbled =
+            is_lossy(stdout) && !self.texts.said.iter().any(|said| is_lossy(&said.text));
+        let (stdout, mut answers) =
+            (squeeze(stdout), turn.epilogue.as_deref().map(plainest).into_iter().chain([essence]));
+        !is_garbled && answers.any(|answer| stdout.contains(&squeeze(answer)))
+    }
+}
+
+fn plainest(text: &str) -> &str {
+    let runs = text.split(|c: char| !c.is_ascii_alphanumeric() && c != ' ');
+    runs.max_by_key(|run| run.len()).unwrap_or_default()
+}

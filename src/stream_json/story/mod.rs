@@ -1,0 +1,325 @@
+//! What one process's frames mean to a user, for the screen's rules. It reads the session model, and adds
+//! only what that does not keep: text, and which turn took a prompt that has no uuid.
+
+mod queue;
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+use self::queue::Queue;
+use super::{
+    rules::{Event, NO_RESEND_CONTENT},
+    session::{Answer, Change, CommandId, Session, Step, TurnId},
+};
+use crate::{
+    Outcome, Side,
+    findings::At,
+    screen::{Ending, Happening, Key, Place, Prompt, Voice},
+    wire::{
+        json::{Digest, Json},
+        stream_json::{Assistant, Block, Body, RequestKind, State, StreamEvent, TurnResult, User},
+    },
+};
+
+#[derive(Default)]
+pub(crate) struct Story {
+    pub process: usize,
+    argv: Vec<String>,
+    /// The sessions of earlier processes, the latest last.
+    sessions: Vec<String>,
+    pub told: Vec<(At, Happening)>,
+    /// The host's choice of output keeps the frames from it.
+    pub is_final_only: bool,
+    session_id: Option<String>,
+    queue: Queue,
+    /// The prompts that have had no ending.
+    open: Vec<Key>,
+    /// The call that each open request for permission is about, by the request's position.
+    asks: HashMap<At, String>,
+    /// The deltas of a text whose message has not come.
+    partial: String,
+    /// What each subagent has said since its last call.
+    unspent: HashMap<String, Vec<(At, String)>>,
+    /// The last answer of the latest turn, and whether nobody prompted that turn.
+    latest: (Option<String>, bool),
+    has_ended: bool,
+}
+
+impl Story {
+    pub(crate) fn new(process: usize, argv: Vec<String>, sessions: Vec<String>) -> Self {
+        Self { process, argv, sessions, ..Self::default() }
+    }
+
+    fn key(&self, id: impl std::hash::Hash) -> Key {
+        Key(Digest::of((self.process, id)))
+    }
+
+    fn keys<'a>(&self, commands: impl IntoIterator<Item = &'a CommandId>) -> Vec<Key> {
+        commands.into_iter().map(|id| self.key(("command", id))).collect()
+    }
+
+    fn turn(&self, id: TurnId) -> Key {
+        self.key(("turn", id))
+    }
+
+    fn tell(&mut self, at: At, happening: Happening) {
+        self.told.push((at, happening));
+    }
+
+    /// A prompt that came as an argument, or as plain text.
+    pub(super) fn plain_prompt(&mut self, at: At, text: &str) {
+        let key = self.key(at);
+        self.queue.push_plain(key, at);
+        self.prompted(at, key, text.to_owned(), None, true);
+    }
+
+    fn prompted(&mut self, at: At, key: Key, text: String, id: Option<String>, queries: bool) {
+        self.open.push(key);
+        let place = Place::Process(self.process);
+        self.tell(at, Happening::Prompted(Prompt { key, place, text, id, queries }));
+    }
+
+    pub(super) fn frame(&mut self, event: &Event<'_>) {
+        let Event { at, view, session, .. } = *event;
+        if event.from == Side::Host {
+            self.tell(at, Happening::Heard(view.json.to_value()));
+        }
+        match (&view.body, event.change) {
+            (Body::User(user), Change::Prompt { command, .. }) => {
+                self.prompt(event, *command, user)
+            }
+            (Body::Request(request), _) => self.request(event, request.body, &request.kind),
+            (Body::Reply(reply), Change::Reply(Answer::First(request)))
+                if event.from == Side::Host =>
+            {
+                if let Some(call) = self.asks.remove(&request.at) {
+                    let message = reply.payload.get("message").str().unwrap_or_default().into();
+                    let allows = reply.payload.get("behavior").is("allow");
+                    self.tell(at, Happening::Decided { call, allows, message });
+                }
+            }
+            (_, Change::Lifecycle { command, state, step: Step::Forward }) => {
+                self.lifecycle(event, *command, *state)
+            }
+            (_, Change::Notice(notice)) => {
+                let mut members = self.keys(&notice.members);
+                members.extend(self.queue.running());
+                self.tell(at, Happening::Preempted(members, &NO_RESEND_CONTENT));
+                self.keys(&notice.follow_up)
+                    .into_iter()
+                    .for_each(|key| self.tell(at, Happening::PickedUp(key)));
+            }
+            (Body::Init { .. }, _) if event.from == Side::Agent => self.init(event),
+            (Body::Stream(StreamEvent::BlockDelta { .. }), Change::Output { .. }) => {
+                self.output(event);
+                self.partial +=
+                    &view.json.get("event").get("delta").get("text").str().unwrap_or_default();
+            }
+            (Body::Stream(_), Change::Output { .. }) => self.output(event),
+            (Body::Assistant(assistant), _) if event.from == Side::Agent => {
+                self.assistant(event, assistant)
+            }
+            (_, Change::ToolResults(results)) if !results.is_empty() && view.thread.is_none() => {
+                self.queue
+                    .end_round(at, session)
+                    .into_iter()
+                    .for_each(|key| self.tell(at, Happening::PickedUp(key)))
+            }
+            (Body::Result(result), Change::Result { closed: true, .. }) => {
+                self.result(event, result)
+            }
+            _ => {}
+        }
+    }
+
+    fn prompt(&mut self, event: &Event<'_>, command: CommandId, user: &User<'_>) {
+        let (key, id) = (self.key(("command", &command)), event.view.uuid.id().map(String::from));
+        if id.is_none() {
+            self.queue.push(key, event.at, user, event.session);
+        }
+        self.prompted(event.at, key, user.all_text().into(), id, !user.context);
+    }
+
+    fn request(&mut self, event: &Event<'_>, request: Json<'_>, kind: &RequestKind) {
+        if let (RequestKind::Permission(_), Some(call)) = (kind, request.get("tool_use_id").str()) {
+            self.asks.insert(event.at, call.to_string());
+            self.tell(event.at, Happening::Call { id: call.into(), is_runnable: true });
+        }
+    }
+
+    fn lifecycle(&mut self, event: &Event<'_>, id: CommandId, state: State) {
+        let (at, key) = (event.at, self.key(("command", &id)));
+        let outcome = match state {
+            State::Started => return self.tell(at, Happening::PickedUp(key)),
+            State::Queued | State::Unknown => return,
+            _ if event.session.commands[id].ran().is_some() => return,
+            // It has ended without a turn.
+            State::Completed => Outcome::Completed,
+            State::Cancelled => Outcome::Interrupted,
+            _ => Outcome::Failed,
+        };
+        if self.open.contains(&key) {
+            self.end(at, key, vec![key], outcome, None);
+        }
+    }
+
+    fn init(&mut self, event: &Event<'_>) {
+        let (at, id) = (event.at, event.view.session_id.as_deref().map(str::to_owned));
+        if self.session_id.is_none() {
+            let resumed = self.resumed(id.as_deref());
+            self.tell(at, Happening::Opened { process: self.process, resumed });
+        }
+        (self.session_id, self.latest) = (id, Default::default());
+        if let Some(turn) = &event.session.turns.open {
+            self.tell(at, Happening::Working(self.turn(turn.id)));
+            self.queue
+                .begin_turn(turn.id, at, !turn.commands.is_empty())
+                .into_iter()
+                .for_each(|key| self.tell(at, Happening::PickedUp(key)));
+        }
+    }
+
+    /// The session whose conversation this process continues.
+    /// A fork, or a `/clear`, runs under a new id, so the command line counts too.
+    fn resumed(&self, own: Option<&str>) -> Option<String> {
+        let flags = self.argv.iter().take_while(|word| *word != "--");
+        let mut words = flags.flat_map(|word| word.splitn(2, '='));
+        let resumes = words.any(|word| ["--resume", "-r", "--continue", "-c"].contains(&word));
+        let named = words.next();
+        let mut earlier = self.sessions.iter().map(String::as_str);
+        let known = earlier.find(|id| [own, named].contains(&Some(id)));
+        known.map(str::to_owned).or_else(|| self.sessions.last().filter(|_| resumes).cloned())
+    }
+
+    pub(crate) fn session_id(&self) -> Option<&str> {
+        self.session_id.as_deref()
+    }
+
+    fn output(&mut self, event: &Event<'_>) {
+        self.queue.confirm_round();
+        if let Some(turn) = &event.session.turns.open {
+            self.tell(event.at, Happening::Working(self.turn(turn.id)));
+        }
+    }
+
+    fn assistant(&mut self, event: &Event<'_>, assistant: &Assistant<'_>) {
+        let (at, turns) = (event.at, &event.session.turns);
+        if let Some(thread) = &event.view.thread {
+            return self.subagent(at, thread, assistant);
+        }
+        self.output(event);
+        let turn = turns.open.as_ref().or(turns.last.as_ref()).map(|turn| self.turn(turn.id));
+        // The CLI's own words come again in the result, and a host may show either or neither.
+        let is_answer = !assistant.synthetic && turns.open.is_some();
+        for block in assistant.blocks() {
+            let Block::Text(text) = block else { continue };
+            let text = text.str().unwrap_or_default().into_owned();
+            self.partial.clear();
+            self.latest.0 = is_answer.then(|| text.clone()).or(self.latest.0.take());
+            self.tell(
+                at,
+                Happening::Said {
+                    turn,
+                    text,
+                    voice: if is_answer { Voice::Answer } else { Voice::Optional },
+                },
+            );
+        }
+    }
+
+    /// What a subagent says before a call is said on its way. Its last words are its report.
+    fn subagent(&mut self, at: At, thread: &str, assistant: &Assistant<'_>) {
+        for block in assistant.blocks() {
+            let unspent = self.unspent.entry(thread.to_owned()).or_default();
+            match block {
+                Block::Text(text) => unspent.push((at, text.str().unwrap_or_default().into())),
+                Block::ToolUse { .. } => {
+                    let asides = unspent.drain(..).map(|(at, text)| {
+                        (at, Happening::Said { turn: None, text, voice: Voice::Aside })
+                    });
+                    self.told.extend(asides);
+                }
+                Block::Other(_) => {}
+            }
+        }
+    }
+
+    fn result(&mut self, event: &Event<'_>, result: &TurnResult<'_>) {
+        let (at, frame) = (event.at, event.view.json);
+        let Some(turn) = &event.session.turns.last else { return };
+        let error = frame.get("errors").strings().next().unwrap_or_default();
+        if result.startup_failure.as_deref() == Some("resume_target_not_found")
+            || error.starts_with("No conversation found")
+        {
+            return self.tell(at, Happening::NoSuchSession(error.into()));
+        }
+        let mut prompts = self.keys(&turn.commands);
+        prompts.extend(self.queue.end_turn(turn.id, at, result, !turn.commands.is_empty()));
+        self.latest.1 = prompts.is_empty();
+        self.session_id =
+            event.view.session_id.as_deref().map(str::to_owned).or(self.session_id.take());
+        let structured = frame.get("structured_output");
+        self.end(
+            at,
+            self.turn(turn.id),
+            prompts,
+            turn.outcome().0,
+            structured.is_set().then(|| structured.to_value()),
+        );
+        self.ran_in(at, true);
+    }
+
+    fn end(
+        &mut self,
+        at: At,
+        turn: Key,
+        prompts: Vec<Key>,
+        outcome: Outcome,
+        structured: Option<Value>,
+    ) {
+        if !self.partial.is_empty() {
+            let text = std::mem::take(&mut self.partial);
+            self.tell(at, Happening::Said { turn: Some(turn), text, voice: Voice::Optional });
+        }
+        self.open.retain(|key| !prompts.contains(key));
+        self.tell(
+            at,
+            Happening::Ended(Ending {
+                turn,
+                prompts,
+                outcome,
+                structured,
+                is_final_only: self.is_final_only,
+            }),
+        );
+    }
+
+    fn ran_in(&mut self, at: At, learnt: bool) {
+        if let Some(session) = self.session_id.clone() {
+            self.tell(at, Happening::RanIn { session, learnt });
+        }
+    }
+
+    /// The process is gone, and with it whatever had no result yet.
+    pub(super) fn exited(&mut self, at: At, session: &Session) {
+        if std::mem::replace(&mut self.has_ended, true) {
+            return;
+        }
+        if !self.open.is_empty() {
+            let was_stopped = session.host.signalled || session.host.ended_session.is_some();
+            let turn = session.turns.open.as_ref().map_or(self.key(at), |turn| self.turn(turn.id));
+            self.end(
+                at,
+                turn,
+                self.open.clone(),
+                if was_stopped { Outcome::Interrupted } else { Outcome::Failed },
+                None,
+            );
+            // A host that kills may not read on, and without frames only a result names the session.
+            self.ran_in(at, !was_stopped && !self.is_final_only);
+        } else if let (Some(text), true) = std::mem::take(&mut self.latest) {
+            self.tell(at, Happening::Epilogue { process: self.process, text });
+        }
+    }
+}
