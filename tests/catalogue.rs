@@ -22,13 +22,9 @@ fn marked(key: &str) -> BTreeSet<String> {
     lists.flatten().map(|rule| rule.as_str().unwrap().to_owned()).collect()
 }
 
-/// The gate's own rules are held to seeded faults instead, in `tests/gate`.
 #[test]
 fn every_rule_has_a_breach_and_a_near_miss() {
-    let rules: BTreeSet<_> = turnspec::rules()
-        .map(|rule| rule.id.to_owned())
-        .filter(|id| !id.starts_with("host/"))
-        .collect();
+    let rules: BTreeSet<_> = turnspec::rules().map(|rule| rule.id.to_owned()).collect();
     for key in ["expect", "passes"] {
         let unmatched: Vec<_> = rules.symmetric_difference(&marked(key)).cloned().collect();
         assert!(unmatched.is_empty(), "rules and `{key}` marks differ in {unmatched:?}");

@@ -255,14 +255,15 @@ impl Host<'_> {
                 self.ui
                     .show(json!({ "ev": "text", "text": text.get(shown..).unwrap_or_default() }));
             }
+            (_, Some("requires_action"))
+                if fault("needs-the-call-first")
+                    && !self.seen.contains(&event["stop_reason"]["event_ids"][0]) =>
+            {
+                return Err("the idle names an unknown call".into());
+            }
             ("session.status_idle", Some("requires_action"))
                 if !fault("stops-at-requires-action") =>
             {
-                if fault("needs-the-call-first")
-                    && !self.seen.contains(&event["stop_reason"]["event_ids"][0])
-                {
-                    return Err("the idle names an unknown call".into());
-                }
                 let is_named = |call: &mut Value| {
                     event["stop_reason"]["event_ids"]
                         .as_array()

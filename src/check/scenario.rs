@@ -115,10 +115,13 @@ impl Judge {
         if let (Observed::Started(argv), Agent::Cli(processes, fresh)) =
             (&observed, &mut self.agent)
         {
-            let earlier = processes
-                .values()
-                .filter_map(|(judge, _)| Some(judge.story.as_ref()?.session_id()?.to_owned()));
-            let story = stream_json::Story::new(process, argv.clone(), earlier.collect());
+            let stories = processes.values().filter_map(|(judge, _)| judge.story.as_ref());
+            let mut earlier: Vec<String> = Vec::new();
+            for id in stories.flat_map(|story| story.sessions()) {
+                earlier.retain(|own| own != id);
+                earlier.push(id.clone());
+            }
+            let story = stream_json::Story::new(process, argv.clone(), earlier);
             processes.insert(process, (stream_json::Judge::telling(story), *fresh));
         }
         self.screen.observed(at, observed, ledger);

@@ -117,7 +117,7 @@ impl<S: StandIn> Session<'_, S> {
         match step {
             Step::Op(op) => self.act(op, scenario),
             Step::Sees(sight @ Sight::TurnEnd { .. }) => self.await_sight(sight),
-            Step::Sees(_) | Step::Host(_) if self.state.screen().is_skipped() => Ok(()),
+            Step::Sees(_) | Step::Host(_) if self.state.has_lost_the_thread() => Ok(()),
             Step::Sees(sight) => self.await_sight(sight),
             Step::Host(HostStep::Frame(pattern)) => {
                 self.await_frame(&self.agent.bind(&pattern.clone().into(), &self.state))
@@ -264,7 +264,9 @@ impl<S: StandIn> Session<'_, S> {
                 session.agent.approach(&rest, &mut session.state)
             })?;
         }
-        self.state.observe(Observed::Finished);
+        if !self.state.is_off_script {
+            self.state.observe(Observed::Finished);
+        }
         self.close()?;
         let unread = self.agent.unread_answer().or(self.gate.reads_nothing.clone());
         unread

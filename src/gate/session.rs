@@ -155,7 +155,8 @@ impl<'a, S: StandIn> Session<'a, S> {
             } else if is_needed && screen.has_given_up_rightly() {
                 return Err(Stop::Excused);
             } else if is_needed && screen.has_closed() {
-                return self.state.left_owing(what);
+                self.state.observe(Observed::Left(what));
+                return Err(Stop::Stuck);
             } else if started.elapsed() > patience && self.exited.or(self.reset).is_none() {
                 return self.time_out(what, patience);
             } else if let Ok(event) = self.berth.events.recv_timeout(TICK) {

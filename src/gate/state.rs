@@ -39,6 +39,8 @@ pub(super) struct State {
     /// What the host has shown on the wire that it can do.
     pub abilities: BTreeSet<&'static str>,
     pub was_contacted: bool,
+    /// The host has made a step impossible.
+    pub is_off_script: bool,
     /// The situation that each step has met.
     pub met: Vec<Situation>,
     /// The host's frames that a step has taken for its own.
@@ -49,7 +51,16 @@ pub(super) struct State {
 impl State {
     pub(super) fn new(recorder: Recorder) -> Self {
         let (user, abilities, met, claimed) = Default::default();
-        Self { recorder, user, abilities, was_contacted: false, met, claimed, spent: (0, 0) }
+        Self {
+            recorder,
+            user,
+            abilities,
+            was_contacted: false,
+            is_off_script: false,
+            met,
+            claimed,
+            spent: (0, 0),
+        }
     }
 
     pub(super) fn screen(&self) -> &Screen {
@@ -77,10 +88,17 @@ impl State {
         Err(Stop::Stuck)
     }
 
-    /// The host has made it impossible that this still comes.
-    pub(super) fn left_owing<T>(&mut self, awaited: Awaited) -> Flow<T> {
-        self.observe(Observed::Left(awaited));
-        Err(Stop::Stuck)
+    /// The host has made it impossible that this still comes. The turn is played out all the same, so that
+    /// the host gets to say why.
+    pub(super) fn give_up_on(&mut self, awaited: Awaited) {
+        if !std::mem::replace(&mut self.is_off_script, true) {
+            self.observe(Observed::Left(awaited));
+        }
+    }
+
+    /// Whether the steps that await something of the host have lost their sense.
+    pub(super) fn has_lost_the_thread(&self) -> bool {
+        self.is_off_script || self.screen().is_skipped()
     }
 
     /// Counts a message from the host against the scenario's allowance.

@@ -173,8 +173,8 @@ struct Host {
     is_spent: bool,
     /// The service has refused something valid, so the host may end the turn as failed.
     may_give_up: bool,
-    /// The latest refusal that was the host's own doing.
-    refusal: Option<(At, String)>,
+    /// The refusals that were the host's own doing.
+    refusals: Vec<(At, String)>,
     /// The labels that it has shown, and that the user never sent.
     strays: Vec<(At, String)>,
     waits: Vec<Wait>,

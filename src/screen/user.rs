@@ -57,7 +57,7 @@ impl Screen {
             Observed::Refused { status, .. } if script.service_misbehaves => {
                 host.may_give_up |= ![408, 409, 429].contains(&status)
             }
-            Observed::Refused { why, .. } => host.refusal = Some((at, why)),
+            Observed::Refused { why, .. } => host.refusals.push((at, why)),
             Observed::TimedOut { awaited, after_ms, standing } => {
                 host.waits.push(Wait { at, awaited, timeout: Some((after_ms, standing)) })
             }

@@ -178,10 +178,11 @@ fn fails(mode: &str, (fault, scenario, rule): Fault) {
     let (artifacts, timeout) =
         (tempfile::tempdir().unwrap(), if hangs { "--timeout=2" } else { "--timeout=60" });
     let folder = artifacts.path().to_str().unwrap();
-    // A scenario of robustness only warns.
+    let only_warns = scenario.starts_with("robustness/") || scenario == "framing/line-separator";
+    let level = if only_warns { "--deny=warnings" } else { "--allow=warnings" };
     let flags = [
         "--format=json",
-        "--deny=warnings",
+        level,
         "--require=preempt",
         "--scenario",
         scenario,
@@ -192,11 +193,8 @@ fn fails(mode: &str, (fault, scenario, rule): Fault) {
     let (status, gated) = report(&mut gate(&flags, &format!("{mode} --fault {fault}")));
     let played = &scenarios(&gated)[0];
     assert!(status == 1 && rules_in(played).iter().all(|found| *found == rule), "{gated:#}");
-    let (_, checked) = report(
-        turnspec()
-            .args(["check", "--format=json", "--deny=warnings"])
-            .arg(played["capture"].as_str().unwrap()),
-    );
+    let capture = played["capture"].as_str().unwrap();
+    let (_, checked) = report(turnspec().args(["check", "--format=json", level, capture]));
     assert_eq!(checked["files"][0]["findings"], played["findings"]);
 }
 

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{process::Process, script::words, world::World};
 use crate::{
     capture::observed::Awaited,
-    gate::state::{Flow, State, Wait},
+    gate::state::{State, Wait},
     screen::rules::has_words,
     script::step::{HostStep, Op, Sight, Step},
 };
@@ -37,7 +37,7 @@ pub(super) fn approach(
     if let Step::Host(HostStep::Argv(wanted)) = step {
         let wanted = words(wanted, process.as_deref(), state);
         let has_started =
-            state.screen().is_skipped() || world.starts.iter().any(|argv| has_words(argv, &wanted));
+            state.has_lost_the_thread() || world.starts.iter().any(|argv| has_words(argv, &wanted));
         return Ok((!has_started).then_some(Awaited::Start(wanted)));
     }
     let Some(process) = process else { return Ok(None) };
@@ -75,7 +75,7 @@ pub(super) fn approach(
         } else if let Some(send) = state.awaited_sends() {
             return Ok(Some(send));
         } else {
-            goal.give_up(process, world, state)?;
+            goal.give_up(process, world, state);
             break;
         }
     }
@@ -124,7 +124,7 @@ impl Goal<'_> {
     }
 
     /// The agent is at rest, and nothing more is due from the host.
-    fn give_up(&self, process: &Process, world: &World, state: &mut State) -> Flow {
+    fn give_up(&self, process: &Process, world: &World, state: &mut State) {
         match *self {
             Self::Asking { .. } if !world.has_fed_model => {
                 state.miss(None, "with this host the model is never asked")
@@ -134,11 +134,10 @@ impl Goal<'_> {
             Self::Asked(_) if !process.agent().host_takes_prompts() => {
                 state.miss(Some("ask"), "the host did not pass `--permission-prompt-tool stdio`");
             }
-            Self::Asked(_) if !process.agent().reads_input() => process.cannot_be_asked(state)?,
+            Self::Asked(_) if !process.agent().reads_input() => process.cannot_be_asked(state),
             Self::Asked(_) => {
                 state.miss(Some("ask"), "the host's mode, rules or hooks decide without a prompt")
             }
         }
-        Ok(())
     }
 }

@@ -160,9 +160,10 @@ impl StandIn for Cli {
             let asks =
                 process.asks.iter().filter(|(_, id)| pattern["response"]["request_id"] == **id);
             asks.for_each(|(call, _)| state.allow_by_default(call));
-            return Ok(
-                process.agent().reads_input() || process.cannot_be_asked(state).map(|()| false)?
-            );
+            if !process.agent().reads_input() {
+                process.cannot_be_asked(state);
+            }
+            return Ok(process.agent().reads_input());
         }
         let agent = process.agent();
         match agent.has_ended()
@@ -170,7 +171,10 @@ impl StandIn for Cli {
             || (process.read_at_interrupt && !agent.reads_input())
         {
             false => Ok(true),
-            true if !state.screen().style.kills => state.left_owing(Awaited::Interrupt),
+            true if !state.screen().style.kills => {
+                state.give_up_on(Awaited::Interrupt);
+                Ok(false)
+            }
             true if self.world.is_literal => {
                 state.skip(Some("interrupt"), "the host interrupts by ending the process")
             }

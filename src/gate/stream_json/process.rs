@@ -338,11 +338,11 @@ impl Process {
     }
 
     /// For a scenario that needs an answer when stdin has been closed.
-    pub(super) fn cannot_be_asked(&self, state: &mut State) -> Flow {
-        if self.agent().host_takes_prompts() && !state.screen().is_skipped() {
-            return state.left_owing(Awaited::Answer("a request of the agent's".to_owned()));
+    pub(super) fn cannot_be_asked(&self, state: &mut State) {
+        match self.agent().host_takes_prompts() && !state.screen().is_skipped() {
+            true => state.give_up_on(Awaited::Answer("a request of the agent's".to_owned())),
+            false => state
+                .miss(Some("ask"), "the host closes stdin after its prompt, so it cannot be asked"),
         }
-        state.miss(Some("ask"), "the host closes stdin after its prompt, so it cannot be asked");
-        Ok(())
     }
 }

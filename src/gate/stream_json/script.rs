@@ -173,7 +173,8 @@ fn write_frame(
                 .skip(Some("ask"), "the host did not pass `--permission-prompt-tool stdio`");
         }
         (Some("control_request"), _) if !agent.reads_input() && !agent.host_takes_prompts() => {
-            return process.cannot_be_asked(state);
+            process.cannot_be_asked(state);
+            return Ok(());
         }
         _ => {}
     }

@@ -1,8 +1,8 @@
 //! The end of a scenario: which breaches are causes, and so findings, and whether it was judged at all.
 
-use super::{Screen, Send, ending, exit, rule, text, waits};
+use super::{Screen, Send, answers, ending, exit, rule, text, waits};
 use crate::{
-    Blame, Level, Outcome,
+    Blame, Level,
     findings::{At, Breach, Held, Ledger, Role, Rule},
 };
 
@@ -42,6 +42,12 @@ pub(crate) fn conclude(screen: &Screen, out: &mut Ledger) -> Conclusion {
             .iter()
             .any(|rule| held.breach.is_of(rule))
     };
+    // The user sees a tool run before its result is on the wire, if that ever comes.
+    if causes.iter().any(|held| held.breach.is_of(&answers::TOOL_RUNS)) {
+        causes.retain(|held| {
+            !["custom-tool/permitted", "custom-tool/once"].contains(&held.breach.rule.id)
+        });
+    }
     let mut owes_a_cause = effects.iter().any(has_missed);
     causes.retain_mut(|held| match held.breach.role {
         Role::Leaving => !has_reason_to_leave(screen, &effects),
@@ -143,8 +149,7 @@ fn has_reason_to_leave(screen: &Screen, effects: &[Held]) -> bool {
     };
     screen.has_killed()
         || matches!(screen.host.closed, Some((_, Some(_))))
-        || (screen.sends.iter().any(|send| send.shown_as() == Some(Outcome::Failed))
-            && effects.iter().any(takes_a_turn_for_failed))
+        || effects.iter().any(takes_a_turn_for_failed)
 }
 
 enum Cause {
@@ -163,6 +168,10 @@ fn cause_of(screen: &Screen, effect: &Held, causes: &[Held], out: &mut Ledger) -
     {
         return None;
     }
+    if is(&[&ending::OUTCOME]) && effect.breach.role == Role::Harmless {
+        // Nothing makes a host show a success that there was not.
+        return None;
+    }
     let since = last_progress(screen, effect.breach.at);
     let explains = |cause: &Held| {
         let is_of_the_screen =
@@ -179,7 +188,11 @@ fn cause_of(screen: &Screen, effect: &Held, causes: &[Held], out: &mut Ledger) -
     if causes.iter().any(explains) {
         return Some(Cause::Known);
     }
-    let (at, why) = screen.host.refusal.as_ref().filter(|(at, _)| *at >= since && !is_a_miss)?;
+    let (at, why) = screen
+        .host
+        .refusals
+        .iter()
+        .rfind(|(at, _)| (since..=effect.breach.at).contains(at) && !is_a_miss)?;
     hold([waits::REFUSED.at(*at, why)], out).pop().map(Cause::Refusal)
 }
 

@@ -31,8 +31,18 @@ pub(super) fn of(screen: &Screen, send: &Send) -> Option<Breach> {
     let is_before_closing =
         |turn: &&Turn| screen.script.closing.is_none_or(|closing| turn.end < closing);
     let turn = send.turn.map(|turn| &screen.turns[turn]).filter(is_before_closing);
-    let shown =
-        send.shown.filter(|shown| screen.script.closing.is_none_or(|closing| shown.at < closing));
+    // Whether the agent ended the turn just before the host closed with an error, or just after, is chance.
+    let closed = screen
+        .host
+        .last_error
+        .as_ref()
+        .filter(|(at, _)| send.arrival.as_ref().is_some_and(|own| own.at < *at));
+    let closed =
+        closed.map(|(at, _)| ShownEnding { at: *at, outcome: Failed, text: 0, hands_over: false });
+    let shown = send
+        .shown
+        .or(closed)
+        .filter(|shown| screen.script.closing.is_none_or(|closing| shown.at < closing));
     let breach = match (shown, turn) {
         (Some(shown), _) if !send.has_arrived() => without_agent(screen, send, shown),
         (Some(shown), None) => while_running(screen, send, shown),
@@ -90,7 +100,9 @@ fn while_running(screen: &Screen, send: &Send, shown: ShownEnding) -> Option<Bre
         // A stop may be shown as soon as it is asked for, or announced.
         Interrupted | Superseded if send.cause.is_some() => None,
         // Whether the agent got to end the turn before the host left is chance.
-        Failed if screen.has_closed() => Some(wrong_outcome(screen, send, shown, "had not failed")),
+        Failed if screen.has_closed() || send.shown.is_none() => {
+            Some(wrong_outcome(screen, send, shown, "had not failed"))
+        }
         _ => too_early(send, shown),
     }
 }

@@ -26,7 +26,7 @@ use crate::{
 pub(crate) struct Story {
     pub process: usize,
     argv: Vec<String>,
-    /// The sessions of earlier processes, the latest last.
+    /// The sessions of earlier processes and then its own, the latest last.
     sessions: Vec<String>,
     pub told: Vec<(At, Happening)>,
     /// The host's choice of output keeps the frames from it.
@@ -170,6 +170,7 @@ impl Story {
             let resumed = self.resumed(id.as_deref());
             self.tell(at, Happening::Opened { process: self.process, resumed });
         }
+        self.sessions.extend(id.clone().filter(|id| self.sessions.last() != Some(id)));
         (self.session_id, self.latest) = (id, Default::default());
         if let Some(turn) = &event.session.turns.open {
             self.tell(at, Happening::Working(self.turn(turn.id)));
@@ -188,12 +189,12 @@ impl Story {
         let resumes = words.any(|word| ["--resume", "-r", "--continue", "-c"].contains(&word));
         let named = words.next();
         let mut earlier = self.sessions.iter().map(String::as_str);
-        let known = earlier.find(|id| [own, named].contains(&Some(id)));
+        let known = earlier.rfind(|id| [own, named].contains(&Some(id)));
         known.map(str::to_owned).or_else(|| self.sessions.last().filter(|_| resumes).cloned())
     }
 
-    pub(crate) fn session_id(&self) -> Option<&str> {
-        self.session_id.as_deref()
+    pub(crate) fn sessions(&self) -> &[String] {
+        &self.sessions
     }
 
     fn output(&mut self, event: &Event<'_>) {
