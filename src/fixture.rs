@@ -220,6 +220,10 @@ impl StandIn {
         let output = check.output()?;
         self.folder.disable_cleanup(!output.status.success());
         let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        if output.status.success() && text.contains("the host is at fault") {
+            // The test harness would hide what `eprint!` writes for a test that passes.
+            io::Write::write_all(&mut io::stderr(), format!("turnspec:\n{text}").as_bytes())?;
+        }
         if output.status.success() { Ok(()) } else { Err(Error(text)) }
     }
 }

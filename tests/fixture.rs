@@ -44,6 +44,48 @@ fn a_broken_rule_fails_with_the_diagnostic_and_no_process_is_left() {
 }
 
 #[test]
+fn a_resend_after_the_follow_ups_result_fails_unless_it_is_allowed() {
+    let resends = |builder: Builder| {
+        let agent = builder.replies(SLOW).preempt(true).start().unwrap();
+        let mut host = Host::start(&agent);
+        let initialize = json!({ "subtype": "initialize", "rapidFollowupPreempt": true });
+        host.send(json!({ "type": "control_request", "request_id": "1", "request": initialize }));
+        host.say("a", "The first thought");
+        host.read_to("init");
+        host.say("b", "A better one");
+        host.read_to("success");
+        host.say("c", "The first thought");
+        host.read_to("init");
+        agent.finish().map_err(|error| error.to_string())
+    };
+    assert!(resends(builder()).unwrap_err().contains("error[preempt/no-resend-content]"));
+    resends(builder().check_flag("--allow=preempt/no-resend-content")).unwrap();
+}
+
+#[test]
+fn a_request_needs_exactly_one_answer() {
+    let answered = |times, closes_stdin| {
+        let replies = r#"{"reply":[{"tool":"Bash","asks":"always"},{"text":"Done."}]}"#;
+        let agent = builder().replies(replies).start().unwrap();
+        let mut host = Host::start(&agent);
+        host.say("a", "Run it");
+        let id = host.read_to("can_use_tool")["request_id"].take();
+        let allow = json!({ "behavior": "allow", "updatedInput": {} });
+        let response = json!({ "subtype": "success", "request_id": id, "response": allow });
+        (0..times)
+            .for_each(|_| host.send(json!({ "type": "control_response", "response": response })));
+        if closes_stdin {
+            host.cli.wait().unwrap();
+        }
+        agent.finish().err().map(|error| error.to_string()).unwrap_or_default()
+    };
+    assert_eq!(answered(1, true), "");
+    assert!(answered(2, true).contains("error[control/single-response]"));
+    assert!(answered(0, true).contains("error[session/stdin-closed-early]"));
+    assert!(answered(0, false).contains("error[control/answered]"));
+}
+
+#[test]
 #[should_panic(expected = "never reached the stand-in: point it at")]
 fn one_that_was_never_reached_fails_even_if_it_is_only_dropped() {
     builder().start().unwrap();
@@ -86,6 +128,7 @@ impl Host {
         command.args([
             "-p",
             "--verbose",
+            "--permission-prompt-tool=stdio",
             "--input-format=stream-json",
             "--output-format=stream-json",
         ]);
@@ -106,6 +149,8 @@ impl Host {
     fn read_to(&mut self, subtype: &str) -> Value {
         let mut frames =
             self.lines.by_ref().lines().map(|line| line.unwrap().parse::<Value>().unwrap());
-        frames.find(|frame| frame["subtype"] == subtype).unwrap()
+        frames
+            .find(|frame| frame["subtype"] == subtype || frame["request"]["subtype"] == subtype)
+            .unwrap()
     }
 }

@@ -30,7 +30,15 @@ pub(super) fn run(ui: &Ui) -> Result {
         match (ui.inputs.recv()?, &mut running) {
             (Input::Op(op), Some(turn)) if op["op"] == "interrupt" => {
                 turn.was_stopped = true;
-                turn.process.kill()?;
+                match flag("--sigint") {
+                    true => {
+                        _ = Command::new("sh")
+                            .arg("-c")
+                            .arg(format!("kill -INT {}", turn.process.id()))
+                            .status()?
+                    }
+                    false => turn.process.kill()?,
+                }
             }
             (Input::Op(op), _) if op["op"] == "send" && fault("takes-the-newest-first") => {
                 queue.push_front(op)

@@ -1,7 +1,7 @@
 //! A small host for both protocols that fails no scenario. It is the example of an adapter.
 //!
 //! ```text
-//! reference-host [--adapter] [--schema | --resets | --bot [--json] | --managed-agents [--poll]] [--fault NAME]
+//! reference-host [--adapter] [--schema | --resets | --bot [--json] [--sigint] | --managed-agents [--poll] [--archives]] [--fault NAME]
 //! ```
 //!
 //! Each `fault("NAME")` marks a mistake that real hosts make. The gate's own tests switch them on

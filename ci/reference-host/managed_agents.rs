@@ -77,7 +77,7 @@ pub(super) fn run(ui: &Ui) -> Result {
     listening.recv()?;
     loop {
         match ui.inputs.recv()? {
-            Input::Op(op) => host.op(&op)?,
+            Input::Op(op) => host.op(&op).inspect_err(|_| host.give_up())?,
             Input::Quit => return Ok(()),
             Input::Agent(events) => {
                 events.iter().try_for_each(|event| host.event(event))?;
@@ -136,6 +136,12 @@ impl Host<'_> {
         Ok(self.session.call("POST", "/events", &json!({ "events": [event] }).to_string())?["data"]
             [0]["id"]
             .take())
+    }
+
+    fn give_up(&self) {
+        if flag("--archives") {
+            let _ = self.session.call("POST", "/archive", "");
+        }
     }
 
     fn op(&mut self, op: &Value) -> Result {

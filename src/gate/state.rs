@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::{recorder::Recorder, user::User};
+use super::recorder::Recorder;
 use crate::{
     agent::situation::Situation,
     capture::observed::{Awaited, Observed},
@@ -46,6 +46,18 @@ pub(super) struct State {
     /// The host's frames that a step has taken for its own.
     claimed: Vec<(At, Value)>,
     spent: (usize, usize),
+}
+
+#[derive(Default)]
+pub(super) struct User {
+    /// Lines for the adapter that are still to be written.
+    pub outbox: Vec<Value>,
+    /// The answers that wait for their prompt or call to be shown. Hosts may show those in any order.
+    pub plans: Vec<Value>,
+    /// The calls whose prompt has an answer, or a plan.
+    pub decided: Vec<String>,
+    /// The messages that the host has written, while the agent is not reading.
+    pub in_pipe: Vec<String>,
 }
 
 impl State {

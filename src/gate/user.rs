@@ -10,18 +10,6 @@ use crate::{
     transport::random,
 };
 
-#[derive(Default)]
-pub(super) struct User {
-    /// Lines for the adapter that are still to be written.
-    pub outbox: Vec<Value>,
-    /// The answers that wait for their prompt or call to be shown. Hosts may show those in any order.
-    plans: Vec<Value>,
-    /// The calls whose prompt has an answer, or a plan.
-    decided: Vec<String>,
-    /// The messages that the host has written, while the agent is not reading.
-    in_pipe: Vec<String>,
-}
-
 impl State {
     pub(super) fn act(&mut self, op: &Op) {
         let unique = |id: &str| format!("This is message {id}, number {:08x}.", random() as u32);

@@ -127,6 +127,9 @@ fn a_refused_command_line_is_on_record() {
     let (status, text) = claude(&folder, &["-p", "Hi", "--newest", "secret-word"]);
     assert!(status == 1 && text.lines().nth(1).unwrap().contains("--allow-flag"), "{text}");
     let (status, text) = check(&folder);
+    assert!(status == 2 && text.contains("`--newest`"), "{text}");
+    assert_eq!(claude(&folder, &["-p", "secret-word", "--output-format=stream-json"]).0, 1);
+    let (status, text) = check(&folder);
     assert!(status == 1 && text.contains("session/command-line"), "{text}");
 
     let capture = files(folder.path().join("captures"), "jsonl").pop().unwrap();

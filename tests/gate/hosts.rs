@@ -86,7 +86,11 @@ fn costs_one_scenario(misbehaviour: &str, rule: &str) {
     let second_run_only = format!(
         r#"echo >> "$1/runs"; if [ $(wc -l < "$1/runs") -eq 2 ]; then {misbehaviour}; fi; exec "$0" --as-host --adapter"#
     );
-    let timeout = if rule == "host/hang" { "--timeout=2" } else { "--timeout=60" };
+    let timeout = if ["host/hang", "host/adapter-protocol"].contains(&rule) {
+        "--timeout=2"
+    } else {
+        "--timeout=60"
+    };
     let flags =
         ["--adapter", "--format=json", "--jobs=1", timeout, "--scenario=turn/{plain,tool-round}"];
     let (status, report) = report(&mut script(&flags, &second_run_only, folder.path()).into());

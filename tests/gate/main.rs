@@ -15,6 +15,8 @@ mod replay;
 mod service;
 #[path = "../support/mod.rs"]
 mod support;
+#[cfg(unix)]
+mod verdicts;
 
 use std::{env, process::ExitCode};
 
@@ -29,15 +31,21 @@ fn main() -> ExitCode {
     let mut trials = Vec::new();
     #[cfg(unix)]
     {
+        if let Some(reads) =
+            env::args().find_map(|own| own.strip_prefix("--over-a-socket=")?.parse().ok())
+        {
+            return verdicts::host_over_a_socket(reads);
+        }
         // With each, the least that must pass. The rest need something that the mode lacks.
         let modes = [
             ("--adapter", 80),
             ("--adapter --schema", 81),
             ("--adapter --bot", 50),
             ("--adapter --bot --json", 40),
+            ("--adapter --bot --sigint", 50),
             ("", 44),
             ("--managed-agents --adapter", 37),
-            ("--managed-agents --adapter --poll", 37),
+            ("--managed-agents --adapter --poll --archives", 37),
             ("--managed-agents", 29),
             ("--managed-agents --poll", 29),
         ];
@@ -46,7 +54,7 @@ fn main() -> ExitCode {
         }));
         trials.extend(faults::trials().chain(hosts::trials()).chain(released::trials()));
         trials.extend(explore::trials().chain(replay::trials()).chain(daily::trials()));
-        trials.extend(notation::trials().chain(service::trials()));
+        trials.extend(notation::trials().chain(service::trials()).chain(verdicts::trials()));
     }
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }
@@ -75,7 +83,6 @@ fn scenarios(report: &Value) -> &[Value] {
     report["scenarios"].as_array().unwrap()
 }
 
-/// The stand-in's own output must pass `check` too, but for what a scenario breaks on purpose.
 fn passes(mode: &str, least: usize) {
     let artifacts = tempfile::tempdir().unwrap();
     let (status, report) = report(&mut gate(
@@ -88,20 +95,7 @@ fn passes(mode: &str, least: usize) {
         let (name, capture) =
             (scenario["name"].as_str().unwrap(), read(scenario["capture"].as_str().unwrap()));
         assert!(!capture.contains("secret-"), "{name} recorded a key or a cookie");
-        let script =
-            read(format!("cases/hosts/{}/{name}.jsonl", scenario["protocol"].as_str().unwrap()));
-        for finding in turnspec::check(&capture)
-            .findings
-            .iter()
-            .filter(|finding| finding.blame != turnspec::Blame::Capture)
-        {
-            assert!(
-                script.contains(finding.rule),
-                "{name} draws {}: {}",
-                finding.rule,
-                finding.message
-            );
-        }
+        assert!(turnspec::check(&capture).passed(), "{name}");
         for record in capture
             .lines()
             .filter(|line| line.len() < 10_000)

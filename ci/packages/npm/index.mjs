@@ -84,6 +84,7 @@ export async function standIn(test, options = {}) {
     if (run && run.status !== 0) throw new Error(`turnspec:\n${run.stdout}${run.stderr}`);
     rmSync(folder, { recursive: true, force: true });
     if (!run) throw new Error(NEVER_REACHED);
+    if (run.stdout.includes("the host is at fault")) console.warn(`turnspec:\n${run.stdout}`);
   }
   // The agent ends after the test's own hooks. vitest runs them last first, and `node:test` first first.
   if ("onTestFinished" in test) test.onTestFinished(close);

@@ -168,6 +168,7 @@ impl Scrubber {
                 | "send" | "ending" | "pick_up" | "status" | "after_ms" => field.clone(),
                 "id" | "prompt" | "dismissal" | "tool_run" => self.value(field, Reading::Id('i')),
                 "session" => self.value(field, Reading::Id('s')),
+                "started" | "start" | "rules_out_argv" => self.arguments(field),
                 "plans" | "expects" | "logged" | "refused" | "bad_request" | "timed_out"
                 | "awaited" | "left" | "exited" | "skipped" => self.aside(field),
                 _ => self.value(field, Reading::Plain),
@@ -175,6 +176,16 @@ impl Scrubber {
             (key.clone(), field)
         };
         fields.iter().map(scrub).collect()
+    }
+
+    /// Rules read only the flags that choose a session.
+    fn arguments(&mut self, argv: &Value) -> Value {
+        let words = argv.as_array().into_iter().flatten().filter_map(Value::as_str);
+        let scrub = |word: &str| match word {
+            "--" | "--resume" | "-r" | "--continue" | "-c" => word.to_owned(),
+            _ => self.string(word, Reading::Id('a')),
+        };
+        words.flat_map(|word| word.splitn(2, '=')).map(scrub).collect()
     }
 
     fn frame(&mut self, frame: &Value, via: &Value) -> Value {

@@ -1,6 +1,6 @@
 //! Without an adapter, all that a host shows is its exit status, and perhaps its answer.
 
-use super::{Screen, ending::OUTCOME, rule, text};
+use super::{Screen, ending::OUTCOME, rule, text, waits::ended};
 use crate::{
     Outcome,
     findings::{Breach, Rule},
@@ -14,13 +14,6 @@ pub(super) static UNREAD: Rule = rule("host/unread")
 pub(super) static EXIT_STATUS: Rule = rule("host/exit-status")
     .states("A command without an adapter exits with status 0 after a turn that completed.")
     .fix("Read its standard error: something in a legal exchange made it fail.");
-
-pub(super) fn ended(status: i32) -> String {
-    match status {
-        ..0 => format!("was killed by signal {}", -status),
-        _ => format!("exited with status {status}"),
-    }
-}
 
 pub(super) fn of(screen: &Screen) -> Option<Breach> {
     let exit = screen

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Screen, Send, adapter, exit::ended, rule};
+use super::{Screen, Send, adapter, rule};
 use crate::{
     capture::observed::Awaited,
     findings::{At, Breach, Rule, Subject},
@@ -59,6 +59,13 @@ pub(super) fn of(screen: &Screen, wait: &Wait) -> Breach {
     match screen.sends.iter().find(is_unfinished) {
         Some(send) => screen.with_story(breach, send),
         None => breach,
+    }
+}
+
+pub(super) fn ended(status: i32) -> String {
+    match status {
+        ..0 => format!("was killed by signal {}", -status),
+        _ => format!("exited with status {status}"),
     }
 }
 

@@ -9,6 +9,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from importlib import metadata
@@ -17,7 +18,7 @@ from typing import Any, Literal
 
 from . import _environment
 
-__all__ = ["ConformanceError", "Protocol", "Replies", "StandIn", "executable"]
+__all__ = ["ConformanceError", "ConformanceWarning", "Protocol", "Replies", "StandIn", "executable"]
 
 Protocol = Literal["stream-json", "managed-agents"]
 Replies = Iterable[Mapping[str, Any]] | str | os.PathLike[str]
@@ -26,6 +27,10 @@ Replies = Iterable[Mapping[str, Any]] | str | os.PathLike[str]
 
 class ConformanceError(AssertionError):
     """The host broke a rule, or never reached the stand-in."""
+
+
+class ConformanceWarning(UserWarning):
+    """The host did something that fails no test, and that its author should know of."""
 
 
 def executable() -> str:
@@ -43,7 +48,8 @@ class StandIn:
     """A running stand-in. Leaving its `with` block ends its processes, and judges the host.
 
     While it runs, this process has its environment, so an SDK in the test reaches it too.
-    `keep_home` leaves `HOME` and `XDG_*` as they are. `check_flags` go to `turnspec check`, such as `["--deny=warnings"]`.
+    `keep_home` leaves `HOME` and `XDG_*` as they are. `check_flags` go to `turnspec check`,
+    such as `["--allow=preempt/no-resend-content"]`.
     """
 
     path: str
@@ -134,17 +140,25 @@ class StandIn:
     def judge(self) -> None:
         """Raises `ConformanceError` if the host has broken a rule so far, or has not come."""
         __tracebackhide__ = True
+        # An answer may still come.
+        self._judge("--allow=control/answered", "--allow=action/unanswered")
+
+    def _judge(self, *flags: str) -> str:
+        """Returns the report."""
+        __tracebackhide__ = True
         if not self._folder.exists():
-            return
+            return ""
         if not self.records:
             raise ConformanceError(
                 "the host never reached the stand-in: give it `cli_path=agent.path` or "
                 "`base_url=agent.url`, or start it with `env=agent.env`"
             )
-        run = subprocess.run(self._check, capture_output=True, encoding="utf-8", check=False)
+        command = [*self._check, *flags]
+        run = subprocess.run(command, capture_output=True, encoding="utf-8", check=False)
         if run.returncode != 0:
             self._keeps_captures = True
             raise ConformanceError(f"turnspec:\n{run.stdout}{run.stderr}")
+        return run.stdout
 
     def close(self, *, judge: bool = True) -> None:
         """Ends it. If the host broke a rule, this raises `ConformanceError` and keeps the captures."""
@@ -160,8 +174,8 @@ class StandIn:
             if judge and self._holder.returncode != 0:
                 self._keeps_captures = True
                 raise ConformanceError(f"turnspec:\n{complaint}")
-            if judge:
-                self.judge()
+            if judge and "the host is at fault" in (report := self._judge()):
+                warnings.warn(f"turnspec:\n{report}", ConformanceWarning, stacklevel=2)
         finally:
             if not self._keeps_captures:
                 shutil.rmtree(self._folder, ignore_errors=True)
