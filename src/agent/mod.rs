@@ -5,6 +5,7 @@
 
 pub(crate) mod cli;
 mod ids;
+pub(crate) mod messages;
 pub(crate) mod model;
 pub(crate) mod sample;
 pub(crate) mod service;

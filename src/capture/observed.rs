@@ -31,6 +31,9 @@ pub(crate) struct Terms {
     /// The features whose lack is a failure.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub requires: Vec<String>,
+    /// The host is turnspec's own, and the agent is under test.
+    #[serde(skip_serializing_if = "is_false")]
+    pub tests_agent: bool,
     /// The baseline has this scenario as passed.
     #[serde(skip_serializing_if = "is_false")]
     pub passed_before: bool,
@@ -82,6 +85,9 @@ pub(crate) enum Observed {
     /// A line from the adapter that is not JSON.
     Garbled(String),
     Flooded,
+    AgentFlooded,
+    /// A real agent exits with this status, though it owes an answer and nobody has told it to.
+    AgentQuit(u8),
     /// `standing` says how far the host had read, and what it owed.
     TimedOut {
         awaited: Awaited,
@@ -110,6 +116,15 @@ pub(crate) enum Observed {
     Finished,
     /// The host had been reset, and the same scenario then passed on a fresh start.
     PassedAfresh,
+    /// Another agent has played the same scenario in another way.
+    Differs(Difference),
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Difference {
+    Order { what: String, diff: String },
+    Frames(String),
 }
 
 /// What a script waits for. A string is a message's label, or a call's id.
@@ -132,6 +147,8 @@ pub(crate) enum Awaited {
     Reading,
     Exit,
     Reset,
+    /// A real agent is to get on with what it has been given.
+    Agent,
 }
 
 impl Awaited {
@@ -163,6 +180,7 @@ impl fmt::Display for Awaited {
             Self::Listener => "a stream or a poll".to_owned(),
             Self::Start(argv) => format!("a start of the CLI with {}", argv.join(" ")),
             Self::Reading => "the host to read".to_owned(),
+            Self::Agent => "the agent to go on".to_owned(),
             Self::Exit => "the host's exit".to_owned(),
             Self::Reset => "the adapter's `reset`".to_owned(),
         };
@@ -178,6 +196,7 @@ impl Observed {
             Self::Forgot => "[the saved sessions are deleted]".to_owned(),
             Self::BadRequest { why, .. } => format!("[a request {why}]"),
             Self::Garbled(_) => "[shows a line that is not JSON]".to_owned(),
+            Self::AgentFlooded => "[the agent floods]".to_owned(),
             Self::Flooded => "[floods]".to_owned(),
             Self::TimedOut { awaited, .. } => format!("[timed out: {awaited}]"),
             Self::Left(awaited) => format!("[has left, and owes {awaited}]"),

@@ -2,6 +2,8 @@
 
 mod catalogue;
 mod checker;
+#[cfg(all(unix, feature = "cli"))]
+pub(crate) mod compare;
 pub(crate) mod diagnostic;
 pub(crate) mod feed;
 mod recognise;

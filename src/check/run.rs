@@ -78,6 +78,8 @@ pub(crate) struct Trial {
     pub status: Option<Status>,
     /// How the script ended, if a finding on the wire explains that.
     pub consequence: Option<String>,
+    /// How the agent's order differs from another's.
+    pub diff: String,
     pub timed_out: bool,
     pub stderr: String,
     /// The command that runs it alone.

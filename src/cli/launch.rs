@@ -5,7 +5,7 @@ use std::{ffi::OsString, path::PathBuf};
 use serde_json::Value;
 
 use crate::{
-    Protocol, agent::service::check_agent, cases::read_text, transport::environment::Launch,
+    Protocol, agent::service::check_agent, cases::read_text, transport::{environment::Launch, program::Program},
 };
 
 #[derive(Clone, clap::Args)]
@@ -13,6 +13,9 @@ pub(super) struct Launching {
     /// For managed-agents: the agent that the host expects to exist, as the JSON that creates it
     #[arg(long, value_name = "FILE")]
     pub agent: Option<PathBuf>,
+    /// Run this real CLI in place of the stand-in, with turnspec as its model [env: TURNSPEC_CLI]
+    #[arg(long, value_name = "PATH")]
+    pub cli: Option<PathBuf>,
     /// Admit a flag of the CLI's that is newer than turnspec knows, and pass over it
     #[arg(long, value_name = "NAME", allow_hyphen_values = true, value_parser = dashed)]
     pub allow_flag: Vec<String>,
@@ -36,6 +39,16 @@ impl Launching {
     pub(super) fn launch(&self, command: &[OsString]) -> Launch {
         let (preloads, keeps_home) = (!self.no_preload, self.keep_home);
         Launch { command: command.to_vec(), directory: None, preloads, keeps_home }
+    }
+
+    pub(super) fn cli(&self, protocol: Protocol) -> Result<Option<Program>, String> {
+        if protocol != Protocol::StreamJson {
+            return self.cli.as_ref().map_or(Ok(None), |_| Err("--cli is for stream-json only".to_owned()));
+        }
+        let named = self.cli.clone().map(OsString::from).or_else(|| std::env::var_os("TURNSPEC_CLI"));
+        let Some(path) = named.filter(|path| !path.is_empty()) else { return Ok(None) };
+        let program = Program::find(&[path])?;
+        program.prove_that_it_calls().map(|()| Some(program))
     }
 
     pub(super) fn agent(&self, protocol: Protocol) -> Result<Option<Value>, String> {

@@ -52,6 +52,12 @@ enum Command {
     /// Run a host against a stand-in agent, and judge how it behaves
     #[cfg(unix)]
     Host(Box<host::Args>),
+    /// Run an agent against a correct host and a scripted model, and judge how it behaves
+    #[cfg(unix)]
+    Agent(Box<host::agent::Args>),
+    #[cfg(unix)]
+    #[command(name = host::agent::OWN_HOST, hide = true)]
+    OwnHost,
     /// Set a project up for the gate: an adapter, a turnspec.toml and a workflow
     #[cfg(unix)]
     Init(init::Args),
@@ -91,6 +97,10 @@ pub fn main() -> ExitCode {
         Command::Test(args) => test::run(args),
         #[cfg(unix)]
         Command::Host(args) => host::run(&args, flags),
+        #[cfg(unix)]
+        Command::Agent(args) => host::agent::run(&args, flags),
+        #[cfg(unix)]
+        Command::OwnHost => crate::gate::own_host::run().map(|()| Verdict::Pass).map_err(Into::into),
         #[cfg(unix)]
         Command::Record(args) => match record::run(&args) {
             Ok(agents_own) => return agents_own,

@@ -22,7 +22,7 @@ use crate::{
     agent::service::{READY_SESSION, Setup},
     capture::writer,
     cases::read_text,
-    script::replies::Replies,
+    script::{replies::Replies, scenario::NO_PREEMPTION},
     stand_in::{Settings, api, capture_header, hold::hold, install, set_captures_aside},
     transport::{
         self,
@@ -89,6 +89,7 @@ pub(super) fn run(args: &Args) -> Result<ExitCode, Failure> {
             Err("--preempt is for stream-json only".into())
         }
         (Protocol::ManagedAgents, folder) => {
+            args.launching.cli(args.protocol)?;
             serve(args, folder, Setup { seed: random(), agent, ..Setup::default() }, replies)
         }
         _ if args.port.is_some() => Err("--port needs `--protocol managed-agents`".into()),
@@ -117,10 +118,19 @@ fn capture_in(folder: &Path, protocol: Protocol) -> CaptureFile {
 }
 
 fn write_cli(args: &Args, folder: &Path, replies: String) -> Result<ExitCode, Failure> {
+    let mut place = json!({ "path": folder.join("claude").to_string_lossy() });
+    let mut cli = args.launching.cli(Protocol::StreamJson)?;
+    if cli.take_if(|_| args.preempt).is_some() {
+        // A fixture skips its test, which in some runners then still runs.
+        place["skip"] = NO_PREEMPTION.into();
+        if !args.hold {
+            return Err(NO_PREEMPTION.into());
+        }
+    }
     let _held = claim(folder)?;
     let allowed_flags = args.launching.allow_flag.clone();
     let (preempt, is_held) = (args.preempt, args.hold);
-    install(folder, Settings { replies, preempt, is_held, allowed_flags, ..Settings::default() })?;
+    install(folder, Settings { replies, preempt, is_held, allowed_flags, cli, ..Settings::default() })?;
     let claude = folder.join("claude");
     if args.command.is_empty() && !args.hold {
         print(&format!("{}\n", claude.display()))?;
@@ -135,7 +145,7 @@ fn write_cli(args: &Args, folder: &Path, replies: String) -> Result<ExitCode, Fa
     let launch = args.launching.launch(&args.command);
     let environment =
         launch.environment(api.address, Some(folder), Some(&folder.join("config")))?;
-    attend(args, environment, json!({ "path": claude.to_string_lossy() }), ends)
+    attend(args, environment, place, ends)
 }
 
 fn serve(

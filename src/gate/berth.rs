@@ -25,6 +25,8 @@ pub(super) enum Start {
     Fresh,
     /// A host that has been reset will do.
     Any,
+    /// A fresh one, which meets the agent that `--against` names.
+    WithTheOtherAgent,
 }
 
 /// `M` is what a connection's thread makes of its bytes.
@@ -38,6 +40,7 @@ pub(super) enum Event<M> {
 pub(super) struct Berth<M> {
     pub host: Host,
     pub events: mpsc::Receiver<Event<M>>,
+    pub sender: mpsc::SyncSender<Event<M>>,
     pub open_pipes: u8,
     /// The adapter's first line.
     pub hello: Option<Vec<u8>>,

@@ -6,6 +6,7 @@
 //! order. The checker reads that capture, and its report is the [`verdict`].
 
 mod berth;
+mod comparison;
 mod driver;
 mod explore;
 #[cfg(any(test, fuzzing))]
@@ -13,6 +14,7 @@ mod explore;
 pub mod fuzz;
 mod managed_agents;
 mod options;
+pub(crate) mod own_host;
 mod preflight;
 mod recorder;
 pub(crate) mod scenarios;
@@ -25,5 +27,5 @@ mod user;
 mod verdict;
 
 pub(crate) use explore::{Progress, Selection};
-pub(crate) use options::Gate;
+pub(crate) use options::{Against, Gate};
 pub(crate) use suite::RESET;

@@ -16,8 +16,8 @@ use tempfile::TempDir;
 
 use super::{berth::Spares, recorder::Recorder};
 use crate::{
-    Policy, Protocol, capture::observed::Terms, check::LATEST_SUITE, script::scenario::Scenario,
-    transport::environment::Launch,
+    Policy, Protocol, capture::{observed::Terms, writer}, check::LATEST_SUITE, script::scenario::Scenario,
+    transport::{environment::Launch, program::Program},
 };
 
 pub(crate) struct Gate {
@@ -26,6 +26,11 @@ pub(crate) struct Gate {
     pub suite: u8,
     pub has_adapter: bool,
     pub allowed_flags: Vec<String>,
+    /// The program in the agent's seat, if that is not the stand-in.
+    pub cli: Option<Program>,
+    /// The host is turnspec's own, and `cli` is under test.
+    pub tests_agent: bool,
+    pub against: Option<Against>,
     /// The Managed Agents agent that was made beforehand, if the user describes it.
     pub agent: Option<serde_json::Value>,
     pub required: Vec<String>,
@@ -46,6 +51,12 @@ pub(crate) struct Gate {
     pub(super) signal: Arc<AtomicUsize>,
 }
 
+/// The agent that the one under test is compared with.
+pub(crate) enum Against {
+    StandIn,
+    Program(Program),
+}
+
 impl Gate {
     pub(crate) fn new(launch: Launch, protocol: Protocol) -> io::Result<Self> {
         let signal = Arc::new(AtomicUsize::new(0));
@@ -59,6 +70,9 @@ impl Gate {
             has_adapter: false,
             allowed_flags: Vec::new(),
             agent: None,
+            cli: None,
+            tests_agent: false,
+            against: None,
             required: Vec::new(),
             skipped: Vec::new(),
             timeout: Duration::ZERO,
@@ -77,6 +91,7 @@ impl Gate {
     pub(super) fn recorder(&self, scenario: &Scenario) -> Recorder {
         let terms = Terms {
             adapter: self.has_adapter,
+            tests_agent: self.tests_agent,
             suite: Some(self.suite),
             robustness: scenario.terms.robustness,
             replay: scenario.terms.replay,
@@ -85,7 +100,8 @@ impl Gate {
             requires: self.required.clone(),
             passed_before: self.passed_before.contains(&scenario.name),
         };
-        Recorder::new(self.protocol, &scenario.note, &terms, &self.policy)
+        let origin = if self.cli.is_some() { "recorded" } else { "synthetic" };
+        Recorder::new(writer::header(self.protocol, &scenario.note, origin), &terms, &self.policy)
     }
 
     pub(super) fn folder(&self) -> &Path {

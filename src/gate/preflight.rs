@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::{berth::Start, driver::play, options::Gate, scenarios, state::State};
 use crate::{
-    Protocol,
+    Outcome, Protocol,
     check::run::{Item, Status},
     script::{
         generate::Profile,
@@ -25,7 +25,7 @@ pub(super) struct Preflight {
     pub lacks: Lacks,
     pub profile: Profile,
     pub took: Duration,
-    /// Set if not even a plain turn can be judged, so that nothing else could be.
+    /// Set if not even a plain turn can be judged, or played by the agent under test. Nothing else is then run.
     pub unjudged: Option<Item>,
 }
 
@@ -53,6 +53,7 @@ impl Gate {
         let (has_prompted, hint) = (state.screen().has_prompted(), self.hint(state));
         self.prints_answer =
             !self.has_adapter && (self.prints_answer || state.screen().prints_answer());
+        let has_answered = state.screen().outcome_of("A") == Some(Outcome::Completed);
         let is_unseen =
             !self.has_adapter && !self.prints_answer && state.abilities.contains("hidden_reads");
 
@@ -65,7 +66,7 @@ impl Gate {
         };
         if let Some(reason) = other_cli {
             return Err(reason);
-        } else if item.status() == Status::Error {
+        } else if item.status() == Status::Error || (self.tests_agent && !report.passed() && !has_answered) {
             preflight.unjudged = Some(Item { name: SCENARIO.to_owned(), ..item });
         } else if is_unseen && report.passed() {
             self.reads_nothing = self.try_a_long_answer(&mut plain, preflight.profile.reads_frames);
@@ -103,12 +104,13 @@ impl Gate {
             asks: has("ask")
                 && shows("ask")
                 && (shows("fetch") || self.protocol != Protocol::StreamJson),
-            preempts: has("preempt") && shows("uuids"),
+            preempts: self.cli.is_none() && has("preempt") && shows("uuids"),
             resumes: has("resume"),
             has_custom_tool: has("custom_tool") && shows("custom_tool"),
             has_built_in_tool: shows("built_in_tool"),
             has_subagents: shows("subagents"),
             reads_frames: shows("frames"),
+            is_agent_real: self.cli.is_some(),
             queues: state.screen().style.queues,
             kills: state.screen().style.kills,
         }

@@ -5,7 +5,7 @@ use std::{fmt::Display, time::Instant};
 use serde_json::{Value, json};
 
 use crate::{
-    Checker, Options, Policy, Protocol, Report, Side,
+    Checker, Options, Policy, Report, Side,
     capture::{
         observed::{Observed, Terms},
         writer,
@@ -30,8 +30,7 @@ pub(super) fn options(policy: &Policy) -> Options {
 }
 
 impl Recorder {
-    pub(super) fn new(protocol: Protocol, note: &str, terms: &Terms, policy: &Policy) -> Self {
-        let mut header = writer::header(protocol, note, "synthetic");
+    pub(super) fn new(mut header: Value, terms: &Terms, policy: &Policy) -> Self {
         header["gate"] = json!(terms);
         let (capture, blank, secrets) = Default::default();
         let checker = Checker::new(options(policy));

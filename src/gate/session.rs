@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::{
     berth::{Berth, Event, LAST_WORDS, Start, TICK},
-    options::Gate,
+    options::{Against, Gate},
     stand_in::{Site, StandIn},
     state::{Flow, State, Stop, Wait},
 };
@@ -24,6 +24,7 @@ use crate::{
         host::{Host, HostEvent},
         listener::Listener,
         other_cli,
+        program::Program,
     },
     wire::{json, text::clip},
 };
@@ -65,14 +66,19 @@ impl<'a, S: StandIn> Session<'a, S> {
         timeout: Duration,
         start: Start,
     ) -> io::Result<Self> {
+        let cli = match (&gate.against, start) {
+            (Some(Against::Program(other)), Start::WithTheOtherAgent) => Some(other),
+            (_, Start::WithTheOtherAgent) => None,
+            _ => gate.cli.as_ref(),
+        };
         let spare = if start == Start::Any { gate.spares.take() } else { None };
         let (berth, (agent, first_op)) = match spare {
             Some(berth @ Berth::<S::Message> { .. }) => {
                 let (folder, address) = (berth.folder.path(), berth.listener.address);
-                let installed = S::install(&Site { gate, scenario, folder, address })?;
+                let installed = S::install(&Site { gate, scenario, folder, address, cli }, &berth.sender)?;
                 (berth, installed)
             }
-            None => Self::launch(gate, scenario)?,
+            None => Self::launch(gate, scenario, cli)?,
         };
         let mut state = State::new(gate.recorder(scenario));
         let command: Vec<_> =
@@ -101,7 +107,7 @@ impl<'a, S: StandIn> Session<'a, S> {
         Ok(session)
     }
 
-    fn launch(gate: &Gate, scenario: &Scenario) -> io::Result<Launched<S>> {
+    fn launch(gate: &Gate, scenario: &Scenario, cli: Option<&Program>) -> io::Result<Launched<S>> {
         // Being bounded, the channel slows down a host that floods.
         let (sender, events) = mpsc::sync_channel(16);
         let (wire, alarm) = (sender.clone(), sender.clone());
@@ -115,18 +121,20 @@ impl<'a, S: StandIn> Session<'a, S> {
         let [bin, temporary] = ["bin", "tmp"].map(|name| folder.path().join(name));
         fs::create_dir(&temporary)?;
         let address = api.as_ref().unwrap_or(&listener).address;
-        let mut environment = gate.launch.environment(address, is_cli.then_some(&bin), None)?;
+        let mut environment = gate.launch.environment(address, is_cli.then_some(&bin), Some(&folder.path().join("config")))?;
         environment.command.env("TMPDIR", temporary);
         environment.command.envs(scenario.first_prompt().map(|text| ("TURNSPEC_PROMPT", text)));
-        let site = Site { gate, scenario, folder: folder.path(), address: listener.address };
+        let site = Site { gate, scenario, folder: folder.path(), address: listener.address, cli };
         S::offer(&site, &mut environment)?;
-        let installed = S::install(&site)?;
-        let tell = move |event| sender.send(Event::Host(event)).is_ok();
+        let installed = S::install(&site, &sender)?;
+        let for_host = sender.clone();
+        let tell = move |event| for_host.send(Event::Host(event)).is_ok();
         let host = Host::start(environment.command, gate.has_adapter, tell)?;
         Ok((
             Berth {
                 host,
                 events,
+                sender,
                 open_pipes: 2,
                 hello: None,
                 is_used: false,

@@ -1,17 +1,18 @@
 //! The agent of one protocol, as far as a script needs it.
 
-use std::{io, net::SocketAddr, path::Path, time::Duration};
+use std::{io, net::SocketAddr, path::Path, sync::mpsc::SyncSender, time::Duration};
 
 use serde_json::Value;
 
 use super::{
+    berth::Event,
     options::Gate,
     state::{Flow, State, Wait},
 };
 use crate::{
     agent::situation::Situation,
     script::{scenario::Scenario, step::Step},
-    transport::{connection::Connection, environment::Environment, listener::Decoder},
+    transport::{connection::Connection, environment::Environment, listener::Decoder, program::Program},
 };
 
 /// Where one scenario's stand-in is set up.
@@ -20,6 +21,8 @@ pub(super) struct Site<'a> {
     pub scenario: &'a Scenario,
     pub folder: &'a Path,
     pub address: SocketAddr,
+    /// The program in the agent's seat, if that is not the stand-in.
+    pub cli: Option<&'a Program>,
 }
 
 pub(super) trait StandIn: Sized {
@@ -32,7 +35,7 @@ pub(super) trait StandIn: Sized {
     fn offer(site: &Site<'_>, environment: &mut Environment) -> io::Result<()>;
 
     /// Makes the one for a scenario. Also returns the adapter's `start` line.
-    fn install(site: &Site<'_>) -> io::Result<(Self, Value)>;
+    fn install(site: &Site<'_>, events: &SyncSender<Event<Self::Message>>) -> io::Result<(Self, Value)>;
 
     fn handle(
         &mut self,

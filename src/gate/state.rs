@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::recorder::Recorder;
 use crate::{
+    Side,
     agent::situation::Situation,
     capture::observed::{Awaited, Observed},
     findings::At,
@@ -45,7 +46,8 @@ pub(super) struct State {
     pub met: Vec<Situation>,
     /// The host's frames that a step has taken for its own.
     claimed: Vec<(At, Value)>,
-    spent: (usize, usize),
+    /// How many messages and bytes the host has written, and a real agent.
+    spent: [(usize, usize); 2],
 }
 
 #[derive(Default)]
@@ -71,7 +73,7 @@ impl State {
             is_off_script: false,
             met,
             claimed,
-            spent: (0, 0),
+            spent: [(0, 0); 2],
         }
     }
 
@@ -115,11 +117,20 @@ impl State {
 
     /// Counts a message from the host against the scenario's allowance.
     pub(super) fn spend(&mut self, bytes: usize) -> Flow {
-        self.spent = (self.spent.0 + 1, self.spent.1 + bytes);
-        if self.spent.0 <= MOST_FRAMES && self.spent.1 <= MOST_BYTES {
+        self.spend_of(Side::Host, bytes)
+    }
+
+    pub(super) fn spend_of_agent(&mut self, bytes: usize) -> Flow {
+        self.spend_of(Side::Agent, bytes)
+    }
+
+    fn spend_of(&mut self, side: Side, bytes: usize) -> Flow {
+        let spent = &mut self.spent[usize::from(side == Side::Agent)];
+        *spent = (spent.0 + 1, spent.1 + bytes);
+        if spent.0 <= MOST_FRAMES && spent.1 <= MOST_BYTES {
             return Ok(());
         }
-        self.observe(Observed::Flooded);
+        self.observe(if side == Side::Host { Observed::Flooded } else { Observed::AgentFlooded });
         Err(Stop::Stuck)
     }
 

@@ -87,7 +87,7 @@ impl Gate {
         for need in NEEDS.into_iter().filter(|need| self.requires(need)) {
             self.insist_on(need, scenarios, &mut items, lacks);
         }
-        let is_cli = self.protocol == Protocol::StreamJson;
+        let is_cli = self.protocol == Protocol::StreamJson && !self.tests_agent;
         let notes = is_cli.then(|| preemption_note(scenarios, &items)).into_iter().collect();
         items.extend(leaks.into_iter().flatten().next().map(|leak| self.keep(leak)));
         Run { items, notes, ..Run::default() }
@@ -103,6 +103,7 @@ impl Gate {
             _ if self.skipped.contains(&scenario.name) => {
                 unplayed(Status::Skip, SKIPPED_ON_REQUEST)
             }
+            _ if let Some(reason) = scenario.needs_the_stand_in().filter(|_| self.cli.is_some()) => unplayed(Status::Skip, reason),
             Some((need, reason)) => self.skip(scenario, need, reason.clone()),
             None => match self.try_out(scenario, self.timeout, |_| {}) {
                 Ok((judged, leak)) => return (self.keep(judged), leak),
@@ -141,7 +142,7 @@ impl Gate {
                 let leak = has_leaked.then(|| self.judge_leak(RESET, first));
                 Ok((fresh, leak.filter(|leak| !leak.item.report.findings.is_empty())))
             }
-            (_, judged) => Ok((judged, None)),
+            (_, judged) => Ok((self.compare(scenario, timeout, judged)?, None)),
         }
     }
 

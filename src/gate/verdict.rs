@@ -37,20 +37,19 @@ impl Gate {
     }
 
     /// For a scenario that has failed after a reset, and then passed on a fresh start.
-    pub(super) fn judge_leak(
-        &self,
-        name: &str,
-        Judged { item: failed, capture }: Judged,
-    ) -> Judged {
-        let record =
-            writer::record(failed.took, Side::Host, writer::observed(&Observed::PassedAfresh));
-        let note = format!("The scenario {} is played after a `reset`.", failed.name);
-        self.judge_capture(
-            name,
-            &note,
-            format!("{capture}{record}\n"),
-            failed.trial.unwrap_or_default().stderr,
-        )
+    pub(super) fn judge_leak(&self, name: &str, mut failed: Judged) -> Judged {
+        let scenario = std::mem::replace(&mut failed.item.name, name.to_owned());
+        failed.item.trial.get_or_insert_default().note = format!("The scenario {scenario} is played after a `reset`.");
+        self.judge_with(failed, [Observed::PassedAfresh])
+    }
+
+    /// Judges a capture again, with what other runs have shown added to its end.
+    pub(super) fn judge_with(&self, Judged { item, mut capture }: Judged, more: impl IntoIterator<Item = Observed>) -> Judged {
+        capture.extend(more.into_iter().map(|observed| writer::record(item.took, Side::Host, writer::observed(&observed)) + "\n"));
+        let trial = item.trial.unwrap_or_default();
+        let mut judged = self.judge_capture(&item.name, &trial.note, capture, trial.stderr);
+        judged.item.took = item.took;
+        judged
     }
 
     pub(super) fn judge_capture(
@@ -96,6 +95,7 @@ fn item(name: &str, note: &str, mut report: Report, stderr: String) -> Item {
         note: note.to_owned(),
         status: skipped.as_ref().map(|_| Status::Skip),
         consequence: report.conclusion.consequence.take(),
+        diff: std::mem::take(&mut report.conclusion.diff),
         names: std::mem::take(&mut report.conclusion.names),
         timed_out: report.findings.iter().any(|finding| finding.rule == HANG.id),
         stderr,

@@ -151,6 +151,8 @@ struct Script {
     is_declined: bool,
     is_finished: bool,
     passed_afresh: Option<At>,
+    /// How the agent's order differs from another's.
+    diffs: Vec<String>,
 }
 
 #[derive(Clone)]

@@ -1,7 +1,7 @@
 //! What the user does, and what the gate notes around that.
 
 use super::{Cause, Exit, Op, Screen, Send, Skip, Wait};
-use crate::{capture::observed::Observed, findings::At};
+use crate::{capture::observed::{Awaited, Difference, Observed}, findings::At};
 
 impl Screen {
     pub(super) fn act(&mut self, at: At, op: Op) {
@@ -58,6 +58,7 @@ impl Screen {
                 host.may_give_up |= ![408, 409, 429].contains(&status)
             }
             Observed::Refused { why, .. } => host.refusals.push((at, why)),
+            Observed::TimedOut { awaited: Awaited::Agent, .. } => {}
             Observed::TimedOut { awaited, after_ms, standing } => {
                 host.waits.push(Wait { at, awaited, timeout: Some((after_ms, standing)) })
             }
@@ -76,11 +77,15 @@ impl Screen {
             }
             Observed::Finished => script.is_finished = true,
             Observed::PassedAfresh => script.passed_afresh = Some(at),
-            Observed::Wants(_)
+            Observed::Differs(Difference::Order { diff, .. }) => script.diffs.push(diff),
+            Observed::Differs(Difference::Frames(_))
+            | Observed::Wants(_)
             | Observed::Started(_)
             | Observed::Logged { .. }
             | Observed::BadRequest { .. }
             | Observed::Garbled(_)
+            | Observed::AgentFlooded
+            | Observed::AgentQuit(_)
             | Observed::Flooded => {}
         }
     }

@@ -7,7 +7,7 @@ use super::{
     lifecycle, model_step,
     step::{HostStep, Op, Sight, Step},
 };
-use crate::Protocol;
+use crate::{Protocol, agent::model};
 
 /// What a scenario can need, and `--require` can name.
 pub(crate) const NEEDS: [&str; 15] = [
@@ -27,6 +27,8 @@ pub(crate) const NEEDS: [&str; 15] = [
     "self_hosted",
     "workflow",
 ];
+
+pub(crate) const NO_PREEMPTION: &str = "a real CLI cannot be made to preempt: that is behind its maker's rollout flag";
 
 pub(crate) struct Scenario {
     pub name: String,
@@ -123,6 +125,18 @@ impl Scenario {
         self.steps.iter().any(|step| matches!(step, Step::Agent(step) if step.is_about_frames()))
     }
 
+    /// Why only the stand-in can play it.
+    pub(crate) fn needs_the_stand_in(&self) -> Option<&'static str> {
+        let of_step = |step: &Step| match step {
+            Step::Agent(step) if step.frame.is_some() || step.text.is_some() || step.next.is_some() || step.raw_separators => {
+                Some("a real CLI cannot be made to write literal frames")
+            }
+            Step::Model(step) => model_step::parse(step).ok().as_ref().and_then(beyond_a_real_cli),
+            _ => None,
+        };
+        self.terms.preempt.then_some(NO_PREEMPTION).or_else(|| self.steps.iter().find_map(of_step))
+    }
+
     /// The words of the first send, if the scenario gives them.
     pub(crate) fn first_prompt(&self) -> Option<&str> {
         let first = self.steps.iter().find(|step| step.send().is_some());
@@ -200,4 +214,21 @@ impl Scenario {
             _ => Ok(()),
         }
     }
+}
+
+fn beyond_a_real_cli(step: &model::Step) -> Option<&'static str> {
+    let blocks = match step {
+        model::Step::Compact(_) => return Some("a real CLI decides by itself when to compact"),
+        model::Step::RateLimit(_) => return Some("a real CLI with an API key has no rate limit to report"),
+        model::Step::Message(blocks) => blocks,
+        _ => return None,
+    };
+    blocks.iter().find_map(|block| match &block.content {
+        model::Content::Tool(call) if call.expires.is_some() => Some("a real CLI cannot be made to withdraw a prompt"),
+        model::Content::Tool(call) if call.result.as_ref().is_some_and(|result| result[0]["type"] != "image") => {
+            Some("a real CLI's tools give their own results")
+        }
+        model::Content::Tool(call) => call.reply.iter().flatten().find_map(beyond_a_real_cli),
+        _ => None,
+    })
 }

@@ -41,7 +41,9 @@ pub(super) struct Api {
 
 impl Api {
     pub(super) fn new(setup: Setup, replies: Replies, now: Millis) -> Self {
-        Self { server: Server::new(Service::new(setup, now)), replies, models: HashMap::new() }
+        let (mut server, mut for_own_calls) = (Server::new(Service::new(setup, now)), replies.clone());
+        server.model = Box::new(move |wish| for_own_calls.answer_a_call(wish));
+        Self { server, replies, models: HashMap::new() }
     }
 
     pub(super) fn on(&mut self, now: Millis, arrival: Option<(Connection, Arrival)>) -> Vec<Note> {

@@ -10,7 +10,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use crate::transport::{environment::prove_that_it_starts, interpreter};
+use crate::transport::{environment::prove_that_it_starts, interpreter, program::Program};
 
 const SETTINGS_FILE: &str = "turnspec-stand-in.json";
 
@@ -22,6 +22,9 @@ pub(crate) struct Settings {
     #[serde(default)]
     pub is_held: bool,
     pub allowed_flags: Vec<String>,
+    /// The real CLI, if that is to run.
+    #[serde(default)]
+    pub cli: Option<Program>,
     /// A checksum of each file that was written, by which it is known again.
     pub wrote: BTreeMap<String, u32>,
 }

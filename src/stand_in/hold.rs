@@ -6,12 +6,10 @@ use std::{
     fs::{self, File},
     io,
     path::Path,
-    process, thread,
+    thread,
 };
 
 const FILE: &str = "turnspec-hold";
-/// As after SIGTERM.
-const ENDED: i32 = 143;
 
 /// Keeps any other run out of the folder. Under `--hold`, its processes end when this is dropped.
 pub(crate) fn hold(folder: &Path) -> io::Result<File> {
@@ -25,8 +23,7 @@ pub(crate) fn hold(folder: &Path) -> io::Result<File> {
     Ok(file)
 }
 
-pub(super) fn end_with_holder(folder: &Path) -> io::Result<()> {
+pub(super) fn when_released(folder: &Path, end: impl FnOnce() + Send + 'static) -> io::Result<()> {
     let file = File::open(folder.join(FILE))?;
-    thread::spawn(move || file.lock_shared().map(|()| process::exit(ENDED)));
-    Ok(())
+    thread::Builder::new().spawn(move || file.lock_shared().map(|()| end())).map(drop)
 }

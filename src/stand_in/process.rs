@@ -4,7 +4,7 @@ use std::{
     error::Error,
     io::{self, Write},
     path::Path,
-    process::ExitCode,
+    process::{self, ExitCode},
     sync::mpsc,
     time::{Duration, Instant},
 };
@@ -12,7 +12,10 @@ use std::{
 use super::{Settings, hold, session::Session, store::Store};
 use crate::{
     Protocol,
-    agent::cli::{Input, Setup},
+    agent::cli::{
+        Driver, Input, Setup,
+        remote::{self, Pace},
+    },
     script::replies::Replies,
     transport::{
         self,
@@ -21,8 +24,18 @@ use crate::{
     },
 };
 
-/// After SIGTERM, time enough to finish the capture.
+/// After SIGTERM, time enough to finish the capture. A real CLI has its own work to finish first.
 const GRACE: Duration = Duration::from_millis(500);
+const GRACE_OF_A_REAL_CLI: Duration = Duration::from_secs(5);
+/// As after SIGTERM.
+const RELEASED: u8 = 143;
+
+enum Event {
+    Host(Arrival),
+    Cli(remote::Event),
+    /// The fixture has done with it.
+    Released,
+}
 
 pub(super) fn run(folder: &Path) -> ExitCode {
     serve(folder).unwrap_or_else(|error| {
@@ -33,26 +46,40 @@ pub(super) fn run(folder: &Path) -> ExitCode {
 }
 
 fn serve(folder: &Path) -> Result<ExitCode, Box<dyn Error>> {
-    let (sender, arrivals) = mpsc::channel();
-    let tell = move |arrival| _ = sender.send(arrival);
-    stdio::watch_signals(GRACE, tell.clone())?;
     let settings = Settings::read(folder)
         .map_err(|error| format!("{error}; run `turnspec stand-in` again"))?;
-    if settings.is_held {
-        hold::end_with_holder(folder)?;
+    let (start, (sender, events)) = (Start::own(), mpsc::sync_channel(16));
+    if let Some(cli) = settings.cli.as_ref().filter(|_| remote::is_probe(&start.argv)) {
+        return Err(cli.exec(&start.invocation(folder)).into());
     }
-    let setup = Setup {
-        preempts: settings.preempt,
-        allowed_flags: settings.allowed_flags,
-        ..Start::own().setup()
-    };
+    let [for_host, for_holder] = [sender.clone(), sender.clone()];
+    let tell = move |arrival| _ = for_host.send(Event::Host(arrival));
+    stdio::watch_signals(if settings.cli.is_some() { GRACE_OF_A_REAL_CLI } else { GRACE }, tell.clone())?;
+    if settings.is_held {
+        hold::when_released(folder, move || {
+            let _ = for_holder.try_send(Event::Released);
+            // It may be stuck in a write.
+            std::thread::sleep(GRACE);
+            process::exit(RELEASED.into())
+        })?;
+    }
+    let run = |cli: &transport::program::Program| cli.start(&start.invocation(folder), None, move |event| sender.send(Event::Cli(event)).is_ok());
+    let mut cli = settings.cli.as_ref().map(run).transpose()?;
+    let setup = Setup { preempts: settings.preempt, allowed_flags: settings.allowed_flags, ..start.setup() };
     let (epoch, started) = (transport::now(), Instant::now());
     let now = || epoch + started.elapsed().as_millis() as u64;
     let (store, secrets) = (Store::new(folder), transport::secrets(&setup.argv));
     let mut header = super::capture_header(Protocol::StreamJson);
     header["argv"] = setup.argv.clone().into();
+    let replies = Replies::parse(&settings.replies)?;
+    let mut session = match cli {
+        Some(_) => {
+            header["origin"] = "recorded".into();
+            Session::of(Driver::of_remote(&setup, Pace::Real), replies, now())
+        }
+        None => Session::start(setup, replies, &store, now()),
+    };
     let capture = CaptureFile::when_needed(folder.join("captures"), &header, secrets);
-    let mut session = Session::start(setup, Replies::parse(&settings.replies)?, &store, now());
     if session.reads_input() {
         stdio::watch_stdin(tell)?;
     }
@@ -62,6 +89,9 @@ fn serve(folder: &Path) -> Result<ExitCode, Box<dyn Error>> {
         effects.save.iter().try_for_each(|conversation| store.save(conversation))?;
         effects.capture.lines().for_each(|record| capture.add_record(record));
         capture.check()?;
+        if let Some(cli) = &mut cli {
+            effects.orders.into_iter().try_for_each(|order| cli.obey(order))?;
+        }
         // A host that has closed a pipe loses what is written to it.
         let _ = io::stderr().write_all(effects.stderr.as_bytes());
         let _ = io::stdout().write_all(effects.stdout.as_bytes());
@@ -71,10 +101,12 @@ fn serve(folder: &Path) -> Result<ExitCode, Box<dyn Error>> {
         let patience = session
             .next_timer()
             .map_or(Duration::MAX, |due| Duration::from_millis(due.saturating_sub(now())));
-        match arrivals.recv_timeout(patience) {
-            Ok(Arrival::Stdin(bytes)) if bytes.is_empty() => session.on(now(), Input::StdinClosed),
-            Ok(Arrival::Stdin(bytes)) => session.on(now(), Input::Stdin(&bytes)),
-            Ok(Arrival::Signal(number)) => session.on(now(), Input::Signal(number)),
+        match events.recv_timeout(patience) {
+            Ok(Event::Host(Arrival::Stdin(bytes))) if bytes.is_empty() => session.on(now(), Input::StdinClosed),
+            Ok(Event::Host(Arrival::Stdin(bytes))) => session.on(now(), Input::Stdin(&bytes)),
+            Ok(Event::Host(Arrival::Signal(number))) => session.on(now(), Input::Signal(number)),
+            Ok(Event::Cli(event)) => session.on(now(), Input::Remote(event)),
+            Ok(Event::Released) => return Ok(RELEASED.into()),
             Err(_) => session.on(now(), Input::Time),
         }
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::{
     agent::{
         Millis,
-        cli::{Conversation, Driver, Effect, Input, Sessions, Setup},
+        cli::{Conversation, Driver, Effect, Input, Sessions, Setup, remote::Order},
     },
     capture::writer,
     script::replies::Replies,
@@ -36,17 +36,17 @@ pub(super) struct Effects {
     /// Records, one to a line.
     pub capture: String,
     pub save: Vec<Conversation>,
+    pub orders: Vec<Order>,
     pub exit: Option<u8>,
 }
 
 impl Session {
-    pub(super) fn start(
-        setup: Setup,
-        replies: Replies,
-        sessions: &dyn Sessions,
-        now: Millis,
-    ) -> Self {
-        let (driver, pending) = (Driver::of_model(setup, sessions, now), Effects::default());
+    pub(super) fn start(setup: Setup, replies: Replies, sessions: &dyn Sessions, now: Millis) -> Self {
+        Self::of(Driver::of_model(setup, sessions, now), replies, now)
+    }
+
+    pub(super) fn of(driver: Driver, replies: Replies, now: Millis) -> Self {
+        let pending = Effects::default();
         let mut session = Self {
             driver,
             replies,
@@ -63,7 +63,7 @@ impl Session {
     pub(super) fn on(&mut self, now: Millis, input: Input<'_>) {
         self.now = now.max(self.now);
         self.feed(input);
-        while let Some(wish) = self.driver.model().wish() {
+        while let Some(wish) = self.driver.status().wish() {
             if self.reads_input() && self.now < *self.answer_due.get_or_insert(self.now + LATENCY) {
                 return;
             }
@@ -75,11 +75,11 @@ impl Session {
     }
 
     pub(super) fn reads_input(&self) -> bool {
-        self.driver.model().reads_input()
+        self.driver.status().reads_input()
     }
 
     pub(super) fn next_timer(&self) -> Option<Millis> {
-        self.driver.model().next_timer().into_iter().chain(self.answer_due).min()
+        self.driver.status().next_timer().into_iter().chain(self.answer_due).min()
     }
 
     pub(super) fn take_effects(&mut self) -> Effects {
@@ -102,6 +102,7 @@ impl Session {
                 Effect::Stderr(text) => pending.stderr += &text,
                 Effect::Save(conversation) => pending.save.push(conversation),
                 Effect::Exit(status) => pending.exit = Some(status),
+                Effect::Remote(order) => pending.orders.push(order),
                 Effect::Fact(_) => {}
             }
         }

@@ -13,6 +13,7 @@ use tempfile::TempDir;
 
 use super::{home, interpreter};
 
+pub(super) const DUMMY_KEY: &str = "turnspec-dummy-key";
 /// Where the official SDKs' clients look for the API. Each cloud has a variable of its own.
 const CLOUDS: [&str; 6] = ["AWS", "BEDROCK", "BEDROCK_MANTLE", "FOUNDRY", "GOOGLE_CLOUD", "VERTEX"];
 
@@ -55,7 +56,7 @@ impl Launch {
         }
         command
             .env("CLAUDE_CONFIG_DIR", config)
-            .env("ANTHROPIC_API_KEY", "turnspec-dummy-key")
+            .env("ANTHROPIC_API_KEY", DUMMY_KEY)
             .env("TURNSPEC_PROMPT", "What is the weather in Oslo?")
             .envs(
                 CLOUDS
@@ -127,7 +128,7 @@ pub(crate) fn prove_that_it_starts(program: &Path) -> io::Result<()> {
 }
 
 /// Anything that could lead a host to a real account or a real service.
-fn is_credential(name: &str) -> bool {
+pub(super) fn is_credential(name: &str) -> bool {
     let is_secret = ["TOKEN", "KEY", "SECRET", "CREDENTIAL", "AUTH", "_USE_"]
         .iter()
         .any(|part| name.contains(part));

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
+use crate::agent::service::{Refusal, Reply};
 use super::{connection::Connection, listener::Decoder};
 use crate::wire::secrets::Secrets;
 
@@ -258,6 +259,14 @@ fn chunk_size(line: &[u8]) -> Result<usize, BadRequest> {
 pub(crate) fn error_response(status: u16, kind: &str, message: &str) -> Vec<u8> {
     let body = json!({ "type": "error", "error": { "type": kind, "message": message } });
     response(status, "application/json", body.to_string().as_bytes())
+}
+
+/// An error that a script calls for. The official clients obey `x-should-retry`.
+pub(crate) fn scripted_error(status: u16, is_final: bool) -> Vec<u8> {
+    let Reply::Json(_, body) = Refusal(status, "The script calls for this error.".to_owned()).into() else { return Vec::new() };
+    let (body, retries) = (body.to_string(), !is_final);
+    let head = format!("HTTP/1.1 {status} Error\r\ncontent-type: application/json\r\ncontent-length: {}", body.len());
+    format!("{head}\r\nx-should-retry: {retries}\r\nconnection: close\r\n\r\n{body}").into()
 }
 
 pub(crate) fn response(status: u16, media_type: &str, body: &[u8]) -> Vec<u8> {

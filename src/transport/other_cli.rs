@@ -7,13 +7,13 @@ use super::{
     connection::Connection,
     http::{self, Arrival, Request, RequestReader},
     listener::Listener,
-    processes,
+    messages, processes,
 };
-use crate::wire::text::clip;
+use crate::{agent::model::Step, wire::text::clip};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
-/// Refuses every request. For one from a CLI, it first calls `found` with the reason to stop.
+/// Gives an application's own call a plain answer. For one from a CLI, it calls `found` with the reason to stop.
 pub(crate) fn watch(found: impl Fn(String) + Send + 'static) -> io::Result<Listener> {
     Listener::start(0, RequestReader::new(PATIENCE), move |connection, arrival| {
         let Arrival::Request(request) = arrival else { return connection.close() };
@@ -22,7 +22,10 @@ pub(crate) fn watch(found: impl Fn(String) + Send + 'static) -> io::Result<Liste
                 "another CLI ran in place of the stand-in, and called the API: {name}; have the host start the file that $TURNSPEC_CLAUDE names, through `pathToClaudeCodeExecutable` or `cli_path`"
             )
         });
-        let message = reason.as_deref().unwrap_or("this address is a stand-in, and serves no API");
+        if reason.is_none() && messages::serve(&request, connection, |_| Step::text("OK.")) {
+            return;
+        }
+        let message = reason.as_deref().unwrap_or("this address is a stand-in, and lacks that route");
         let response =
             http::error_response(400, "invalid_request_error", &format!("turnspec: {message}"));
         reason.into_iter().for_each(&found);

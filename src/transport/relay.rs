@@ -18,8 +18,10 @@ use super::{
     connection::Connection,
     listener::Decoder,
     pipe::{Stdout, await_reader},
+    program::Program,
     stdio::{self, Arrival, Start},
 };
+use crate::agent::cli::remote::is_probe;
 
 /// The file beside the relay that says where its gate is. Hosts replace the environment.
 pub(crate) const ADDRESS_FILE: &str = "turnspec-gate.json";
@@ -29,6 +31,8 @@ pub(crate) struct Address {
     pub socket: SocketAddr,
     /// Tells the relay from anything else that finds the port.
     pub token: u64,
+    /// The program in the agent's seat, if it is not the model.
+    pub program: Option<Program>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -49,6 +53,8 @@ pub(crate) enum Report {
     /// Whether it is in the middle of a write to standard error.
     InStderr(bool),
     Gone,
+    /// From the program that the gate runs for this relay.
+    Program(crate::agent::cli::remote::Event),
 }
 
 /// From the gate to the relay.
@@ -97,7 +103,7 @@ impl Report {
             Self::Writing(bytes) => pack(b'w', &bytes.to_be_bytes()),
             Self::Lost(bytes) => pack(b'l', &bytes.to_be_bytes()),
             Self::InStderr(is_in) => pack(b'e', &[is_in.into()]),
-            Self::Gone => Vec::new(),
+            Self::Gone | Self::Program(_) => Vec::new(),
         }
     }
 
@@ -154,7 +160,12 @@ impl Decoder for ReportReader {
 
 /// `None` unless a gate has left its address in `folder`.
 pub(crate) fn run_in(folder: &Path) -> Option<ExitCode> {
-    let address = serde_json::from_slice(&fs::read(folder.join(ADDRESS_FILE)).ok()?).ok()?;
+    let address: Address = serde_json::from_slice(&fs::read(folder.join(ADDRESS_FILE)).ok()?).ok()?;
+    let start = Start::own();
+    if let Some(program) = address.program.as_ref().filter(|_| is_probe(&start.argv)) {
+        let _ = writeln!(io::stderr(), "turnspec: {}", program.exec(&start.invocation(folder.parent()?)));
+        return Some(ExitCode::FAILURE);
+    }
     Some(relay(&address).unwrap_or(ExitCode::FAILURE))
 }
 

@@ -7,13 +7,14 @@ use serde_json::Value;
 use super::{
     capture_file::CaptureFile,
     connection::Connection,
-    form,
+    form, messages,
     http::{self, Arrival, BadRequest},
 };
 use crate::{
     Side,
     agent::{
         Millis,
+        model::{Step, Wish},
         service::{Fact, Input, Output, Refusal, Reply, Request, Service},
         write_options::{Pieces, WriteOptions},
     },
@@ -25,9 +26,11 @@ pub(crate) struct Server {
     pub service: Service,
     /// By the id of their request.
     streams: BTreeMap<usize, Stream>,
+    /// Answers an application's own calls to the Messages API.
+    pub model: Box<dyn FnMut(&Wish<'_>) -> Step + Send>,
     pub uses_crlf: bool,
     /// How the events that follow are cut up, or held back.
-    pub manner: WriteOptions,
+    pub write_options: WriteOptions,
     /// The reply to the next send waits for [`Self::release_reply`].
     pub replies_late: bool,
     late: Option<(Connection, Value, Reply)>,
@@ -59,12 +62,13 @@ pub(crate) enum Note {
 
 impl Server {
     pub(crate) fn new(service: Service) -> Self {
-        let (streams, manner, notes) = Default::default();
+        let (streams, write_options, notes) = Default::default();
         Self {
             service,
             streams,
+            model: Box::new(|_| Step::text("OK.")),
             uses_crlf: false,
-            manner,
+            write_options,
             replies_late: false,
             late: None,
             capture: None,
@@ -82,6 +86,7 @@ impl Server {
 
     pub(crate) fn take(&mut self, now: Millis, connection: &Connection, arrival: Arrival) {
         match arrival {
+            Arrival::Request(request) if messages::serve(&request, connection, &mut self.model) => {}
             Arrival::Request(request) => {
                 if let Some(capture) = &self.capture {
                     capture.with_secrets(|secrets| request.tell_secrets(secrets));
@@ -194,26 +199,26 @@ impl Server {
     }
 
     fn write(&mut self, id: usize, frame: &str, members: String) {
-        let is_lost = self.manner.cut && self.manner.split.is_some();
+        let is_lost = self.write_options.cut && self.write_options.split.is_some();
         if !is_lost && self.streams.contains_key(&id) {
             self.record(Side::Agent, format!(r#"{members},"via":{id}"#));
         }
         let Some(stream) = self.streams.get_mut(&id) else { return };
         let frame =
             format!("{frame}\n\n").replace('\n', if self.uses_crlf { "\r\n" } else { "\n" });
-        let Pieces { head, pause, rest } = self.manner.divide(frame.as_bytes());
+        let Pieces { head, pause, rest } = self.write_options.divide(frame.as_bytes());
         stream.held.extend_from_slice(head);
         if let Some(time) = pause {
             stream.flush();
             stream.connection.pause(time);
         }
         // A cut with no split comes after the whole frame.
-        stream.held.extend_from_slice(if self.manner.cut && !is_lost {
+        stream.held.extend_from_slice(if self.write_options.cut && !is_lost {
             frame.as_bytes()
         } else {
             rest
         });
-        if !self.manner.hold {
+        if !self.write_options.hold {
             stream.flush();
         }
     }

@@ -1,7 +1,6 @@
 //! What reaches a process that a host has started as `claude`.
 
 use std::{
-    collections::BTreeMap,
     env, fs,
     io::{self, IsTerminal, Read},
     path::{Path, PathBuf},
@@ -15,13 +14,14 @@ use signal_hook::{
     iterator::Signals,
 };
 
+use super::program::Invocation;
 use crate::agent::cli::Setup;
 
 /// How it was started.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Start {
     pub argv: Vec<String>,
-    pub env: BTreeMap<String, String>,
+    pub env: Vec<(String, String)>,
     pub cwd: PathBuf,
     pub stdin_is_terminal: bool,
 }
@@ -32,14 +32,19 @@ impl Start {
         let variables = env::vars_os().map(|(name, value)| (text(name), text(value)));
         Self {
             argv: env::args_os().skip(1).map(text).collect(),
-            env: variables.filter(|(name, _)| Setup::reads(name)).collect(),
+            env: variables.collect(),
             cwd: text(env::current_dir().unwrap_or_default().into()).into(),
             stdin_is_terminal: io::stdin().is_terminal(),
         }
     }
 
+    pub(crate) fn invocation<'a>(&'a self, home: &'a Path) -> Invocation<'a> {
+        Invocation { argv: &self.argv, env: &self.env, cwd: &self.cwd, home }
+    }
+
     pub(crate) fn setup(self) -> Setup {
         let Self { argv, env, cwd, stdin_is_terminal } = self;
+        let env = env.into_iter().filter(|(name, _)| Setup::reads(name)).collect();
         Setup { env, cwd, stdin_is_terminal, read_file, ..Setup::new(argv, super::random()) }
     }
 }

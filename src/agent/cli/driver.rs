@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use serde_json::{Map, Value};
 
 use super::{
-    Agent, Conversation, Fact, Input, Model, Output, Sessions, Setup, outbox::encode,
+    Agent, Conversation, Fact, Input, Model, Output, Sessions, Setup, Status, remote::{self, Remote}, outbox::encode,
     playback::Playback,
 };
 use crate::{
@@ -16,7 +16,7 @@ use crate::{
         write_options::{Split, WriteOptions},
     },
     capture::writer,
-    wire::{json::matches, text::clip},
+    wire::{json::{self, matches}, text::clip},
 };
 
 /// In a script's text, this noncharacter stands for half a surrogate pair. No Rust string can hold that,
@@ -51,6 +51,7 @@ pub(crate) enum Effect {
     /// Later processes must find this among their [`Sessions`].
     Save(Conversation),
     Fact(Fact),
+    Remote(remote::Order),
     Exit(u8),
 }
 
@@ -97,6 +98,11 @@ impl Driver {
         Self::new(setup.argv.clone(), Box::new(Playback::new(Model::new(setup, sessions, now))))
     }
 
+    /// Another program, such as the real CLI.
+    pub(crate) fn of_remote(setup: &Setup, pace: remote::Pace) -> Self {
+        Self::new(setup.argv.clone(), Box::new(Remote::new(setup, pace)))
+    }
+
     fn new(argv: Vec<String>, agent: Box<dyn Agent>) -> Self {
         let (literal_requests, outputs, known_prompts) = Default::default();
         Self {
@@ -110,8 +116,8 @@ impl Driver {
         }
     }
 
-    pub(crate) fn model(&self) -> &Model {
-        self.agent.model()
+    pub(crate) fn status(&self) -> &dyn Status {
+        self.agent.status()
     }
 
     pub(crate) fn on(&mut self, now: Millis, input: Input<'_>) -> Vec<Effect> {
@@ -122,7 +128,7 @@ impl Driver {
     /// Gives the agent an input, whose effects are then to be [pulled](Self::pull).
     pub(crate) fn push(&mut self, now: Millis, input: Input<'_>) {
         match &input {
-            Input::Signal(number) if !self.model().has_ended() => {
+            Input::Signal(number) if !self.status().has_ended() => {
                 self.outputs.push_back(Output::Signalled(*number))
             }
             Input::Literal(frame) => self.literal_requests.extend(frame.get("request_id").cloned()),
@@ -185,7 +191,7 @@ impl Driver {
     /// Writes a line that is no frame.
     pub(crate) fn write_text(&self, text: &str, options: WriteOptions) -> Vec<Effect> {
         let lines =
-            (!self.model().has_ended()).then(|| stdout(format!("{text}\n"), Value::Null, options));
+            (!self.status().has_ended()).then(|| stdout(format!("{text}\n"), Value::Null, options));
         lines.into_iter().flatten().collect()
     }
 
@@ -202,8 +208,8 @@ impl Driver {
 
     /// The requests whose answers the agent itself waits for, as frames.
     pub(crate) fn awaited_requests(&self) -> impl Iterator<Item = &Value> {
-        self.model()
-            .open_requests()
+        self.status()
+            .open_requests().into_iter()
             .filter(|frame| !self.literal_requests.contains(&frame["request_id"]))
     }
 
@@ -237,6 +243,12 @@ impl Driver {
                     options,
                 });
             }
+            Output::Line(line) => {
+                let frame = json::parse(line.trim_ascii(), |parsed| parsed.json.to_value()).unwrap_or_default();
+                effects.push(Effect::Record(Side::Agent, writer::wire_line(&line)));
+                effects.push(Effect::Stdout { line: String::from_utf8_lossy(&line).into(), frame, options });
+            }
+            Output::Remote(order) => effects.push(Effect::Remote(order)),
             Output::Stderr(text) => effects.extend(Self::write_stderr(&text)),
             Output::Read(line) if line.trim_ascii().is_empty() => {}
             Output::Read(line) => effects.push(host(writer::wire_line(&line))),

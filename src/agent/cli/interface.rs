@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::Value;
 
-use super::Conversation;
+use super::{Conversation, remote};
 use crate::{Outcome, agent::model::Step};
 
 /// How a process was started, and on what machine.
@@ -81,6 +81,8 @@ pub(crate) enum Input<'a> {
     /// In a playback: the script does not know this prompt, so the model runs it.
     Release(PromptId),
     EndOfScript,
+    /// For an agent that is another program: what that has done.
+    Remote(remote::Event),
 }
 
 pub(super) enum Output {
@@ -96,6 +98,9 @@ pub(super) enum Output {
     /// It has read stdin to its end, or given up waiting for that.
     ReadToEnd,
     Signalled(u8),
+    /// A line that another program has written, with its line feed if it has one.
+    Line(Vec<u8>),
+    Remote(remote::Order),
     /// A prompt has come as an argument, or as plain text.
     PlainPrompt(String),
     /// The command line is refused, for this reason.
@@ -119,6 +124,8 @@ pub(crate) enum Fact {
     Prompted(PromptId),
     /// The host's command line, or a line on stdin, makes it exit.
     Fatal,
+    /// Another program has written a result.
+    RemoteTurnEnded,
     /// The host's flags leave out a tool that the model called.
     NoSuchTool(String),
     TurnEnded {

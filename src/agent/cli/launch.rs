@@ -98,6 +98,10 @@ impl Launch {
     }
 }
 
+pub(super) fn is_subcommand(argv: &[String]) -> bool {
+    subcommand(argv).is_err()
+}
+
 /// Hosts run these to see whether the CLI is installed and logged in.
 fn subcommand(argv: &[String]) -> Result<(), EarlyExit> {
     let words: Vec<_> = argv.iter().map(String::as_str).collect();

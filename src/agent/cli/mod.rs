@@ -30,10 +30,12 @@ mod permissions;
 mod playback;
 mod queries;
 mod queue;
+pub(crate) mod remote;
 mod requests;
 mod result;
 mod slash;
 mod speaker;
+mod status;
 mod stdin;
 mod stop;
 mod subagent;
@@ -47,6 +49,7 @@ use super::model::Wish;
 pub(crate) use conversation::{Conversation, Sessions};
 pub(crate) use driver::{Driver, Effect, HALF, Tampering, kind_of};
 use interface::Output;
+pub(crate) use status::{Readiness, Status};
 pub(crate) use interface::{Fact, Input, PromptId, Setup};
 
 use self::{
@@ -71,11 +74,10 @@ const SIGINT: u8 = 2;
 trait Agent: Send {
     fn on(&mut self, now: Millis, input: Input<'_>) -> Vec<Output>;
 
-    /// What knows the command line, the open requests and the timers.
-    fn model(&self) -> &Model;
+    fn status(&self) -> &dyn Status;
 }
 
-pub(crate) struct Model {
+struct Model {
     cx: Context,
     life: Life,
     stdin: Stdin,
@@ -103,7 +105,7 @@ impl Agent for Model {
         self.cx.out.take()
     }
 
-    fn model(&self) -> &Model {
+    fn status(&self) -> &dyn Status {
         self
     }
 }
@@ -153,7 +155,7 @@ impl Model {
                 self.turn.as_ref().map(Turn::names).unwrap_or_default(),
                 &mut self.cx,
             ),
-            Input::Time | Input::TakeUp(_) | Input::Release(_) | Input::EndOfScript => {}
+            Input::Time | Input::Remote(_) | Input::TakeUp(_) | Input::Release(_) | Input::EndOfScript => {}
         }
     }
 
@@ -253,36 +255,25 @@ impl Model {
     }
 }
 
-/// What a driver may ask.
-impl Model {
-    pub(crate) fn wish(&self) -> Option<Wish<'_>> {
+impl Status for Model {
+    fn wish(&self) -> Option<Wish<'_>> {
         self.turn.as_ref()?.wish(&self.cx)
     }
 
-    /// When it next needs [`Input::Time`].
-    pub(crate) fn next_timer(&self) -> Option<Millis> {
+    fn next_timer(&self) -> Option<Millis> {
         let own = [self.turn.as_ref().and_then(Turn::next_timer), self.stdin.deadline()];
         let parts = [self.cx.tasks.next_timer(), self.cx.servers.next_timer()];
         let subagents = self.subagents.iter().map(Subagent::next_timer);
         own.into_iter().chain(parts).chain(subagents).flatten().min().filter(|_| !self.has_ended())
     }
 
-    /// The requests that the host has yet to answer, as frames.
-    pub(crate) fn open_requests(&self) -> impl Iterator<Item = &serde_json::Value> {
-        self.cx.requests.open().filter(|_| !self.has_ended())
+    fn open_requests(&self) -> Vec<&serde_json::Value> {
+        self.cx.requests.open().filter(|_| !self.has_ended()).collect()
     }
 
-    /// The calls for which the host's permission is awaited, each with the id of its request.
-    pub(crate) fn open_prompts(&self) -> impl Iterator<Item = (&str, &serde_json::Value)> {
-        let prompts =
-            self.open_requests().filter(|frame| frame["request"]["subtype"] == "can_use_tool");
-        prompts
-            .filter_map(|own| Some((own["request"]["tool_use_id"].as_str()?, &own["request_id"])))
-    }
-
-    pub(crate) fn situation(&self) -> Situation {
+    fn situation(&self) -> Situation {
         let activity = match self.turn.as_ref().map(|turn| turn.thread.activity()) {
-            _ if self.open_prompts().next().is_some() => Activity::AwaitingVerdict,
+            _ if !self.open_prompts().is_empty() => Activity::AwaitingVerdict,
             activity => activity.unwrap_or_default(),
         };
         Situation {
@@ -293,59 +284,55 @@ impl Model {
         }
     }
 
-    pub(crate) fn has_tool(&self, name: &str) -> bool {
+    fn has_tool(&self, name: &str) -> bool {
         self.cx.permissions.has_tool(name)
     }
 
-    pub(crate) fn has_ended(&self) -> bool {
+    fn has_ended(&self) -> bool {
         self.life == Life::Ended
     }
 
-    pub(crate) fn reads_input(&self) -> bool {
+    fn reads_input(&self) -> bool {
         !self.stdin.is_closed() && self.life == Life::Serving
     }
 
-    /// Whether its prompt is, or may go on, on a stdin that carries plain text.
-    pub(crate) fn awaits_plain_text(&self) -> bool {
+    fn awaits_plain_text(&self) -> bool {
         matches!(self.stdin, Stdin::Text { .. }) && !self.has_ended()
     }
 
-    /// The prompts of the running turn. A turn that background work started has none.
-    pub(crate) fn running(&self) -> Option<Vec<PromptId>> {
+    fn running(&self) -> Option<Vec<PromptId>> {
         self.turn.as_ref().map(Turn::prompts)
     }
 
-    /// Whether it has been told to leave, and is only stopping its work.
-    pub(crate) fn is_leaving(&self) -> bool {
+    fn is_leaving(&self) -> bool {
         matches!(self.life, Life::Leaving(_))
     }
 
-    pub(crate) fn session_id(&self) -> &str {
+    fn session_id(&self) -> &str {
         &self.cx.out.session_id
     }
 
-    pub(crate) fn writes_frames(&self) -> bool {
+    fn writes_frames(&self) -> bool {
         self.cx.out.writes_frames()
     }
 
-    pub(crate) fn host_takes_prompts(&self) -> bool {
+    fn host_takes_prompts(&self) -> bool {
         self.cx.permissions.host_answers()
     }
 
-    pub(crate) fn host_declared_preempt(&self) -> bool {
+    fn host_declared_preempt(&self) -> bool {
         self.cx.options.declared_preempt
     }
 
-    pub(crate) fn host_has_hooks(&self) -> bool {
+    fn host_has_hooks(&self) -> bool {
         self.cx.hooks.has_callbacks()
     }
 
-    pub(crate) fn host_schema(&self) -> Option<&serde_json::Value> {
+    fn host_schema(&self) -> Option<&serde_json::Value> {
         self.cx.options.schema.as_ref()
     }
 
-    /// The tools of the host's own MCP servers, by full name, as each server lists them.
-    pub(crate) fn host_tools(&self) -> impl Iterator<Item = (String, &serde_json::Value)> {
-        self.cx.servers.tools()
+    fn host_tools(&self) -> Vec<(String, &serde_json::Value)> {
+        self.cx.servers.tools().collect()
     }
 }

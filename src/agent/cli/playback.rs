@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use serde_json::{Value, json};
 
 use super::{
-    Agent, Input, Life, Model, Output, PromptId,
+    Agent, Input, Life, Model, Output, PromptId, Status,
     literal::{self, text},
     queue::Prompt,
     result, turn,
@@ -146,7 +146,7 @@ impl Agent for Playback {
         self.model.cx.out.take()
     }
 
-    fn model(&self) -> &Model {
+    fn status(&self) -> &dyn Status {
         &self.model
     }
 }

@@ -33,6 +33,18 @@ pub(in crate::cli) struct Args {
     /// The settings [default: the nearest turnspec.toml, here or above]
     #[arg(long, value_name = "FILE")]
     pub(super) config: Option<PathBuf>,
+    /// Fail, instead of skipping, where the host lacks this
+    #[arg(long, value_name = "FEATURE", value_parser = NEEDS, value_delimiter = ',')]
+    pub(super) require: Vec<String>,
+    #[command(flatten)]
+    pub(super) launching: Launching,
+    #[command(flatten)]
+    pub(super) run: RunArgs,
+}
+
+/// What `turnspec agent` takes too.
+#[derive(Clone, clap::Args)]
+pub(super) struct RunArgs {
     /// Run only the scenarios that match
     #[arg(long, value_name = "GLOB")]
     pub(super) scenario: Vec<Glob>,
@@ -51,9 +63,6 @@ pub(in crate::cli) struct Args {
     /// Chooses the generated sessions
     #[arg(long, value_name = "S", default_value_t = 1, requires = "explore")]
     pub(super) seed: u64,
-    /// Fail, instead of skipping, where the host lacks this
-    #[arg(long, value_name = "FEATURE", value_parser = NEEDS, value_delimiter = ',')]
-    pub(super) require: Vec<String>,
     /// How many scenarios to run at once [default: one for each core]
     #[arg(long, short, value_name = "N")]
     pub(super) jobs: Option<NonZeroUsize>,
@@ -63,8 +72,6 @@ pub(in crate::cli) struct Args {
     /// Keep each scenario's capture and the host's standard error in this folder
     #[arg(long, value_name = "DIR")]
     pub(super) artifacts: Option<PathBuf>,
-    #[command(flatten)]
-    pub(super) launching: Launching,
     #[command(flatten)]
     pub(super) sharding: Sharding,
     #[command(flatten)]

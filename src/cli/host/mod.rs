@@ -1,10 +1,12 @@
-//! `turnspec host`
+//! `turnspec host`, and its mirror [`agent`].
 
+pub(super) mod agent;
 mod args;
 mod rerun;
 pub(super) mod settings;
 
 use std::{
+    ffi::OsString,
     num::NonZeroUsize,
     path::{Path, PathBuf},
     time::Duration,
@@ -15,9 +17,10 @@ use globset::Glob;
 use indicatif::{ProgressBar, ProgressStyle};
 
 pub(super) use self::args::Args;
+use self::{args::RunArgs, rerun::Rerun};
 use super::{Failure, Outcome, output::print};
 use crate::{
-    Policy, Report, Verdict,
+    Policy, Protocol, Report, Verdict,
     cases::files_in,
     check::{
         LATEST_SUITE,
@@ -41,78 +44,99 @@ struct Choice {
 }
 
 pub(super) fn run(given: &Args, flags: &ArgMatches) -> Outcome {
-    run_gate(given, flags).inspect_err(|failure| {
-        let (report, trial) = (Report::empty(given.protocol()), Some(Trial::default()));
-        let run = Run::not_judged("the host", report, failure.to_string(), trial);
-        given.reports.write_not_judged(&run, given.command.iter().map(Path::new));
-    })
+    run_host(given, flags).inspect_err(|failure| not_judged(&given.run, "the host", given.protocol(), &given.command, failure))
 }
 
-fn run_gate(given: &Args, flags: &ArgMatches) -> Outcome {
+/// A report file from an earlier run must not pass for this one's.
+fn not_judged(args: &RunArgs, name: &str, protocol: Protocol, command: &[OsString], failure: &Failure) {
+    let run = Run::not_judged(name, Report::empty(protocol), failure.to_string(), Some(Trial::default()));
+    args.reports.write_not_judged(&run, command.iter().map(Path::new));
+}
+
+fn run_host(given: &Args, flags: &ArgMatches) -> Outcome {
     let (mut args, mut policy) = (given.clone(), Policy::default());
     let settings = settings::apply(&mut args, &mut policy)?;
     // A command that the settings name starts in their folder.
     let folder = settings.as_deref().and_then(Path::parent).map(Path::to_owned);
     let folder = folder.filter(|own| given.command.is_empty() && own != Path::new(""));
-    let (mut policy, suite) = (args.levels.apply(policy, flags)?, args.reports.suite()?);
-    policy.suite = Some(suite);
-    let choice = if args.explore.is_some() { Choice::default() } else { choose(&args, suite)? };
-    if args.list {
-        return list(&choice.scenarios);
-    } else if args.command.is_empty() {
-        return Err(
-            "no host is named: give `-- COMMAND`, or let `turnspec init` write a turnspec.toml"
-                .into(),
-        );
-    }
-
-    let inputs = (choice.files.iter().map(PathBuf::as_path))
-        .chain(args.command.iter().map(Path::new))
-        .chain(args.launching.agent.as_deref());
-    let reports = args.reports.prepare(inputs)?;
-    reserve_artifacts(&args)?;
-    let mut gate = Gate::new(
-        Launch { directory: folder, ..args.launching.launch(&args.command) },
-        args.protocol(),
-    )?;
-    (gate.policy, gate.suite, gate.has_adapter) = (policy, suite, args.adapter);
-    gate.allowed_flags = args.launching.allow_flag.clone();
-    gate.agent = args.launching.agent(args.protocol())?;
-    (gate.timeout, gate.jobs) =
-        (args.timeout.unwrap_or(TIMEOUT), args.jobs.map_or(0, NonZeroUsize::get));
-    (gate.required, gate.artifacts) = (args.require.clone(), args.artifacts.clone());
-    if let Some(baseline) = reports.held_to() {
-        (gate.passed_before, gate.prints_answer) =
-            (baseline.passed.clone(), baseline.prints_answer);
-    }
-    // A scenario that `--scenario` names outright is wanted, whatever the settings skip.
-    let is_named =
-        |name: &str| given.skip.is_empty() && args.scenario.iter().any(|own| own.glob() == name);
-    let skipped =
-        choice.all_names.iter().filter(|name| matches(&args.skip, name) && !is_named(name));
-    gate.skipped = skipped.cloned().collect();
-
-    let mut run = play(gate, &args, &choice.scenarios)?;
-    run.notes.extend(settings.map(|path| format!("the settings are from {}", path.display())));
-    run.notes.extend(reports.newer(choice.newer, |_| true));
-    for item in &mut run.items {
-        let rerun = rerun::command(given, flags, suite, item);
-        item.trial.iter_mut().for_each(|trial| trial.rerun.clone_from(&rerun));
-    }
-    let exists = |name: &str| {
-        args.explore.is_some() || name == RESET || choice.all_names.iter().any(|own| own == name)
+    let protocol = args.protocol();
+    let gate = || {
+        if args.command.is_empty() {
+            return Err("no host is named: give `-- COMMAND`, or let `turnspec init` write a turnspec.toml".into());
+        }
+        let mut gate = Gate::new(Launch { directory: folder, ..args.launching.launch(&args.command) }, protocol)?;
+        (gate.has_adapter, gate.required) = (args.adapter, args.require.clone());
+        gate.allowed_flags = args.launching.allow_flag.clone();
+        (gate.cli, gate.agent) = (args.launching.cli(protocol)?, args.launching.agent(protocol)?);
+        Ok(gate)
     };
-    reports.deliver(run, exists, false)
+    let job = Job {
+        args: &args.run,
+        given: &given.run,
+        protocol,
+        policy,
+        inputs: args.command.iter().map(Path::new).chain(args.launching.agent.as_deref()).collect(),
+        note: settings.map(|path| format!("the settings are from {}", path.display())),
+        rerun: Rerun { first: rerun::of_host(given), command: &given.command },
+    };
+    job.run(flags, gate)
+}
+
+/// One run of scenarios, whoever is under test.
+struct Job<'a> {
+    args: &'a RunArgs,
+    /// The same without what the settings have added.
+    given: &'a RunArgs,
+    protocol: Protocol,
+    policy: Policy,
+    /// Files that no report may replace.
+    inputs: Vec<&'a Path>,
+    note: Option<String>,
+    rerun: Rerun<'a>,
+}
+
+impl Job<'_> {
+    fn run(self, flags: &ArgMatches, gate: impl FnOnce() -> Result<Gate, Failure>) -> Outcome {
+        let Self { args, given, .. } = self;
+        let (mut policy, suite) = (args.levels.apply(self.policy, flags)?, args.reports.suite()?);
+        policy.suite = Some(suite);
+        let choice = if args.explore.is_some() { Choice::default() } else { choose(args, self.protocol, suite)? };
+        if args.list {
+            return list(&choice.scenarios);
+        }
+        let reports = args.reports.prepare(choice.files.iter().map(PathBuf::as_path).chain(self.inputs))?;
+        reserve_artifacts(args)?;
+        let mut gate = gate()?;
+        (gate.policy, gate.suite, gate.artifacts) = (policy, suite, args.artifacts.clone());
+        (gate.timeout, gate.jobs) = (args.timeout.unwrap_or(TIMEOUT), args.jobs.map_or(0, NonZeroUsize::get));
+        if let Some(baseline) = reports.held_to() {
+            (gate.passed_before, gate.prints_answer) = (baseline.passed.clone(), baseline.prints_answer);
+        }
+        // A scenario that `--scenario` names outright is wanted, whatever the settings skip.
+        let is_named = |name: &str| given.skip.is_empty() && args.scenario.iter().any(|own| own.glob() == name);
+        let skipped = choice.all_names.iter().filter(|name| matches(&args.skip, name) && !is_named(name));
+        gate.skipped = skipped.cloned().collect();
+
+        let mut run = play(gate, args, &choice.scenarios)?;
+        run.notes.extend(self.note);
+        run.notes.extend(reports.newer(choice.newer, |_| true));
+        for item in &mut run.items {
+            let rerun = self.rerun.command(given, flags, suite, item);
+            item.trial.iter_mut().for_each(|trial| trial.rerun.clone_from(&rerun));
+        }
+        let exists = |name: &str| args.explore.is_some() || name == RESET || choice.all_names.iter().any(|own| own == name);
+        reports.deliver(run, exists, false)
+    }
 }
 
 fn matches(globs: &[Glob], name: &str) -> bool {
     globs.iter().any(|glob| glob.compile_matcher().is_match(name))
 }
 
-fn choose(args: &Args, suite: u8) -> Result<Choice, Failure> {
-    let (mut scenarios, mut files) = (scenarios::built_in(args.protocol())?, Vec::new());
+fn choose(args: &RunArgs, protocol: Protocol, suite: u8) -> Result<Choice, Failure> {
+    let (mut scenarios, mut files) = (scenarios::built_in(protocol)?, Vec::new());
     if let Some(folder) = &args.cases {
-        let own = scenarios::in_folder(folder, args.protocol())?;
+        let own = scenarios::in_folder(folder, protocol)?;
         scenarios.retain(|built_in| own.iter().all(|own| own.name != built_in.name));
         scenarios.extend(own);
         files.extend(files_in(folder)?.into_iter().map(|(_, path)| path));
@@ -143,7 +167,7 @@ fn list(scenarios: &[Scenario]) -> Outcome {
     Ok(Verdict::Pass)
 }
 
-fn reserve_artifacts(args: &Args) -> Result<(), String> {
+fn reserve_artifacts(args: &RunArgs) -> Result<(), String> {
     let Some(folder) = &args.artifacts else { return Ok(()) };
     std::fs::create_dir_all(folder)
         .and_then(|()| tempfile::tempfile_in(folder))
@@ -159,7 +183,7 @@ fn reserve_artifacts(args: &Args) -> Result<(), String> {
 }
 
 /// Runs the gate under a progress bar, which draws only on a terminal.
-fn play(gate: Gate, args: &Args, scenarios: &[Scenario]) -> Result<Run, Failure> {
+fn play(gate: Gate, args: &RunArgs, scenarios: &[Scenario]) -> Result<Run, Failure> {
     let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} {msg}")?;
     let bar = ProgressBar::new(scenarios.len() as u64).with_style(style);
     let run = match args.explore {

@@ -1,10 +1,10 @@
 //! The command that repeats one scenario of a run.
 
-use std::path::Path;
+use std::{ffi::OsString, path::Path};
 
 use clap::ArgMatches;
 
-use super::args::Args;
+use super::args::{Args, RunArgs};
 use crate::{
     check::{LATEST_SUITE, run::Item},
     gate::RESET,
@@ -12,9 +12,23 @@ use crate::{
     wire::text::clip,
 };
 
+pub(super) struct Rerun<'a> {
+    /// The subcommand, and the flags that are its own.
+    pub first: Vec<String>,
+    pub command: &'a [OsString],
+}
+
+pub(super) fn text(path: &Path) -> String {
+    path.to_string_lossy().into_owned()
+}
+
+pub(super) fn push_flag(words: &mut Vec<String>, name: &str, value: Option<String>) {
+    words.extend(value.into_iter().flat_map(|value| [format!("--{name}"), value]));
+}
+
 /// `args` are the flags as they were given, since the settings will apply again.
-pub(super) fn command(args: &Args, flags: &ArgMatches, suite: u8, item: &Item) -> String {
-    let mut words = vec!["turnspec".to_owned(), "host".to_owned()];
+pub(super) fn of_host(args: &Args) -> Vec<String> {
+    let mut words = vec!["host".to_owned()];
     let switches = [
         ("--adapter", args.adapter),
         ("--no-adapter", args.no_adapter),
@@ -22,42 +36,43 @@ pub(super) fn command(args: &Args, flags: &ArgMatches, suite: u8, item: &Item) -
         ("--keep-home", args.launching.keep_home),
     ];
     words.extend(switches.into_iter().filter(|(_, is_on)| *is_on).map(|(name, _)| name.to_owned()));
-    let mut flag = |name: &str, value: Option<String>| {
-        words.extend(value.into_iter().flat_map(|value| [format!("--{name}"), value]));
-    };
-    let text = |path: &Path| path.to_string_lossy().into_owned();
-    flag("protocol", args.protocol.map(|own| own.to_string()));
+    let mut flag = |name, value| push_flag(&mut words, name, value);
+    flag("protocol", args.protocol.map(|protocol| protocol.to_string()));
     flag("config", args.config.as_deref().map(text));
+    flag("cli", args.launching.cli.as_deref().map(text));
     flag("agent", args.launching.agent.as_deref().map(text));
     args.launching.allow_flag.iter().for_each(|name| flag("allow-flag", Some(name.clone())));
-    flag("timeout", args.timeout.map(|own| own.as_secs_f64().to_string()));
-    flag(
-        "suite",
-        (suite != LATEST_SUITE || args.reports.names_a_suite()).then(|| suite.to_string()),
-    );
     flag("require", Some(args.require.join(",")).filter(|all| !all.is_empty()));
-    for (setting, pattern) in args.levels.given(flags) {
-        flag(setting.name(), Some(pattern.to_owned()));
-    }
-    let found = item.trial.as_ref().and_then(|trial| trial.found.as_ref());
-    let folder = found.and(args.artifacts.as_ref()).map(|folder| folder.join("found"));
-    match args.explore.filter(|_| folder.is_none()) {
-        Some(sessions) => {
-            flag("explore", Some(sessions.to_string()));
-            flag("seed", Some(args.seed.to_string()));
-            flag("shard", found.map(|found| format!("{}/{sessions}", found.session)));
+    words
+}
+
+impl Rerun<'_> {
+    pub(super) fn command(&self, args: &RunArgs, flags: &ArgMatches, suite: u8, item: &Item) -> String {
+        let mut words = [&["turnspec".to_owned()], &self.first[..]].concat();
+        let mut flag = |name, value| push_flag(&mut words, name, value);
+        flag("timeout", args.timeout.map(|timeout| timeout.as_secs_f64().to_string()));
+        flag("suite", (suite != LATEST_SUITE || args.reports.names_a_suite()).then(|| suite.to_string()));
+        for (setting, pattern) in args.levels.given(flags) {
+            flag(setting.name(), Some(pattern.to_owned()));
         }
-        None => {
-            flag("cases", folder.as_deref().or(args.cases.as_deref()).map(text));
-            // What a reset leaves behind only shows in a later scenario.
-            flag("scenario", (item.name != RESET).then(|| globset::escape(&item.name)));
+        let found = item.trial.as_ref().and_then(|trial| trial.found.as_ref());
+        let folder = found.and(args.artifacts.as_ref()).map(|folder| folder.join("found"));
+        match args.explore.filter(|_| folder.is_none()) {
+            Some(sessions) => {
+                flag("explore", Some(sessions.to_string()));
+                flag("seed", Some(args.seed.to_string()));
+                flag("shard", found.map(|found| format!("{}/{sessions}", found.session)));
+            }
+            None => {
+                flag("cases", folder.as_deref().or(args.cases.as_deref()).map(text));
+                // What a reset leaves behind only shows in a later scenario.
+                flag("scenario", (item.name != RESET).then(|| globset::escape(&item.name)));
+            }
         }
+        words.extend((!self.command.is_empty()).then(|| "--".to_owned()));
+        let command: Vec<_> = self.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+        words.extend(transport::secrets(&command).mask_words(&command));
+        let quoted: Vec<_> = words.iter().map(|word| shlex::try_quote(word).unwrap_or_default()).collect();
+        clip(&quoted.join(" "), usize::MAX)
     }
-    words.extend((!args.command.is_empty()).then(|| "--".to_owned()));
-    let command: Vec<_> =
-        args.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-    words.extend(transport::secrets(&command).mask_words(&command));
-    let quoted: Vec<_> =
-        words.iter().map(|word| shlex::try_quote(word).unwrap_or_default()).collect();
-    clip(&quoted.join(" "), usize::MAX)
 }

@@ -19,7 +19,7 @@ use crate::{
 };
 
 pub(in crate::cli) const FILE: &str = "turnspec.toml";
-const KEYS: [&str; 13] = [
+const KEYS: [&str; 14] = [
     "command",
     "adapter",
     "protocol",
@@ -29,6 +29,7 @@ const KEYS: [&str; 13] = [
     "skip",
     "cases",
     "agent",
+    "cli",
     "allow-flag",
     "keep-home",
     "timeout",
@@ -94,11 +95,11 @@ fn take(
             let suite = number().parse().ok().filter(|own| (1..=LATEST_SUITE).contains(own));
             let suite =
                 suite.ok_or(wrong(&format!("expected a number from 1 to {LATEST_SUITE}")))?;
-            args.reports.default_to(None, Some(suite));
+            args.run.reports.default_to(None, Some(suite));
         }
         // It is about the suite, and would not know what exploring finds.
         "baseline" => {
-            args.reports.default_to(Some(path()?).filter(|_| args.explore.is_none()), None)
+            args.run.reports.default_to(Some(path()?).filter(|_| args.run.explore.is_none()), None)
         }
         "require" => {
             let features = list(entry, |own| one_of(own, &NEEDS, "feature").map(Into::into))?;
@@ -106,15 +107,17 @@ fn take(
         }
         "skip" => {
             let globs = list(entry, |own| Glob::new(own).map_err(|error| error.to_string()))?;
-            fall_back(&mut args.skip, globs);
+            fall_back(&mut args.run.skip, globs);
         }
-        "cases" => _ = args.cases.get_or_insert(path()?),
+        "cases" => _ = args.run.cases.get_or_insert(path()?),
         "agent" => _ = args.launching.agent.get_or_insert(path()?),
+        // A bare name would be looked for on PATH.
+        "cli" => _ = args.launching.cli.get_or_insert(Path::new(".").join(path()?)),
         "allow-flag" => {
             let flags = list(entry, |own| Ok(crate::cli::launch::dashed(own)?))?;
             fall_back(&mut args.launching.allow_flag, flags);
         }
-        "timeout" => _ = args.timeout.get_or_insert(seconds(&number()).map_err(wrong)?),
+        "timeout" => _ = args.run.timeout.get_or_insert(seconds(&number()).map_err(wrong)?),
         _ => {
             let table = entry.get_ref().as_table().ok_or(wrong("expected a table"))?;
             table.iter().try_for_each(|(rule, level)| set_level(rule, level, policy))?;

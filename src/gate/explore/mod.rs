@@ -174,7 +174,7 @@ impl<'a> Explorer<'a> {
                         .collect(),
                 };
                 results.leads.extend(
-                    complaints(&item).into_iter().map(|(rule, how)| (symptom(how), lead(rule))),
+                    complaints(&item).into_iter().map(|(rule, how)| (symptom(rule, how), lead(rule))),
                 );
             }
             Status::Pass | Status::KnownFailure => {
@@ -281,7 +281,11 @@ fn complaints(item: &Item) -> BTreeMap<&'static str, &str> {
 }
 
 /// A complaint without its labels, ids and quotations.
-fn symptom(message: &str) -> String {
+fn symptom(rule: &str, message: &str) -> String {
+    if rule == "agent/order-differs" {
+        let is_label = |word: &&str| word.chars().all(|c| !c.is_lowercase());
+        return message.split([' ', '`']).filter(|word| !is_label(word)).collect::<Vec<_>>().join(" ");
+    }
     let words = message.split([';', '"', '`', '{']).next().unwrap_or_default().split([' ', ',']);
     let is_general = |word: &&str| word.len() > 1 && !word.contains(|c: char| c.is_ascii_digit());
     words.filter(is_general).collect::<Vec<_>>().join(" ")

@@ -6,11 +6,12 @@
 mod fitting;
 mod script;
 
-use std::{io, time::Duration};
+use std::{io, sync::mpsc::SyncSender, time::Duration};
 
 use serde_json::{Value, json};
 
 use super::{
+    berth::Event,
     stand_in::{Site, StandIn},
     state::{Flow, State, Stop, Wait},
 };
@@ -131,7 +132,7 @@ impl StandIn for Api {
         Ok(())
     }
 
-    fn install(site: &Site<'_>) -> io::Result<(Self, Value)> {
+    fn install(site: &Site<'_>, _: &SyncSender<Event<Arrival>>) -> io::Result<(Self, Value)> {
         let start = json!({
             "op": "start", "protocol": site.gate.protocol,
             "base_url": format!("http://{}", site.address), "session_id": READY_SESSION,

@@ -127,7 +127,7 @@ impl Api {
             model_step::parse(&bind(step, &|_| None).unwrap_or_default()).map_err(Stop::Broken)?;
         self.fit(&mut step, state)?;
         let flow = self.feed(Input::Model(&self.scripted.clone(), step), state);
-        self.server.manner = Default::default();
+        self.server.write_options = Default::default();
         flow
     }
 
@@ -136,14 +136,14 @@ impl Api {
             state.observe(Observed::Misbehaves);
         }
         self.arrange(step);
-        self.server.manner = step.write_options();
+        self.server.write_options = step.write_options();
         if let Some(event) = &step.frame {
             self.write_event(event, state)?;
         }
         step.text.iter().for_each(|text| self.server.write_text(text));
         // A bare `split` or `hold` is for the model's next step.
         if step.frame.is_some() || step.text.is_some() || step.cut {
-            self.server.manner = Default::default();
+            self.server.write_options = Default::default();
         }
         if step.eof || step.cut {
             self.server.end_streams(now(), step.eof);

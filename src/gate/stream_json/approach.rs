@@ -41,6 +41,10 @@ pub(super) fn approach(
         return Ok((!has_started).then_some(Awaited::Start(wanted)));
     }
     let Some(process) = process else { return Ok(None) };
+    // The user answers whenever the host shows the request.
+    if process.is_catching_up(world) && !matches!(step, Step::Op(Op::Decide { .. } | Op::ToolResult { .. })) {
+        return Ok(Some(Awaited::Agent));
+    }
     let goal = match step {
         Step::Sees(_) | Step::Host(_) if world.is_literal => return Ok(None),
         Step::Model(step) if step.get("wait").is_none() => {
@@ -67,10 +71,12 @@ pub(super) fn approach(
     while !goal.is_reached(process, state) {
         if process.push_on(world, state)? {
             continue;
+        } else if process.is_busy() {
+            return Ok(Some(Awaited::Agent));
         } else if process.has_unread() {
             process.resume_reading(world, state)?;
         } else if let Some(owed) = process.owed(|_| true) {
-            process.agent().open_prompts().for_each(|(call, _)| state.allow_by_default(call));
+            process.agent().open_prompts().into_iter().for_each(|(call, _)| state.allow_by_default(call));
             return Ok(Some(owed));
         } else if let Some(send) = state.awaited_sends() {
             return Ok(Some(send));
@@ -92,11 +98,14 @@ fn steady(step: &Step, process: &mut Process, world: &mut World, state: &mut Sta
         && process.push_on(world, state)?
     {}
     let routine = process.owed(|frame| !is_permission(frame));
-    if routine.is_some() && process.has_unread() {
+    if process.is_busy() {
+        return Ok(Some(Awaited::Agent));
+    } else if routine.is_some() && process.has_unread() {
         // The answer would lie behind what is unread.
         process.resume_reading(world, state)?;
         return steady(step, process, world, state);
-    } else if routine.is_some() || !matches!(step, Step::Op(Op::Interrupt {})) {
+    } else if routine.is_some() || !needs_a_reader(step, process, state) {
+        world.reading_since = None;
         return Ok(routine);
     }
     process.read_at_interrupt = process.agent().reads_input();
@@ -107,6 +116,14 @@ fn steady(step: &Step, process: &mut Process, world: &mut World, state: &mut Sta
         return Ok(None);
     }
     Ok(Some(Awaited::Reading))
+}
+
+/// A stop may be shown before its result has been read. The next message must not cross that result.
+fn needs_a_reader(step: &Step, process: &Process, state: &State) -> bool {
+    match step {
+        Step::Op(Op::Send { .. }) => process.out.left_answer_unread() && !state.screen().awaits_answer(),
+        step => matches!(step, Step::Op(Op::Interrupt {})),
+    }
 }
 
 impl Goal<'_> {

@@ -5,17 +5,19 @@
 mod approach;
 mod output;
 mod process;
+mod real;
 mod script;
 mod world;
 
 use std::{
-    collections::BTreeMap, env, fs, io, os::unix::fs::PermissionsExt, path::Path, time::Duration,
+    collections::BTreeMap, env, fs, io, os::unix::fs::PermissionsExt, path::Path, sync::mpsc::SyncSender, time::Duration,
 };
 
 use serde_json::{Value, json};
 
 use self::{process::Process, world::World};
 use super::{
+    berth::Event,
     stand_in::{Site, StandIn},
     state::{Flow, State, Wait},
 };
@@ -82,14 +84,19 @@ impl StandIn for Cli {
         })
     }
 
-    fn install(site: &Site<'_>) -> io::Result<(Self, Value)> {
+    fn install(site: &Site<'_>, events: &SyncSender<Event<Report>>) -> io::Result<(Self, Value)> {
         let (bin, token) = (site.folder.join("bin"), transport::random());
-        let address = serde_json::to_vec(&Address { socket: site.address, token })?;
+        let address = serde_json::to_vec(&Address { socket: site.address, token, program: site.cli.cloned() })?;
         fs::write(bin.join(ADDRESS_FILE), address)?;
         let executable = bin.join("claude").to_string_lossy().into_owned();
         let start =
             json!({ "op": "start", "protocol": site.gate.protocol, "executable": executable });
-        Ok((Self::new(site.scenario, &site.gate.allowed_flags, token), start))
+        let mut cli = Self::new(site.scenario, &site.gate.allowed_flags, token);
+        let seat = |program| real::Seat::new(program, site.folder, events.clone());
+        cli.world.seat = site.cli.cloned().map(seat).transpose()?;
+        // An agent under test may be a fake that has no use for a model.
+        cli.world.has_fed_model = site.gate.tests_agent;
+        Ok((cli, start))
     }
 
     fn handle(&mut self, connection: &Connection, report: Report, state: &mut State) -> Flow {
@@ -110,7 +117,7 @@ impl StandIn for Cli {
         if self.processes.get(&id).is_some_and(|process| process.sends.len() > labels) {
             self.scripted = Some(id);
         }
-        self.processes.retain(|id, process| !process.out.is_gone() || self.scripted == Some(*id));
+        self.processes.retain(|id, process| !process.is_over() || self.scripted == Some(*id));
         flow
     }
 
@@ -126,7 +133,7 @@ impl StandIn for Cli {
 
     fn settle(&mut self, is_script_over: bool, state: &mut State) -> Flow {
         let scripted = self.scripted.filter(|_| !is_script_over);
-        self.world.tampering.holds = false;
+        self.world.tampering.holds &= self.scripted().is_some_and(Process::is_busy);
         let mut all = self.processes.iter_mut();
         all.try_for_each(|(id, process)| {
             process.settle(scripted == Some(*id), &mut self.world, state)
@@ -184,7 +191,7 @@ impl StandIn for Cli {
 
     /// A host can exit before the process that it started has made contact.
     fn is_drained(&self) -> bool {
-        self.scripted.is_some() && self.processes.values().all(|process| process.out.is_gone())
+        self.scripted.is_some() && self.processes.values().all(Process::is_over)
     }
 
     fn interrupt() -> Value {

@@ -7,10 +7,10 @@ use std::{
 
 use serde_json::Value;
 
-use super::{output::Out, world::World};
+use super::{output::Out, real::Real, world::World};
 use crate::{
     Side,
-    agent::cli::{Driver, Effect, Fact, Input, Model, PromptId, kind_of},
+    agent::cli::{Driver, Effect, Fact, Input, PromptId, Status, kind_of, remote},
     capture::{
         observed::{Awaited, Observed},
         writer,
@@ -33,6 +33,7 @@ pub(super) struct Process {
     /// Its number in the capture. A probe such as `--version` has none.
     number: Option<usize>,
     pub driver: Driver,
+    real: Option<Real>,
     pub out: Out,
     started: Instant,
     /// The user's messages that it has got, by their labels.
@@ -55,13 +56,18 @@ impl Process {
         let argv = hello.start.argv.clone();
         let read = |path: &str| read_text(&hello.start.cwd.join(path));
         state.recorder.secrets.learn_command_line(&argv, read);
-        let mut driver = world.start(hello.start);
+        let (mut driver, real) = world.start(hello.start, &connection);
+        let (real, started) = match real.transpose() {
+            Ok(real) => (real, Ok(())),
+            Err(error) => (None, Err(Stop::Broken(error.to_string()))),
+        };
         driver.known_prompts = state.screen().unsent().map(|send| send.text.clone()).collect();
         let out = Out::new(connection, hello.stdout, !state.screen().has_adapter());
         let (number, sends, asks, unread) = Default::default();
         let mut process = Self {
             number,
             driver,
+            real,
             out,
             started: Instant::now(),
             sends,
@@ -69,7 +75,7 @@ impl Process {
             unread,
             read_at_interrupt: false,
         };
-        let flow = process.begin(argv, world, state);
+        let flow = started.and_then(|()| process.begin(argv, world, state));
         (process, flow)
     }
 
@@ -95,8 +101,22 @@ impl Process {
         }
     }
 
-    pub(super) fn agent(&self) -> &Model {
-        self.driver.model()
+    pub(super) fn agent(&self) -> &dyn Status {
+        self.driver.status()
+    }
+
+    /// Whether a real program is still at work on what it has been given.
+    pub(super) fn is_busy(&self) -> bool {
+        !self.agent().has_ended() && self.real.as_ref().is_some_and(|real| real.is_busy(self.agent().readiness()))
+    }
+
+    /// The same, or it has a timer whose time has come.
+    pub(super) fn is_catching_up(&self, world: &World) -> bool {
+        self.is_busy() || (self.real.is_some() && self.agent().next_timer().is_some_and(|due| due <= world.now))
+    }
+
+    pub(super) fn is_over(&self) -> bool {
+        self.out.is_gone() && self.agent().has_ended()
     }
 
     pub(super) fn take(&mut self, report: Report, world: &mut World, state: &mut State) -> Flow {
@@ -115,6 +135,17 @@ impl Process {
                 self.feed(Input::Signal(number), world, state)
             }
             Report::Gone => self.feed(Input::Signal(9), world, state),
+            Report::Program(event) => {
+                self.real.iter_mut().for_each(|real| real.last_active = Instant::now());
+                match &event {
+                    remote::Event::Stdout(line) => state.spend_of_agent(line.len())?,
+                    remote::Event::Exited(status) if self.has_open_send(state) && self.agent().reads_input() => {
+                        state.observe(Observed::AgentQuit(*status))
+                    }
+                    _ => state.spend_of_agent(0)?,
+                }
+                self.feed(Input::Remote(event), world, state)
+            }
             _ => Ok(()),
         }
     }
@@ -131,6 +162,9 @@ impl Process {
 
     /// All that comes of it is carried out, so that the capture is whole even where something stops the script.
     pub(super) fn feed(&mut self, input: Input<'_>, world: &mut World, state: &mut State) -> Flow {
+        if let (Some(real), Input::Time) = (&mut self.real, &input) {
+            real.last_active = Instant::now();
+        }
         self.driver.push(world.now, input);
         let mut flow = Ok(());
         while let Some(effects) =
@@ -181,7 +215,13 @@ impl Process {
                 Effect::Fact(Fact::Prompted(prompt)) => {
                     flow = flow.and(self.prompted(prompt, world, state))
                 }
-                Effect::Fact(Fact::TurnEnded { .. }) => self.note_abilities(state),
+                Effect::Fact(Fact::TurnEnded { .. } | Fact::RemoteTurnEnded) => self.note_abilities(state),
+                Effect::Remote(order) => {
+                    if let Some(real) = &mut self.real {
+                        real.last_active = Instant::now();
+                        flow = flow.and(real.running.obey(order).map_err(|error| Stop::Broken(error.to_string())));
+                    }
+                }
                 Effect::Exit(status) => self.out.order(Order::Exit(status)),
             }
         }
@@ -245,7 +285,7 @@ impl Process {
             ("ask", agent.host_takes_prompts()),
             ("preempt", agent.host_declared_preempt()),
             ("hooks", agent.host_has_hooks()),
-            ("mcp", agent.host_tools().next().is_some()),
+            ("mcp", !agent.host_tools().is_empty()),
             ("structured", agent.host_schema().is_some()),
             (
                 "uuids",
@@ -268,6 +308,12 @@ impl Process {
         world: &mut World,
         state: &mut State,
     ) -> Flow {
+        for number in self.real.iter().flat_map(|real| real.running.sleepers()).collect::<Vec<_>>() {
+            self.feed(Input::Remote(remote::Event::Sleeping(number)), world, state)?;
+        }
+        if self.is_catching_up(world) && !self.is_busy() {
+            self.feed(Input::Time, world, state)?;
+        }
         let is_spent = !self.agent().reads_input() && !self.has_open_send(state);
         let is_free = !is_scripted || is_spent || self.agent().is_leaving();
         if is_free && !self.sends.is_empty() {
@@ -281,7 +327,9 @@ impl Process {
             && !waits_for_stdin
             && self.push_on(world, state)?
         {}
-        self.out.flush();
+        if !world.tampering.holds {
+            self.out.flush();
+        }
         Ok(())
     }
 
@@ -294,7 +342,9 @@ impl Process {
 
     /// Takes one step that needs nothing from the host, and returns whether there was one.
     pub(super) fn push_on(&mut self, world: &mut World, state: &mut State) -> Flow<bool> {
-        if self.driver.is_paused() {
+        if self.is_busy() {
+            return Ok(false);
+        } else if self.driver.is_paused() {
             self.feed(Input::Time, world, state)?;
         } else if let Some(wish) = self.agent().wish() {
             let answer = world.plain_answer(&wish);

@@ -47,6 +47,9 @@ pub(super) fn perform(
             }
             if step.forget {
                 world.sessions.clear();
+                if world.seat.as_ref().is_some_and(|seat| !seat.forget_sessions()) {
+                    return state.skip(None, "the host keeps its sessions in a folder of its own");
+                }
                 state.observe(Observed::Forgot);
             }
         }
@@ -72,7 +75,7 @@ fn answer(step: &Value, process: &mut Process, world: &mut World, state: &mut St
     if step["tool"] == "$MCP" {
         let harmless_first =
             |(_, tool): &(String, &Value)| tool["annotations"]["readOnlyHint"] != true;
-        let Some((name, tool)) = process.agent().host_tools().min_by_key(harmless_first) else {
+        let Some((name, tool)) = process.agent().host_tools().into_iter().min_by_key(harmless_first) else {
             return state.skip(Some("mcp"), "the host has no MCP server of its own with a tool");
         };
         let input = sample::of(&tool["inputSchema"], "Oslo");
@@ -94,6 +97,11 @@ fn answer(step: &Value, process: &mut Process, world: &mut World, state: &mut St
 /// Lets time pass, whoever is waiting for whom.
 fn pass(time: Millis, process: &mut Process, world: &mut World, state: &mut State) -> Flow {
     let end = world.now.saturating_add(time);
+    if world.seat.is_some() {
+        // A real program catches up before the next step.
+        world.now = end;
+        return Ok(());
+    }
     while let Some(due) =
         process.agent().next_timer().filter(|due| (world.now + 1..end).contains(due))
     {

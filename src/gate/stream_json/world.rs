@@ -1,18 +1,19 @@
 //! What all the processes of one scenario share.
 
-use std::time::Instant;
+use std::{io, time::Instant};
 
 use serde_json::Value;
 
+use super::real::{Real, Seat};
 use crate::{
     agent::{
         Millis,
-        cli::{Conversation, Driver, Setup, Tampering},
+        cli::{Conversation, Driver, Setup, Tampering, remote::Pace},
         model, sample,
     },
     screen::RESTATED,
     script::{replies, scenario::Scenario},
-    transport::{self, stdio::Start},
+    transport::{self, connection::Connection, stdio::Start},
 };
 
 #[derive(Default)]
@@ -28,6 +29,8 @@ pub(super) struct World {
     /// The words of a first prompt that only matter if the host uses them.
     pub first_prompt: Option<String>,
     pub tampering: Tampering,
+    /// Set if a real program is the agent.
+    pub seat: Option<Seat>,
     pub has_fed_model: bool,
     /// Since when the user has waited for the host to read.
     pub reading_since: Option<Instant>,
@@ -51,18 +54,16 @@ impl World {
         }
     }
 
-    pub(super) fn start(&mut self, start: Start) -> Driver {
-        let mut setup = Setup {
-            preempts: self.preempts,
-            allowed_flags: self.allowed_flags.clone(),
-            ..start.setup()
-        };
-        let end_of_flags =
-            setup.argv.iter().position(|word| word == "--").unwrap_or(setup.argv.len());
-        setup.argv.splice(end_of_flags..end_of_flags, self.flags.iter().cloned());
+    pub(super) fn start(&mut self, mut start: Start, connection: &Connection) -> (Driver, Option<io::Result<Real>>) {
+        let end_of_flags = start.argv.iter().position(|word| word == "--").unwrap_or(start.argv.len());
+        start.argv.splice(end_of_flags..end_of_flags, self.flags.iter().cloned());
+        let setup = Setup { preempts: self.preempts, allowed_flags: self.allowed_flags.clone(), ..start.clone().setup() };
         self.now += 1;
-        let start = if self.is_literal { Driver::of_playback } else { Driver::of_model };
-        start(setup, &self.sessions, self.now)
+        match &mut self.seat {
+            Some(seat) => (Driver::of_remote(&setup, Pace::Lockstep(seat.scratch(connection))), Some(seat.start(start, connection))),
+            None if self.is_literal => (Driver::of_playback(setup, &self.sessions, self.now), None),
+            None => (Driver::of_model(setup, &self.sessions, self.now), None),
+        }
     }
 
     /// A script's patches are for a process that `is_scripted`, and not for one of the host's own.

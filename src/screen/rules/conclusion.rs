@@ -1,6 +1,6 @@
 //! The end of a scenario: which breaches are causes, and so findings, and whether it was judged at all.
 
-use super::{Screen, Send, answers, ending, exit, rule, text, waits};
+use super::{Screen, Send, agent, answers, ending, exit, rule, text, waits};
 use crate::{
     Blame, Level,
     findings::{At, Breach, Held, Ledger, Role, Rule},
@@ -26,48 +26,20 @@ pub(crate) struct Conclusion {
     pub consequence: Option<String>,
     /// The id that each of the user's messages had on the wire, and its label.
     pub names: Vec<(String, String)>,
+    /// How the agent's order differs from another's.
+    pub diff: String,
 }
 
 /// Takes the breaches that the ledger holds, adds those that only the end shows, and admits the causes.
 pub(crate) fn conclude(screen: &Screen, out: &mut Ledger) -> Conclusion {
     out.happened(super::PLAYED);
-    let mut conclusion = Conclusion { names: names(screen), ..Conclusion::default() };
-    let (mut causes, agents): (Vec<_>, Vec<_>) = std::mem::take(&mut out.held)
-        .into_iter()
-        .partition(|held| held.breach.blame == Blame::Host);
-    let (effects, is_cut_short) = (effects(screen, out), !screen.script.is_finished);
-
-    let has_missed = |held: &Held| {
-        [&waits::HANG, &waits::QUITS_EARLY, &text::LOST, &exit::UNREAD]
-            .iter()
-            .any(|rule| held.breach.is_of(rule))
+    let mut conclusion = Conclusion { names: names(screen), diff: screen.script.diffs.concat(), ..Conclusion::default() };
+    let (hosts, mut agents): (Vec<_>, Vec<_>) = std::mem::take(&mut out.held).into_iter().partition(|held| held.breach.blame == Blame::Host);
+    let mut causes = match screen.terms.tests_agent {
+        true => causes_in_the_agent(screen, std::mem::take(&mut agents)),
+        false => causes_in_the_host(screen, hosts, &mut conclusion, out),
     };
-    // The user sees a tool run before its result is on the wire, if that ever comes.
-    if causes.iter().any(|held| held.breach.is_of(&answers::TOOL_RUNS)) {
-        causes.retain(|held| {
-            !["custom-tool/permitted", "custom-tool/once"].contains(&held.breach.rule.id)
-        });
-    }
-    let mut owes_a_cause = effects.iter().any(has_missed);
-    causes.retain_mut(|held| match held.breach.role {
-        Role::Leaving => !has_reason_to_leave(screen, &effects),
-        Role::Omission { .. } if std::mem::take(&mut owes_a_cause) => {
-            held.level = Level::Error;
-            true
-        }
-        Role::Omission { stands } => stands,
-        Role::Obstacle | Role::Harmless => true,
-    });
-    for effect in effects {
-        match cause_of(screen, &effect, &causes, out) {
-            Some(Cause::Known) => _ = conclusion.consequence.get_or_insert(effect.breach.message),
-            Some(Cause::Refusal(refusal)) => {
-                conclusion.consequence = Some(effect.breach.message);
-                causes.push(refusal);
-            }
-            None => causes.push(effect),
-        }
-    }
+    let is_cut_short = !screen.script.is_finished;
 
     let first_error =
         causes.iter().filter(|held| held.level == Level::Error).min_by_key(|held| held.breach.at);
@@ -108,6 +80,51 @@ pub(crate) fn conclude(screen: &Screen, out: &mut Ledger) -> Conclusion {
     causes.sort_by_key(|held| held.breach.at);
     causes.into_iter().for_each(|held| out.admit(held));
     conclusion
+}
+
+fn causes_in_the_agent(screen: &Screen, mut breaches: Vec<Held>) -> Vec<Held> {
+    let has_quit = breaches.iter().any(|held| held.breach.is_of(&agent::QUITS));
+    breaches.retain(|Held { breach, .. }| {
+        let is_meant = screen.terms.breaks.iter().any(|rule| rule == breach.rule.id);
+        breach.blame == Blame::Agent && !is_meant && !(has_quit && breach.rule.id == "turn/result-arrives")
+    });
+    breaches
+}
+
+fn causes_in_the_host(screen: &Screen, mut causes: Vec<Held>, conclusion: &mut Conclusion, out: &mut Ledger) -> Vec<Held> {
+    let effects = effects(screen, out);
+    let has_missed = |held: &Held| {
+        [&waits::HANG, &waits::QUITS_EARLY, &text::LOST, &exit::UNREAD]
+            .iter()
+            .any(|rule| held.breach.is_of(rule))
+    };
+    // The user sees a tool run before its result is on the wire, if that ever comes.
+    if causes.iter().any(|held| held.breach.is_of(&answers::TOOL_RUNS)) {
+        causes.retain(|held| {
+            !["custom-tool/permitted", "custom-tool/once"].contains(&held.breach.rule.id)
+        });
+    }
+    let mut owes_a_cause = effects.iter().any(has_missed);
+    causes.retain_mut(|held| match held.breach.role {
+        Role::Leaving => !has_reason_to_leave(screen, &effects),
+        Role::Omission { .. } if std::mem::take(&mut owes_a_cause) => {
+            held.level = Level::Error;
+            true
+        }
+        Role::Omission { stands } => stands,
+        Role::Obstacle | Role::Harmless => true,
+    });
+    for effect in effects {
+        match cause_of(screen, &effect, &causes, out) {
+            Some(Cause::Known) => _ = conclusion.consequence.get_or_insert(effect.breach.message),
+            Some(Cause::Refusal(refusal)) => {
+                conclusion.consequence = Some(effect.breach.message);
+                causes.push(refusal);
+            }
+            None => causes.push(effect),
+        }
+    }
+    causes
 }
 
 /// Passes breaches through the ledger's first gates.
@@ -179,6 +196,8 @@ fn cause_of(screen: &Screen, effect: &Held, causes: &[Held], out: &mut Ledger) -
         match cause.breach.role {
             _ if cause.level != Level::Error => false,
             Role::Omission { .. } => true,
+            // A host that is a turn ahead of the agent goes on to end other turns before their text.
+            _ if is(&[&text::LOST]) && cause.breach.is_of(&ending::ENDS_EARLY) => cause.breach.at < effect.breach.at,
             Role::Harmless => false,
             // The script has gone on, and what came later did not hold it up.
             _ if is(&[&waits::HANG]) && cause.breach.at > effect.breach.at => false,

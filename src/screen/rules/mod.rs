@@ -4,6 +4,7 @@
 //! [`conclude`], which also tells causes from their effects.
 
 mod adapter;
+mod agent;
 mod answers;
 mod conclusion;
 mod ending;
@@ -47,6 +48,11 @@ pub(crate) static RULES: &[&Rule] = &[
     &adapter::PROTOCOL,
     &conclusion::RESET_LEAKS,
     &conclusion::FEATURE_REQUIRED,
+    &agent::HANG,
+    &agent::FLOOD,
+    &agent::QUITS,
+    &agent::ORDER_DIFFERS,
+    &agent::FRAMES_DIFFER,
 ];
 
 /// What every scenario has, and so gives a rule something to judge.
@@ -71,6 +77,7 @@ pub(super) fn shown(
 }
 
 pub(super) fn observed(screen: &Screen, at: At, observed: &Observed, out: &mut Ledger) {
+    out.report_all(agent::observed(at, observed));
     out.report_all(
         adapter::observed(at, observed).or_else(|| answers::observed(screen, at, observed)),
     );

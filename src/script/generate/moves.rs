@@ -20,6 +20,8 @@ pub(crate) struct Profile {
     pub has_subagents: bool,
     /// Otherwise it reads `text` or `json` output, which has only a process's last result.
     pub reads_frames: bool,
+    /// The agent is a real program, which cannot be made to do all that the stand-in can.
+    pub is_agent_real: bool,
     pub queues: bool,
     pub kills: bool,
 }
@@ -82,6 +84,7 @@ impl Move {
     pub(super) fn suits(self, host: &Profile) -> bool {
         let is_cli = host.protocol == Protocol::StreamJson;
         match self {
+            Compact | RateLimit | LingeringText if host.is_agent_real => false,
             Send | Wait | Text | Error | Retry | Thinking | SlowText | SlowThinking | Compact => {
                 true
             }
@@ -90,7 +93,7 @@ impl Move {
             Deny => host.asks && host.has_adapter,
             Return | Custom | TwoCustoms => host.has_custom_tool,
             // Any other host may wait for an answer between the two.
-            Burst => host.preempts && host.follows_up,
+            Burst => (host.preempts || host.is_agent_real) && host.follows_up && !host.queues,
             Cross => host.reads_frames && host.has_adapter && !host.queues,
             Crash => is_cli && host.resumes,
             DropStream | Refusal => !is_cli,

@@ -83,15 +83,15 @@ impl Cli {
 
 impl Partner for Cli {
     fn situation(&self) -> Situation {
-        self.driver.model().situation()
+        self.driver.status().situation()
     }
 
     fn open_calls(&self) -> Vec<String> {
-        self.driver.model().open_prompts().map(|(call, _)| call.to_owned()).collect()
+        self.driver.status().open_prompts().into_iter().map(|(call, _)| call.to_owned()).collect()
     }
 
     fn has_timer(&self) -> bool {
-        self.driver.model().next_timer().is_some()
+        self.driver.status().next_timer().is_some()
     }
 
     fn send(&mut self, labels: &[String]) {
@@ -108,8 +108,8 @@ impl Partner for Cli {
     fn answer(&mut self, call: &str, allows: bool) {
         let id = self
             .driver
-            .model()
-            .open_prompts()
+            .status()
+            .open_prompts().into_iter()
             .find(|(own, _)| *own == call)
             .map(|(_, id)| id.clone());
         let verdict =
@@ -123,7 +123,7 @@ impl Partner for Cli {
     }
 
     fn wait(&mut self) -> Option<Millis> {
-        let time = self.driver.model().next_timer()?.saturating_sub(self.now);
+        let time = self.driver.status().next_timer()?.saturating_sub(self.now);
         self.now += time;
         self.take(cli::Input::Time);
         Some(time)

@@ -9,7 +9,7 @@ use crate::{
     Side,
     agent::{
         Millis,
-        cli::{Conversation, Driver, Effect, Input, Model, PromptId, Sessions, Setup},
+        cli::{Conversation, Driver, Effect, Input, PromptId, Sessions, Setup, Status},
         model::Step,
     },
     wire::json::fill,
@@ -61,8 +61,8 @@ impl Cli {
         self.feed(Input::Time, page)
     }
 
-    fn agent(&self) -> Result<&Model, &'static str> {
-        self.driver.as_ref().map(Driver::model).ok_or("no process has started")
+    fn agent(&self) -> Result<&dyn Status, &'static str> {
+        self.driver.as_ref().map(Driver::status).ok_or("no process has started")
     }
 
     fn feed(&mut self, input: Input<'_>, page: &mut Page) -> Played {
@@ -116,6 +116,7 @@ impl Cli {
                     self.sessions.push(saved);
                 }
                 Effect::Fact(fact) => page.note(format!("fact: {fact:?}")),
+                Effect::Remote(_) => {}
                 Effect::Exit(status) => page.note(format!("exit {status}")),
             }
         }
@@ -127,7 +128,7 @@ impl Cli {
         let (name, fields) = rest.split_at(rest.find('{').unwrap_or(rest.len()));
         let (name, mut fields) = (name.trim(), json(fields)?);
         let response = |mut response: Value| {
-            let oldest = self.agent()?.open_requests().next().ok_or("no request is open")?;
+            let oldest = self.agent()?.open_requests().into_iter().next().ok_or("no request is open")?;
             response["request_id"] = oldest["request_id"].clone();
             Ok(json!({ "type": "control_response", "response": response }))
         };

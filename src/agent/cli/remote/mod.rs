@@ -1,0 +1,199 @@
+//! An agent that is another program, such as the real CLI. Its pipes pass through here untouched, and its
+//! model is our Messages API.
+//!
+//! Like the other agents this does no I/O: it takes [`Event`]s and gives [`Order`]s. It follows the [`pipes`]
+//! to know where the program stands, answers its requests in [`model`], and has the calls of a scenario
+//! [`staged`].
+
+mod model;
+mod pipes;
+mod staged;
+mod status;
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use serde_json::Value;
+
+use self::model::{Call, Thread};
+pub(crate) use self::staged::SLEEP_PREFIX;
+use super::{
+    Agent, Input, Output, PromptId, Setup, Status,
+    flags::{BadFlag, Flags},
+};
+use crate::agent::{Millis, messages};
+
+/// What the program has done.
+pub(crate) enum Event {
+    Stdout(Vec<u8>),
+    Stderr(String),
+    /// `agent` names the subagent that asks, if the program says.
+    Request { id: usize, agent: Option<String>, body: messages::Request },
+    /// It has given up on this request.
+    Hangup(usize),
+    /// The staged command with this number has begun to sleep.
+    Sleeping(usize),
+    Exited(u8),
+}
+
+pub(crate) enum Order {
+    Stdin(Vec<u8>),
+    CloseStdin,
+    Signal(u8),
+    Reply(usize, messages::Reply),
+    /// Ends the sleep of a staged command.
+    Wake(usize),
+    WriteFile(PathBuf, Vec<u8>),
+}
+
+#[derive(Clone)]
+pub(crate) enum Pace {
+    /// Time is real, and calls are run as they are written.
+    Real,
+    /// A timer fires only while the program rests. Calls are staged in this folder.
+    Lockstep(PathBuf),
+}
+
+pub(super) struct Remote {
+    pace: Pace,
+    now: Millis,
+    seed: u64,
+    out: Vec<Output>,
+    host: Host,
+    life: Life,
+    session_id: String,
+    tools: Vec<String>,
+    /// The prompts that no turn has taken, each with its uuid.
+    queue: Vec<(PromptId, Option<String>)>,
+    prompts: usize,
+    turn: Option<Vec<PromptId>>,
+    /// The prompts that have started since the last `init`.
+    starting: Vec<PromptId>,
+    /// Its requests that the host has yet to answer.
+    requests: Vec<Value>,
+    /// What it has been sent and has not acknowledged: ids of requests, and uuids of prompts.
+    unacknowledged: Vec<Value>,
+    /// The running turn has been told to stop.
+    is_stopping: bool,
+    /// Background work has ended, and the model has not heard of it yet.
+    is_notified: bool,
+    main: Thread,
+    /// The calls that have no result yet, or that run on in the background.
+    calls: Vec<Call>,
+    /// The lines from a turn's result on, while that turn lingers, and until when.
+    lingering: Option<(Millis, Vec<Vec<u8>>)>,
+    /// How many messages and calls have been given a number.
+    numbered: usize,
+}
+
+/// What the command line and `initialize` say.
+#[derive(Default)]
+struct Host {
+    reads_frames: bool,
+    writes_frames: bool,
+    takes_prompts: bool,
+    declared_preempt: bool,
+    has_hooks: bool,
+    schema: Option<Value>,
+    /// The tools of its own MCP servers, by full name.
+    tools: BTreeMap<String, Value>,
+    /// A prompt that is no frame, until it is whole. It begins with the argument.
+    plain_text: Option<Vec<u8>>,
+    unfinished_line: Vec<u8>,
+    has_closed_stdin: bool,
+    /// Output that is not frames.
+    printed: Vec<u8>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Life {
+    Serving,
+    Leaving,
+    Ended,
+}
+
+/// The program decides which flags it has.
+fn any_flags(argv: &[String]) -> Option<Flags> {
+    let mut newer = Vec::new();
+    loop {
+        match Flags::parse(argv, &newer) {
+            Err(BadFlag::Unknown(flag)) if !newer.contains(&flag) => newer.push(flag),
+            flags => return flags.ok(),
+        }
+    }
+}
+
+/// Whether the command line asks for something other than a session, such as the version.
+pub(crate) fn is_probe(argv: &[String]) -> bool {
+    super::launch::is_subcommand(argv) || any_flags(argv).is_some_and(|flags| flags.has("--version") || flags.has("--help"))
+}
+
+impl Remote {
+    pub(super) fn new(setup: &Setup, pace: Pace) -> Self {
+        let flags = any_flags(&setup.argv);
+        let value = |name| flags.as_ref().and_then(|flags| flags.value(name));
+        let reads_frames = value("--input-format") == Some("stream-json");
+        let argument = flags.as_ref().and_then(Flags::prompt).unwrap_or_default();
+        let host = Host {
+            reads_frames,
+            writes_frames: value("--output-format") == Some("stream-json"),
+            takes_prompts: value("--permission-prompt-tool") == Some("stdio"),
+            schema: value("--json-schema").and_then(|schema| schema.parse().ok()),
+            plain_text: (!reads_frames).then(|| argument.into()),
+            ..Host::default()
+        };
+        let (out, session_id, tools, queue, turn, starting, requests, unacknowledged, main, calls, lingering) = Default::default();
+        Self {
+            pace, now: 0, seed: setup.seed, out, host, life: Life::Serving, session_id, tools, queue, prompts: 0, turn, starting,
+            requests, unacknowledged, is_stopping: false, is_notified: false, main, calls, lingering, numbered: 0,
+        }
+    }
+
+    fn order(&mut self, order: Order) {
+        self.out.push(Output::Remote(order));
+    }
+
+    fn take(&mut self, input: Input<'_>) {
+        match input {
+            Input::Stdin(bytes) => self.read(bytes),
+            Input::StdinClosed => self.close_stdin(),
+            Input::Signal(number) => {
+                (self.lingering, self.life) = (None, Life::Leaving);
+                self.order(Order::Signal(number));
+            }
+            Input::Crash(status) => {
+                self.order(Order::Signal(9));
+                (self.lingering, self.life) = (None, Life::Ended);
+                self.out.push(Output::Exit(status));
+            }
+            Input::Model(step) => self.answer(None, step),
+            Input::Remote(Event::Stdout(line)) => self.write(line),
+            Input::Remote(Event::Stderr(text)) => self.out.push(Output::Stderr(text)),
+            Input::Remote(Event::Request { id, agent, body }) => self.ask(id, agent, body),
+            Input::Remote(Event::Hangup(id)) => self.threads().for_each(|thread| thread.hang_up(id)),
+            Input::Remote(Event::Sleeping(number)) => {
+                self.calls.iter_mut().filter(|call| call.number == number).for_each(|call| call.has_begun = true)
+            }
+            Input::Remote(Event::Exited(status)) => self.exit(status),
+            Input::Time | Input::Literal(_) | Input::TakeUp(_) | Input::Release(_) | Input::EndOfScript => {}
+        }
+    }
+}
+
+impl Agent for Remote {
+    fn on(&mut self, now: Millis, input: Input<'_>) -> Vec<Output> {
+        self.now = now;
+        let is_tick = matches!(input, Input::Time);
+        if self.life != Life::Ended {
+            self.take(input);
+            match self.pace {
+                Pace::Real => while self.fire_timer() {},
+                Pace::Lockstep(_) => _ = is_tick && self.fire_timer(),
+            }
+        }
+        std::mem::take(&mut self.out)
+    }
+
+    fn status(&self) -> &dyn Status {
+        self
+    }
+}

@@ -1,0 +1,188 @@
+//! Passes the pipes on, and notes what the frames on them say.
+
+use serde_json::{Value, json};
+
+use super::{Life, Order, Remote};
+use crate::{
+    agent::cli::{Fact, Output, PromptId},
+    wire::json,
+};
+
+fn parse(line: &[u8]) -> Value {
+    let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
+    json::parse(text, |parsed| parsed.json.to_value()).unwrap_or_default()
+}
+
+impl Remote {
+    pub(super) fn read(&mut self, bytes: &[u8]) {
+        if let Some(text) = &mut self.host.plain_text {
+            text.extend(bytes);
+        } else if self.host.reads_frames {
+            for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
+                self.host.unfinished_line.extend(piece);
+                if piece.ends_with(b"\n") {
+                    self.take_line();
+                }
+            }
+        }
+        if !bytes.is_empty() {
+            self.order(Order::Stdin(bytes.to_vec()));
+        }
+    }
+
+    pub(super) fn close_stdin(&mut self) {
+        if !std::mem::replace(&mut self.host.has_closed_stdin, true) {
+            self.take_line();
+            self.take_plain_text();
+            self.requests.clear();
+            self.out.push(Output::ReadToEnd);
+            self.order(Order::CloseStdin);
+        }
+    }
+
+    pub(super) fn take_plain_text(&mut self) {
+        if let Some(text) = self.host.plain_text.take().filter(|text| !text.is_empty()) {
+            self.out.push(Output::PlainPrompt(String::from_utf8_lossy(&text).into()));
+            self.prompted(None);
+        }
+    }
+
+    fn prompted(&mut self, uuid: Option<&str>) {
+        let id = PromptId(self.prompts);
+        self.prompts += 1;
+        self.queue.push((id, uuid.map(str::to_owned)));
+        self.out.push(Output::Fact(Fact::Prompted(id)));
+    }
+
+    fn take_line(&mut self) {
+        let line = std::mem::take(&mut self.host.unfinished_line);
+        let frame = parse(&line);
+        self.out.push(Output::Read(line));
+        let (request, response) = (&frame["request"], &frame["response"]);
+        match frame["type"].as_str().unwrap_or_default() {
+            "user" => {
+                self.unacknowledged.extend(frame.get("uuid").cloned());
+                self.prompted(frame["uuid"].as_str());
+            }
+            "control_request" => {
+                self.unacknowledged.extend(frame.get("request_id").cloned());
+                self.is_stopping |= request["subtype"] == "interrupt" && self.turn.is_some();
+                if request["subtype"] == "initialize" {
+                    self.host.declared_preempt = request["rapidFollowupPreempt"] == true;
+                    self.host.has_hooks = request["hooks"].as_object().is_some_and(|hooks| !hooks.is_empty());
+                    self.host.schema = request.get("jsonSchema").cloned().or(self.host.schema.take());
+                }
+            }
+            "control_response" => {
+                let asked = self.requests.extract_if(.., |open| open["request_id"] == response["request_id"]).next();
+                let server = asked.as_ref().and_then(|frame| frame["request"]["server_name"].as_str()).unwrap_or_default();
+                for tool in response["response"]["mcp_response"]["result"]["tools"].as_array().into_iter().flatten() {
+                    let name = format!("mcp__{server}__{}", tool["name"].as_str().unwrap_or_default());
+                    self.host.tools.insert(name, tool.clone());
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn write(&mut self, line: Vec<u8>) {
+        self.take_plain_text();
+        if !self.host.writes_frames {
+            return self.host.printed.extend(line);
+        }
+        let frame = parse(&line);
+        match &mut self.lingering {
+            Some((_, held)) if frame["type"] == "result" || !held.is_empty() => held.push(line),
+            _ => {
+                self.out.push(Output::Line(line));
+                self.note(frame);
+            }
+        }
+    }
+
+    fn note(&mut self, frame: Value) {
+        let kind = frame["subtype"].as_str().filter(|_| frame["type"] == "system").or(frame["type"].as_str());
+        match kind.unwrap_or_default() {
+            "init" => self.begin_turn(&frame),
+            "result" => self.end_turn(),
+            "command_lifecycle" => {
+                let uuid = &frame["command_uuid"];
+                self.unacknowledged.retain(|id| id != uuid);
+                let left = self.queue.extract_if(.., |(_, own)| own.as_deref() == uuid.as_str() && frame["state"] != "queued");
+                let started: Vec<_> = left.filter(|_| frame["state"] == "started").map(|(id, _)| id).collect();
+                self.turn.as_mut().unwrap_or(&mut self.starting).extend(started);
+            }
+            "control_request" => self.requests.extend((!self.host.has_closed_stdin).then_some(frame)),
+            "control_cancel_request" => self.requests.retain(|open| open["request_id"] != frame["request_id"]),
+            "control_response" => self.unacknowledged.retain(|id| *id != frame["response"]["request_id"]),
+            "task_notification" => {
+                let ended = self.calls.extract_if(.., |call| call.is_background && frame["tool_use_id"] == call.id);
+                self.is_notified |= ended.count() > 0;
+            }
+            "user" => {
+                for block in frame["message"]["content"].as_array().into_iter().flatten() {
+                    let runs_on = |is_background| is_background && block["is_error"] != true;
+                    self.calls.retain(|call| block["tool_use_id"] != call.id || runs_on(call.is_background));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn begin_turn(&mut self, init: &Value) {
+        init["session_id"].as_str().into_iter().for_each(|id| id.clone_into(&mut self.session_id));
+        self.tools = json::strings(&init["tools"]).into_iter().map(str::to_owned).collect();
+        let mut prompts = std::mem::take(&mut self.starting);
+        // Without lifecycle frames, a turn is taken for that of all that waits.
+        let is_unannounced = |uuid: &Option<String>| uuid.as_ref().is_none_or(|own| self.unacknowledged.contains(&json!(own)));
+        if prompts.is_empty() {
+            let taken: Vec<_> = self.queue.extract_if(.., |(_, uuid)| is_unannounced(uuid)).collect();
+            self.unacknowledged.retain(|id| taken.iter().all(|(_, uuid)| uuid.as_deref() != id.as_str()));
+            prompts.extend(taken.into_iter().map(|(id, _)| id));
+        }
+        self.turn = Some(prompts);
+    }
+
+    fn end_turn(&mut self) {
+        self.turn = None;
+        self.calls.retain(|call| call.is_background || call.parent.is_some());
+        (self.is_stopping, self.main.refusal) = (false, None);
+        self.main.hang_up_all();
+        self.out.push(Output::Fact(Fact::RemoteTurnEnded));
+    }
+
+    pub(super) fn stop_lingering(&mut self) {
+        self.lingering.take().into_iter().flat_map(|(_, lines)| lines).for_each(|line| self.write(line));
+    }
+
+    pub(super) fn exit(&mut self, status: u8) {
+        self.stop_lingering();
+        self.take_plain_text();
+        if !self.host.printed.is_empty() {
+            self.print(status);
+        }
+        self.life = Life::Ended;
+        self.out.push(Output::Exit(status));
+    }
+
+    /// `text` and `json` output has no frames to judge, so the turn that it implies is put on record.
+    fn print(&mut self, status: u8) {
+        let printed = String::from_utf8_lossy(&self.host.printed).into_owned();
+        let frames = match parse(printed.as_bytes()) {
+            Value::Array(frames) if frames.last().is_some_and(|last| last["type"] == "result") => frames,
+            parsed => {
+                let implied = || json!({ "type": "result", "subtype": "success", "is_error": status != 0, "result": printed.trim_end() });
+                let result = if parsed["type"] == "result" { parsed } else { implied() };
+                let session = result["session_id"].as_str().unwrap_or("unknown");
+                let init = json!({ "type": "system", "subtype": "init", "session_id": session });
+                let message = json!({ "id": "implied", "content": [{ "type": "text", "text": result["result"] }] });
+                let answer = json!({ "type": "assistant", "message": message, "session_id": session });
+                let has_answer = result["is_error"] == false && result["result"].is_string();
+                [Some(init), has_answer.then_some(answer), Some(result)].into_iter().flatten().collect()
+            }
+        };
+        self.out.extend(frames.into_iter().map(Output::Unwritten));
+        self.end_turn();
+        self.out.push(Output::Stdout(printed.strip_suffix('\n').unwrap_or(&printed).to_owned()));
+    }
+}

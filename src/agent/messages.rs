@@ -1,0 +1,118 @@
+//! The Messages API: what a request asks of the model, and the reply that one of the model's steps makes.
+
+use serde_json::{Value, json};
+
+use super::{
+    Millis,
+    model::{Block, Content},
+};
+
+const MODELS: [&str; 3] = ["claude-opus-5-6", "claude-sonnet-5", "claude-haiku-4-5"];
+
+/// The body of a request for a message.
+pub(crate) struct Request(pub Value);
+
+pub(crate) enum Reply {
+    Json(u16, Value),
+    /// An error. The client is told whether to try again.
+    Error { status: u16, is_final: bool },
+    /// Events, which begin a stream or go on with one. After `message_stop` it ends.
+    Events(Vec<Value>),
+}
+
+/// The reply to anything but a request for a message, if this API has the route.
+pub(crate) fn answer_other(method: &str, path: &str, body: &[u8]) -> Option<Reply> {
+    let model = |id: &str| json!({ "type": "model", "id": id, "display_name": id, "created_at": "2026-01-01T00:00:00Z" });
+    let body = match (method, path) {
+        ("POST", "/v1/messages/count_tokens") => json!({ "input_tokens": body.len() / 4 }),
+        ("GET", "/v1/models") => {
+            json!({ "data": MODELS.map(model), "has_more": false, "first_id": MODELS.first(), "last_id": MODELS.last() })
+        }
+        ("GET", _) => model(path.strip_prefix("/v1/models/")?),
+        _ => return None,
+    };
+    Some(Reply::Json(200, body))
+}
+
+fn texts(message: &Value) -> impl Iterator<Item = &str> {
+    let blocks = message["content"].as_array().into_iter().flatten().map(|block| &block["text"]);
+    blocks.chain([&message["content"]]).filter_map(Value::as_str)
+}
+
+impl Request {
+    /// Oldest first. The CLI's notes to the model are left out, but for those that pass a message on.
+    pub(crate) fn prompts(&self) -> Vec<String> {
+        let passes_on = |text: &str| text.contains("<task-notification>") || text.contains("sent a new message");
+        let messages = self.0["messages"].as_array().into_iter().flatten();
+        let prompts = messages.filter(|message| message["role"] != "assistant").flat_map(|message| {
+            let is_note = |text: &str| message["role"] != "user" || text.starts_with("<system-reminder>") || text.starts_with("[Request interrupted");
+            texts(message).filter(move |text| !is_note(text) || passes_on(text))
+        });
+        prompts.map(str::to_owned).collect()
+    }
+
+    pub(crate) fn tools(&self) -> impl Iterator<Item = &Value> {
+        self.0["tools"].as_array().into_iter().flatten()
+    }
+
+    /// The model's last message, if it is text alone and nothing but a note has followed it.
+    pub(crate) fn unanswered_text(&self) -> Option<&str> {
+        let mut messages = self.0["messages"].as_array()?.iter().rev();
+        let last = messages.find(|message| message["role"] == "assistant")?;
+        let has_call = last["content"].as_array()?.iter().any(|block| block["type"] == "tool_use");
+        texts(last).last().filter(|_| !has_call)
+    }
+
+    /// The reply in parts, each with the pause that comes before it. Every call must have its id.
+    pub(crate) fn reply(&self, id: &str, blocks: &[Block]) -> Vec<(Millis, Reply)> {
+        let has_call = blocks.iter().any(|block| matches!(block.content, Content::Tool(_)));
+        let stop = json!({ "stop_reason": if has_call { "tool_use" } else { "end_turn" }, "stop_sequence": null });
+        let usage = json!({ "input_tokens": 100, "output_tokens": 12, "cache_creation_input_tokens": 0, "cache_read_input_tokens": 0 });
+        let mut message = json!({
+            "id": id, "type": "message", "role": "assistant", "model": self.0["model"], "content": [],
+            "stop_reason": null, "stop_sequence": null, "usage": usage,
+        });
+        if self.0["stream"] != true {
+            message["content"] = blocks.iter().map(|block| whole(&block.content)).collect();
+            message["stop_reason"] = stop["stop_reason"].clone();
+            return vec![(blocks.iter().fold(0, |sum, block| block.stall.saturating_add(sum)), Reply::Json(200, message))];
+        }
+        let (mut parts, mut pause) = (Vec::new(), 0);
+        let mut events = vec![json!({ "type": "message_start", "message": message })];
+        for (index, block) in blocks.iter().enumerate() {
+            let (start, kind, key, text) = match &block.content {
+                Content::Text(text) => (whole(&Content::Text(String::new())), "text_delta", "text", text.clone()),
+                Content::Thinking(text) => (json!({ "type": "thinking", "thinking": "", "signature": "" }), "thinking_delta", "thinking", text.clone()),
+                Content::Tool(call) => {
+                    let start = json!({ "type": "tool_use", "id": call.id, "name": call.name, "input": {} });
+                    (start, "input_json_delta", "partial_json", call.input.to_string())
+                }
+            };
+            let delta = |delta| json!({ "type": "content_block_delta", "index": index, "delta": delta });
+            let (head, rest) = text.split_at(text.floor_char_boundary(text.len() / 2));
+            events.push(json!({ "type": "content_block_start", "index": index, "content_block": start }));
+            events.push(delta(json!({ "type": kind, key: head })));
+            if block.stall > 0 {
+                parts.push((std::mem::replace(&mut pause, block.stall), Reply::Events(std::mem::take(&mut events))));
+            }
+            events.push(delta(json!({ "type": kind, key: rest })));
+            if key == "thinking" {
+                events.push(delta(json!({ "type": "signature_delta", "signature": SIGNATURE })));
+            }
+            events.push(json!({ "type": "content_block_stop", "index": index }));
+        }
+        events.extend([json!({ "type": "message_delta", "delta": stop, "usage": usage }), json!({ "type": "message_stop" })]);
+        parts.push((pause, Reply::Events(events)));
+        parts
+    }
+}
+
+const SIGNATURE: &str = "dHVybnNwZWM=";
+
+fn whole(content: &Content) -> Value {
+    match content {
+        Content::Text(text) => json!({ "type": "text", "text": text }),
+        Content::Thinking(text) => json!({ "type": "thinking", "thinking": text, "signature": SIGNATURE }),
+        Content::Tool(call) => json!({ "type": "tool_use", "id": call.id, "name": call.name, "input": call.input }),
+    }
+}
