@@ -53,6 +53,7 @@ pub struct Builder {
     protocol: Protocol,
     replies: String,
     preempt: bool,
+    cli: Option<PathBuf>,
     keep_home: bool,
     check_flags: Vec<String>,
 }
@@ -71,6 +72,11 @@ impl Builder {
     /// Whether a follow-up preempts a silent turn, for a host that declares `rapidFollowupPreempt`.
     pub fn preempt(self, preempt: bool) -> Self {
         Self { preempt, ..self }
+    }
+
+    /// A real CLI to run, by default the one that `TURNSPEC_CLI` names. See [`StandIn::skip_reason`].
+    pub fn cli(self, path: impl Into<PathBuf>) -> Self {
+        Self { cli: Some(path.into()), ..self }
     }
 
     /// Whether the host keeps the user's own `HOME` and `XDG_*`, in place of new folders.
@@ -101,6 +107,7 @@ impl Builder {
         command.arg("stand-in").arg(folder.path()).arg("--replies").arg(replies);
         command.args(["--hold", "--protocol", self.protocol.name()]);
         command.args(self.preempt.then_some("--preempt"));
+        command.args(self.cli.iter().flat_map(|path| [Path::new("--cli"), path]));
         command.args(self.keep_home.then_some("--keep-home"));
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut holder = command.spawn().map_err(|error| {
@@ -120,6 +127,7 @@ struct Place {
     path: Option<PathBuf>,
     url: Option<String>,
     session: Option<String>,
+    skip: Option<String>,
     env: BTreeMap<String, Option<String>>,
 }
 
@@ -146,6 +154,7 @@ impl StandIn {
             protocol: Protocol::StreamJson,
             replies: String::new(),
             preempt: false,
+            cli: None,
             keep_home: false,
             check_flags: Vec::new(),
         }
@@ -164,6 +173,11 @@ impl StandIn {
     /// For Managed Agents: the id of a session that is ready.
     pub fn session(&self) -> Option<&str> {
         self.place.session.as_deref()
+    }
+
+    /// Why the real CLI cannot play this test. Rust has no way to skip it, so it then runs on the stand-in.
+    pub fn skip_reason(&self) -> Option<&str> {
+        self.place.skip.as_deref()
     }
 
     /// Gives a host the gate's environment, which leads here, and to no real credential or home.

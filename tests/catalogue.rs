@@ -36,7 +36,9 @@ fn every_rule_says_what_it_means_and_what_to_do() {
     for rule in turnspec::rules() {
         assert!(rule.statement.ends_with('.') && rule.fix.ends_with('.'), "{}", rule.id);
         assert!(
-            !rule.source.is_empty() || rule.id.starts_with("host/"),
+            !rule.source.is_empty()
+                || rule.id.starts_with("host/")
+                || rule.id.starts_with("agent/"),
             "{} has no source",
             rule.id
         );

@@ -15,7 +15,10 @@ pub(crate) struct Request(pub Value);
 pub(crate) enum Reply {
     Json(u16, Value),
     /// An error. The client is told whether to try again.
-    Error { status: u16, is_final: bool },
+    Error {
+        status: u16,
+        is_final: bool,
+    },
     /// Events, which begin a stream or go on with one. After `message_stop` it ends.
     Events(Vec<Value>),
 }
@@ -42,12 +45,19 @@ fn texts(message: &Value) -> impl Iterator<Item = &str> {
 impl Request {
     /// Oldest first. The CLI's notes to the model are left out, but for those that pass a message on.
     pub(crate) fn prompts(&self) -> Vec<String> {
-        let passes_on = |text: &str| text.contains("<task-notification>") || text.contains("sent a new message");
+        let passes_on = |text: &str| {
+            text.contains("<task-notification>") || text.contains("sent a new message")
+        };
         let messages = self.0["messages"].as_array().into_iter().flatten();
-        let prompts = messages.filter(|message| message["role"] != "assistant").flat_map(|message| {
-            let is_note = |text: &str| message["role"] != "user" || text.starts_with("<system-reminder>") || text.starts_with("[Request interrupted");
-            texts(message).filter(move |text| !is_note(text) || passes_on(text))
-        });
+        let prompts =
+            messages.filter(|message| message["role"] != "assistant").flat_map(|message| {
+                let is_note = |text: &str| {
+                    message["role"] != "user"
+                        || text.starts_with("<system-reminder>")
+                        || text.starts_with("[Request interrupted")
+                };
+                texts(message).filter(move |text| !is_note(text) || passes_on(text))
+            });
         prompts.map(str::to_owned).collect()
     }
 
@@ -75,25 +85,41 @@ impl Request {
         if self.0["stream"] != true {
             message["content"] = blocks.iter().map(|block| whole(&block.content)).collect();
             message["stop_reason"] = stop["stop_reason"].clone();
-            return vec![(blocks.iter().fold(0, |sum, block| block.stall.saturating_add(sum)), Reply::Json(200, message))];
+            return vec![(
+                blocks.iter().fold(0, |sum, block| block.stall.saturating_add(sum)),
+                Reply::Json(200, message),
+            )];
         }
         let (mut parts, mut pause) = (Vec::new(), 0);
         let mut events = vec![json!({ "type": "message_start", "message": message })];
         for (index, block) in blocks.iter().enumerate() {
             let (start, kind, key, text) = match &block.content {
-                Content::Text(text) => (whole(&Content::Text(String::new())), "text_delta", "text", text.clone()),
-                Content::Thinking(text) => (json!({ "type": "thinking", "thinking": "", "signature": "" }), "thinking_delta", "thinking", text.clone()),
+                Content::Text(text) => {
+                    (whole(&Content::Text(String::new())), "text_delta", "text", text.clone())
+                }
+                Content::Thinking(text) => (
+                    json!({ "type": "thinking", "thinking": "", "signature": "" }),
+                    "thinking_delta",
+                    "thinking",
+                    text.clone(),
+                ),
                 Content::Tool(call) => {
                     let start = json!({ "type": "tool_use", "id": call.id, "name": call.name, "input": {} });
                     (start, "input_json_delta", "partial_json", call.input.to_string())
                 }
             };
-            let delta = |delta| json!({ "type": "content_block_delta", "index": index, "delta": delta });
+            let delta =
+                |delta| json!({ "type": "content_block_delta", "index": index, "delta": delta });
             let (head, rest) = text.split_at(text.floor_char_boundary(text.len() / 2));
-            events.push(json!({ "type": "content_block_start", "index": index, "content_block": start }));
+            events.push(
+                json!({ "type": "content_block_start", "index": index, "content_block": start }),
+            );
             events.push(delta(json!({ "type": kind, key: head })));
             if block.stall > 0 {
-                parts.push((std::mem::replace(&mut pause, block.stall), Reply::Events(std::mem::take(&mut events))));
+                parts.push((
+                    std::mem::replace(&mut pause, block.stall),
+                    Reply::Events(std::mem::take(&mut events)),
+                ));
             }
             events.push(delta(json!({ "type": kind, key: rest })));
             if key == "thinking" {
@@ -101,7 +127,17 @@ impl Request {
             }
             events.push(json!({ "type": "content_block_stop", "index": index }));
         }
-        events.extend([json!({ "type": "message_delta", "delta": stop, "usage": usage }), json!({ "type": "message_stop" })]);
+        // The turn cannot end before its message does.
+        if let Some(lingers @ 1..) = blocks.iter().map(|block| block.lingers).max() {
+            parts.push((
+                std::mem::replace(&mut pause, lingers),
+                Reply::Events(std::mem::take(&mut events)),
+            ));
+        }
+        events.extend([
+            json!({ "type": "message_delta", "delta": stop, "usage": usage }),
+            json!({ "type": "message_stop" }),
+        ]);
         parts.push((pause, Reply::Events(events)));
         parts
     }
@@ -112,7 +148,11 @@ const SIGNATURE: &str = "dHVybnNwZWM=";
 fn whole(content: &Content) -> Value {
     match content {
         Content::Text(text) => json!({ "type": "text", "text": text }),
-        Content::Thinking(text) => json!({ "type": "thinking", "thinking": text, "signature": SIGNATURE }),
-        Content::Tool(call) => json!({ "type": "tool_use", "id": call.id, "name": call.name, "input": call.input }),
+        Content::Thinking(text) => {
+            json!({ "type": "thinking", "thinking": text, "signature": SIGNATURE })
+        }
+        Content::Tool(call) => {
+            json!({ "type": "tool_use", "id": call.id, "name": call.name, "input": call.input })
+        }
     }
 }

@@ -5,7 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 use similar::{DiffTag, TextDiff};
 
-use crate::{capture::observed::Difference, wire::json::strings};
+use crate::{
+    capture::observed::Difference,
+    wire::json::{self, strings},
+};
 
 /// What one agent did.
 #[derive(Default)]
@@ -29,7 +32,10 @@ enum Lane {
 impl Outline {
     pub(crate) fn of(capture: &str) -> Self {
         let (mut outline, mut labels) = (Self::default(), Labels::default());
-        for record in capture.lines().filter_map(|line| line.parse::<Value>().ok()) {
+        for record in capture
+            .lines()
+            .filter_map(|line| json::parse(line.as_bytes(), |parsed| parsed.json.to_value()).ok())
+        {
             let frame = &record["frame"];
             // What comes of the host's shutdown depends on how far the agent had got.
             if record["observed"] == "closing" {
@@ -39,9 +45,21 @@ impl Outline {
             } else if let Some(status) = record["exit"].as_i64() {
                 outline.lanes.entry(Lane::Turns).or_default().push(format!("exit {status}"));
             } else if let Some(fields) = frame.as_object() {
-                let inner = ["event", "request"].map(|key| frame[key].as_object().into_iter().flatten().map(move |(name, _)| format!("{key}.{name}")));
-                outline.fields.entry(kind(frame)).or_default().extend(fields.keys().cloned().chain(inner.into_iter().flatten()));
-                summary(frame, &mut labels).into_iter().for_each(|(lane, words)| outline.lanes.entry(lane).or_default().push(words));
+                let inner = ["event", "request"].map(|key| {
+                    frame[key]
+                        .as_object()
+                        .into_iter()
+                        .flatten()
+                        .map(move |(name, _)| format!("{key}.{name}"))
+                });
+                outline
+                    .fields
+                    .entry(kind(frame))
+                    .or_default()
+                    .extend(fields.keys().cloned().chain(inner.into_iter().flatten()));
+                summary(frame, &mut labels)
+                    .into_iter()
+                    .for_each(|(lane, words)| outline.lanes.entry(lane).or_default().push(words));
             }
         }
         outline.lanes.entry(Lane::Receipts).or_default().sort();
@@ -52,13 +70,27 @@ impl Outline {
     pub(crate) fn difference_in_order(&self, other: &Self) -> Option<Difference> {
         let lanes: BTreeSet<_> = self.lanes.keys().chain(other.lanes.keys()).collect();
         let of_lane = |lane| {
-            let [new, old] = [self, other].map(|own| Vec::from_iter(own.lanes.get(lane).into_iter().flatten().map(String::as_str)));
+            let [new, old] = [self, other].map(|own| {
+                Vec::from_iter(own.lanes.get(lane).into_iter().flatten().map(String::as_str))
+            });
             let diff = TextDiff::from_slices(&old, &new);
             let change = diff.ops().iter().find(|change| change.tag() != DiffTag::Equal)?;
-            let (at, name) = (change.old_range().start, |words: Option<&&str>| words.map_or("nothing".to_owned(), |words| format!("`{words}`")));
-            let place = at.checked_sub(1).map_or("at first".to_owned(), |before| format!("after {}", name(old.get(before))));
-            let what = format!("{place} the agent writes {}, and the other {}", name(new.get(at)), name(old.get(at)));
-            let diff = diff.unified_diff().missing_newline_hint(false).header("the other agent", "the agent").to_string();
+            let (at, name) = (change.old_range().start, |words: Option<&&str>| {
+                words.map_or("nothing".to_owned(), |words| format!("`{words}`"))
+            });
+            let place = at
+                .checked_sub(1)
+                .map_or("at first".to_owned(), |before| format!("after {}", name(old.get(before))));
+            let what = format!(
+                "{place} the agent writes {}, and the other {}",
+                name(new.get(at)),
+                name(old.get(at))
+            );
+            let diff = diff
+                .unified_diff()
+                .missing_newline_hint(false)
+                .header("the other agent", "the agent")
+                .to_string();
             Some(Difference::Order { what, diff })
         };
         lanes.into_iter().find_map(of_lane)
@@ -66,11 +98,13 @@ impl Outline {
 
     pub(crate) fn differences_in_frames(&self, other: &Self) -> Vec<Difference> {
         let only = |one: &Self, two: &Self, who: &str| {
-            let of_kind = |(kind, fields): (&String, &BTreeSet<String>)| match two.fields.get(kind) {
+            let of_kind = |(kind, fields): (&String, &BTreeSet<String>)| match two.fields.get(kind)
+            {
                 None => Some(format!("only {who} writes `{kind}`")),
                 Some(others) => {
                     let names: Vec<_> = fields.difference(others).map(String::as_str).collect();
-                    (!names.is_empty()).then(|| format!("in `{kind}`, only {who} has {}", names.join(", ")))
+                    (!names.is_empty())
+                        .then(|| format!("in `{kind}`, only {who} has {}", names.join(", ")))
                 }
             };
             one.fields.iter().filter_map(of_kind).map(Difference::Frames).collect::<Vec<_>>()
@@ -91,19 +125,30 @@ struct Labels {
 
 impl Labels {
     fn note(&mut self, record: &Value) {
-        self.unsent.extend(record["user"]["id"].as_str().filter(|_| record["user"]["op"] == "send").map(str::to_owned));
+        self.unsent.extend(
+            record["user"]["id"]
+                .as_str()
+                .filter(|_| record["user"]["op"] == "send")
+                .map(str::to_owned),
+        );
         if let (Some(uuid), false) = (record["frame"]["uuid"].as_str(), self.unsent.is_empty()) {
             self.by_uuid.insert(uuid.to_owned(), self.unsent.remove(0));
         }
     }
 
     fn of(&self, uuids: &Value) -> String {
-        strings(uuids).into_iter().filter_map(|uuid| self.by_uuid.get(uuid)).cloned().collect::<Vec<_>>().join(",")
+        strings(uuids)
+            .into_iter()
+            .filter_map(|uuid| self.by_uuid.get(uuid))
+            .cloned()
+            .collect::<Vec<_>>()
+            .join(",")
     }
 }
 
 fn kind(frame: &Value) -> String {
-    let words = [&frame["type"], &frame["subtype"], &frame["request"]["subtype"], &frame["event"]["type"]];
+    let words =
+        [&frame["type"], &frame["subtype"], &frame["request"]["subtype"], &frame["event"]["type"]];
     words.into_iter().filter_map(Value::as_str).collect::<Vec<_>>().join("/")
 }
 
@@ -114,33 +159,63 @@ fn summary(frame: &Value, labels: &mut Labels) -> Option<(Lane, String)> {
     let (kind, is_subagents) = (kind(frame), frame["parent_tool_use_id"].is_string());
     let (lane, words) = match kind.as_str() {
         "command_lifecycle" => {
-            let label = Some(labels.of(&frame["command_uuid"])).filter(|label| !label.is_empty())?;
-            (if frame["state"] == "queued" { Lane::Receipts } else { Lane::Turns }, vec![text(&frame["state"]), label])
+            let label =
+                Some(labels.of(&frame["command_uuid"])).filter(|label| !label.is_empty())?;
+            (
+                if frame["state"] == "queued" { Lane::Receipts } else { Lane::Turns },
+                vec![text(&frame["state"]), label],
+            )
         }
-        "user" if frame["isReplay"] == true => (Lane::Turns, vec!["replay".to_owned(), labels.of(&frame["uuid"])]),
+        "user" if frame["isReplay"] == true => {
+            (Lane::Turns, vec!["replay".to_owned(), labels.of(&frame["uuid"])])
+        }
         "user" | "assistant" => {
             let blocks = frame["message"]["content"].as_array().into_iter().flatten();
-            let blocks = blocks.map(|block| text(&block["type"]) + if block["is_error"] == true { " (error)" } else { "" });
+            let blocks = blocks.map(|block| {
+                text(&block["type"]) + if block["is_error"] == true { " (error)" } else { "" }
+            });
             let words = [kind.clone()].into_iter().chain(blocks).chain([flag("aborted")]).collect();
             (if is_subagents { Lane::Subagents } else { Lane::Turns }, words)
         }
-        "system/task_started" if frame["task_type"] == "local_bash" && frame["is_backgrounded"] == false => {
+        "system/task_started"
+            if frame["task_type"] == "local_bash" && frame["is_backgrounded"] == false =>
+        {
             labels.foreground_tasks.insert(text(&frame["task_id"]));
             return None;
         }
-        "system/task_notification" if labels.foreground_tasks.contains(&text(&frame["task_id"])) => return None,
-        "system/task_started" | "system/task_notification" => (Lane::Subagents, vec![kind.clone(), text(&frame["status"])]),
-        "system/init" | "system/api_retry" | "system/compact_boundary" | "system/permission_denied" | "system/turn_preempted" => {
-            (Lane::Turns, vec![kind.clone()])
+        "system/task_notification"
+            if labels.foreground_tasks.contains(&text(&frame["task_id"])) =>
+        {
+            return None;
         }
-        "control_cancel_request" | "control_response" => (Lane::Receipts, vec![kind.clone(), text(&frame["response"]["subtype"])]),
-        "control_request/mcp_message" if frame["request"]["message"]["method"] != "tools/call" => return None,
+        "system/task_started" | "system/task_notification" => {
+            (Lane::Subagents, vec![kind.clone(), text(&frame["status"])])
+        }
+        "system/init"
+        | "system/api_retry"
+        | "system/compact_boundary"
+        | "system/permission_denied"
+        | "system/turn_preempted" => (Lane::Turns, vec![kind.clone()]),
+        "control_cancel_request" | "control_response" => {
+            (Lane::Receipts, vec![kind.clone(), text(&frame["response"]["subtype"])])
+        }
+        "control_request/mcp_message" if frame["request"]["message"]["method"] != "tools/call" => {
+            return None;
+        }
         "stream_event/content_block_delta" => return None,
         _ => match frame["type"].as_str()? {
-            "control_request" => (Lane::Requests, vec![kind.clone(), text(&frame["request"]["input"]["hook_event_name"])]),
+            "control_request" => (
+                Lane::Requests,
+                vec![kind.clone(), text(&frame["request"]["input"]["hook_event_name"])],
+            ),
             "stream_event" if !is_subagents => (Lane::Stream, vec![kind.clone()]),
             "result" => {
-                let words = [kind.clone(), flag("is_error"), text(&frame["terminal_reason"]), labels.of(&frame["user_message_uuids"])];
+                let words = [
+                    kind.clone(),
+                    flag("is_error"),
+                    text(&frame["terminal_reason"]),
+                    labels.of(&frame["user_message_uuids"]),
+                ];
                 (Lane::Turns, words.into())
             }
             _ => return None,

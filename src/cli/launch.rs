@@ -5,7 +5,10 @@ use std::{ffi::OsString, path::PathBuf};
 use serde_json::Value;
 
 use crate::{
-    Protocol, agent::service::check_agent, cases::read_text, transport::{environment::Launch, program::Program},
+    Protocol,
+    agent::service::check_agent,
+    cases::read_text,
+    transport::{environment::Launch, program::Program},
 };
 
 #[derive(Clone, clap::Args)]
@@ -43,9 +46,13 @@ impl Launching {
 
     pub(super) fn cli(&self, protocol: Protocol) -> Result<Option<Program>, String> {
         if protocol != Protocol::StreamJson {
-            return self.cli.as_ref().map_or(Ok(None), |_| Err("--cli is for stream-json only".to_owned()));
+            return self
+                .cli
+                .as_ref()
+                .map_or(Ok(None), |_| Err("--cli is for stream-json only".to_owned()));
         }
-        let named = self.cli.clone().map(OsString::from).or_else(|| std::env::var_os("TURNSPEC_CLI"));
+        let named =
+            self.cli.clone().map(OsString::from).or_else(|| std::env::var_os("TURNSPEC_CLI"));
         let Some(path) = named.filter(|path| !path.is_empty()) else { return Ok(None) };
         let program = Program::find(&[path])?;
         program.prove_that_it_calls().map(|()| Some(program))

@@ -100,7 +100,9 @@ pub fn main() -> ExitCode {
         #[cfg(unix)]
         Command::Agent(args) => host::agent::run(&args, flags),
         #[cfg(unix)]
-        Command::OwnHost => crate::gate::own_host::run().map(|()| Verdict::Pass).map_err(Into::into),
+        Command::OwnHost => {
+            crate::gate::own_host::run().map(|()| Verdict::Pass).map_err(Into::into)
+        }
         #[cfg(unix)]
         Command::Record(args) => match record::run(&args) {
             Ok(agents_own) => return agents_own,

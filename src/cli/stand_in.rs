@@ -130,7 +130,10 @@ fn write_cli(args: &Args, folder: &Path, replies: String) -> Result<ExitCode, Fa
     let _held = claim(folder)?;
     let allowed_flags = args.launching.allow_flag.clone();
     let (preempt, is_held) = (args.preempt, args.hold);
-    install(folder, Settings { replies, preempt, is_held, allowed_flags, cli, ..Settings::default() })?;
+    install(
+        folder,
+        Settings { replies, preempt, is_held, allowed_flags, cli, ..Settings::default() },
+    )?;
     let claude = folder.join("claude");
     if args.command.is_empty() && !args.hold {
         print(&format!("{}\n", claude.display()))?;

@@ -9,16 +9,26 @@ use crate::{capture::observed::Observed, check::compare::Outline, script::scenar
 const REPEATS: usize = 2;
 
 impl Gate {
-    pub(super) fn compare(&self, scenario: &Scenario, timeout: Duration, judged: Judged) -> io::Result<Judged> {
+    pub(super) fn compare(
+        &self,
+        scenario: &Scenario,
+        timeout: Duration,
+        judged: Judged,
+    ) -> io::Result<Judged> {
         if self.against.is_none() || judged.item.report.conclusion.broken.is_some() {
             return Ok(judged);
         }
-        let outline = |start| play(self, scenario, timeout, start).map(|played| Outline::of(&played.state.recorder.finish().0));
+        let outline = |start| {
+            play(self, scenario, timeout, start)
+                .map(|played| Outline::of(&played.state.recorder.finish().0))
+        };
         let (own, other) = (Outline::of(&judged.capture), outline(Start::WithTheOtherAgent)?);
-        let (mut order, frames) = (own.difference_in_order(&other), own.differences_in_frames(&other));
+        let (mut order, frames) =
+            (own.difference_in_order(&other), own.differences_in_frames(&other));
         for _ in 0..REPEATS {
             if order.is_some() {
-                let again = outline(Start::Fresh)?.difference_in_order(&outline(Start::WithTheOtherAgent)?);
+                let again =
+                    outline(Start::Fresh)?.difference_in_order(&outline(Start::WithTheOtherAgent)?);
                 order.take_if(|difference| again.as_ref() != Some(difference));
             }
         }

@@ -113,6 +113,13 @@ impl<S: StandIn> Session<'_, S> {
             self.await_answers()?;
         }
         self.approach(step)?;
+        // A hook may have held back the prompts that the user has already answered.
+        while matches!(step, Step::Op(Op::Send { .. } | Op::Interrupt {}))
+            && self.due_answer().is_some()
+        {
+            self.await_answers()?;
+            self.approach(step)?;
+        }
         self.state.met.push(self.agent.situation());
         match step {
             Step::Op(op) => self.act(op, scenario),
@@ -190,11 +197,13 @@ impl<S: StandIn> Session<'_, S> {
 
     /// When the user has answered all that is open, those answers reach the agent before anything else.
     fn await_answers(&mut self) -> Flow {
-        self.wait(|session| {
-            let open = session.agent.open_calls();
-            let is_due = open.iter().all(|call| session.state.screen().has_plan_for(call));
-            Ok(open.into_iter().next().filter(|_| is_due).map(Awaited::Answer))
-        })
+        self.wait(|session| Ok(session.due_answer()))
+    }
+
+    fn due_answer(&self) -> Option<Awaited> {
+        let open = self.agent.open_calls();
+        let is_due = open.iter().all(|call| self.state.screen().has_plan_for(call));
+        open.into_iter().next().filter(|_| is_due).map(Awaited::Answer)
     }
 
     fn await_sight(&mut self, sight: &Sight) -> Flow {

@@ -24,7 +24,11 @@ const HEADERS: &str =
     "x-api-key: k\r\nanthropic-version: 2023-06-01\r\nanthropic-beta: managed-agents-2026-04-01";
 
 fn new_state(protocol: Protocol) -> State {
-    State::new(Recorder::new(crate::capture::writer::header(protocol, "", "synthetic"), &Default::default(), &Default::default()))
+    State::new(Recorder::new(
+        crate::capture::writer::header(protocol, "", "synthetic"),
+        &Default::default(),
+        &Default::default(),
+    ))
 }
 
 fn new_api(scenario: &Scenario) -> Api {

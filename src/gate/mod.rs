@@ -18,6 +18,7 @@ pub(crate) mod own_host;
 mod preflight;
 mod recorder;
 pub(crate) mod scenarios;
+mod server;
 mod session;
 mod stand_in;
 mod state;
@@ -27,5 +28,5 @@ mod user;
 mod verdict;
 
 pub(crate) use explore::{Progress, Selection};
-pub(crate) use options::{Against, Gate};
+pub(crate) use options::{Against, Gate, Server};
 pub(crate) use suite::RESET;

@@ -16,8 +16,11 @@ use tempfile::TempDir;
 
 use super::{berth::Spares, recorder::Recorder};
 use crate::{
-    Policy, Protocol, capture::{observed::Terms, writer}, check::LATEST_SUITE, script::scenario::Scenario,
-    transport::{environment::Launch, program::Program},
+    Policy, Protocol,
+    capture::{observed::Terms, writer},
+    check::LATEST_SUITE,
+    script::scenario::Scenario,
+    transport::{client::Client, environment::Launch, program::Program},
 };
 
 pub(crate) struct Gate {
@@ -31,6 +34,8 @@ pub(crate) struct Gate {
     /// The host is turnspec's own, and `cli` is under test.
     pub tests_agent: bool,
     pub against: Option<Against>,
+    /// Set if the agent under test is a Managed Agents server.
+    pub server: Option<Server>,
     /// The Managed Agents agent that was made beforehand, if the user describes it.
     pub agent: Option<serde_json::Value>,
     pub required: Vec<String>,
@@ -57,6 +62,12 @@ pub(crate) enum Against {
     Program(Program),
 }
 
+pub(crate) struct Server {
+    pub client: Client,
+    /// Where the server has been told to find the Messages API.
+    pub model_port: u16,
+}
+
 impl Gate {
     pub(crate) fn new(launch: Launch, protocol: Protocol) -> io::Result<Self> {
         let signal = Arc::new(AtomicUsize::new(0));
@@ -73,6 +84,7 @@ impl Gate {
             cli: None,
             tests_agent: false,
             against: None,
+            server: None,
             required: Vec::new(),
             skipped: Vec::new(),
             timeout: Duration::ZERO,
@@ -100,7 +112,8 @@ impl Gate {
             requires: self.required.clone(),
             passed_before: self.passed_before.contains(&scenario.name),
         };
-        let origin = if self.cli.is_some() { "recorded" } else { "synthetic" };
+        let origin =
+            if self.cli.is_some() || self.server.is_some() { "recorded" } else { "synthetic" };
         Recorder::new(writer::header(self.protocol, &scenario.note, origin), &terms, &self.policy)
     }
 

@@ -39,9 +39,12 @@ struct Host {
 pub(crate) fn run() -> io::Result<()> {
     let (inputs, received) = mpsc::channel();
     follow(io::stdin(), inputs.clone(), Input::User)?;
-    show(json!({ "ev": "hello", "contract": 1, "features": ["follow_up", "interrupt", "ask", "resume"] }));
+    show(
+        json!({ "ev": "hello", "contract": 1, "features": ["follow_up", "interrupt", "ask", "resume"] }),
+    );
     let (executable, stdin, session, sent, open, asks) = Default::default();
-    let (mut host, mut is_closing) = (Host { inputs, executable, stdin, session, sent, open, asks }, false);
+    let (mut host, mut is_closing) =
+        (Host { inputs, executable, stdin, session, sent, open, asks }, false);
     for input in received {
         match input {
             Input::User(Some(op)) => host.act(&op)?,
@@ -57,10 +60,15 @@ pub(crate) fn run() -> io::Result<()> {
     Ok(())
 }
 
-fn follow(pipe: impl Read + Send + 'static, inputs: mpsc::Sender<Input>, input: fn(Option<Value>) -> Input) -> io::Result<()> {
+fn follow(
+    pipe: impl Read + Send + 'static,
+    inputs: mpsc::Sender<Input>,
+    input: fn(Option<Value>) -> Input,
+) -> io::Result<()> {
     let read = move || {
         let lines = BufReader::new(pipe).split(b'\n').map_while(Result::ok);
-        let values = lines.filter_map(|line| json::parse(&line, |parsed| parsed.json.to_value()).ok());
+        let values =
+            lines.filter_map(|line| json::parse(&line, |parsed| parsed.json.to_value()).ok());
         values.map(Some).chain([None]).try_for_each(|value| inputs.send(input(value)).map_err(drop))
     };
     thread::Builder::new().spawn(read).map(drop)
@@ -92,17 +100,29 @@ impl Host {
         FILES.into_iter().try_for_each(|name| fs::write(folder.join(name), "Rain."))?;
         let mut command = Command::new(&self.executable);
         command.args(FLAGS.split(' ')).args(self.session.iter().map(|id| format!("--resume={id}")));
-        let mut agent = command.current_dir(folder).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-        agent.stdout.take().map(|stdout| follow(stdout, self.inputs.clone(), Input::Agent)).transpose()?;
+        let mut agent =
+            command.current_dir(folder).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        agent
+            .stdout
+            .take()
+            .map(|stdout| follow(stdout, self.inputs.clone(), Input::Agent))
+            .transpose()?;
         self.stdin = agent.stdin.take();
-        let hooks: Value = HOOKS.into_iter().map(|event| (event, json!([{ "hookCallbackIds": [event] }]))).collect();
-        self.request(json!({ "subtype": "initialize", "hooks": hooks, "sdkMcpServers": ["weather"] }));
+        let hooks: Value = HOOKS
+            .into_iter()
+            .map(|event| (event, json!([{ "hookCallbackIds": [event] }])))
+            .collect();
+        self.request(
+            json!({ "subtype": "initialize", "hooks": hooks, "sdkMcpServers": ["weather"] }),
+        );
         Ok(())
     }
 
     fn act(&mut self, op: &Value) -> io::Result<()> {
         match op["op"].as_str().unwrap_or_default() {
-            "start" => op["executable"].as_str().unwrap_or_default().clone_into(&mut self.executable),
+            "start" => {
+                op["executable"].as_str().unwrap_or_default().clone_into(&mut self.executable)
+            }
             "send" => {
                 if self.stdin.is_none() {
                     self.start_agent()?;
@@ -114,10 +134,18 @@ impl Host {
             }
             "interrupt" => self.request(json!({ "subtype": "interrupt" })),
             "decide" => {
-                let Some(ask) = self.asks.extract_if(.., |ask| ask["request"]["tool_use_id"] == op["id"]).next() else { return Ok(()) };
+                let Some(ask) = self
+                    .asks
+                    .extract_if(.., |ask| ask["request"]["tool_use_id"] == op["id"])
+                    .next()
+                else {
+                    return Ok(());
+                };
                 let verdict = match op["allow"] == true {
                     true => json!({ "behavior": "allow", "updatedInput": ask["request"]["input"] }),
-                    false => json!({ "behavior": "deny", "message": op["message"].as_str().unwrap_or("The user said no.") }),
+                    false => {
+                        json!({ "behavior": "deny", "message": op["message"].as_str().unwrap_or("The user said no.") })
+                    }
                 };
                 self.answer(&ask, verdict);
             }
@@ -128,7 +156,9 @@ impl Host {
 
     fn take(&mut self, frame: Value) {
         match (frame["type"].as_str().unwrap_or_default(), frame["request"]["subtype"].as_str()) {
-            ("system", _) if frame["subtype"] == "init" => self.session = frame["session_id"].as_str().map(Into::into),
+            ("system", _) if frame["subtype"] == "init" => {
+                self.session = frame["session_id"].as_str().map(Into::into)
+            }
             ("result", _) => {
                 let outcome = match frame["terminal_reason"].as_str() {
                     Some(reason) if reason.starts_with("aborted") => "interrupted",
@@ -136,18 +166,26 @@ impl Host {
                     _ => "completed",
                 };
                 // An agent that names no message is taken to answer the oldest.
-                let oldest = self.open.first().filter(|_| frame["origin"].is_null()).map(|(uuid, _)| vec![uuid.clone()]);
-                let named = frame["user_message_uuids"].as_array().cloned().or(oldest).unwrap_or_default();
+                let oldest = self
+                    .open
+                    .first()
+                    .filter(|_| frame["origin"].is_null())
+                    .map(|(uuid, _)| vec![uuid.clone()]);
+                let named =
+                    frame["user_message_uuids"].as_array().cloned().or(oldest).unwrap_or_default();
                 self.end(outcome, |uuid| named.contains(uuid));
             }
             ("control_request", Some("can_use_tool")) => {
                 show(json!({ "ev": "ask", "id": frame["request"]["tool_use_id"] }));
                 self.asks.push(frame);
             }
-            ("control_request", Some("mcp_message")) => self.answer(&frame, mcp_answer(&frame["request"]["message"])),
+            ("control_request", Some("mcp_message")) => {
+                self.answer(&frame, mcp_answer(&frame["request"]["message"]))
+            }
             ("control_request", _) => self.answer(&frame, json!({})),
             ("control_cancel_request", _) => {
-                for ask in self.asks.extract_if(.., |ask| ask["request_id"] == frame["request_id"]) {
+                for ask in self.asks.extract_if(.., |ask| ask["request_id"] == frame["request_id"])
+                {
                     show(json!({ "ev": "ask_closed", "id": ask["request"]["tool_use_id"] }));
                 }
             }
@@ -156,7 +194,8 @@ impl Host {
     }
 
     fn end(&mut self, outcome: &str, is_meant: impl Fn(&Value) -> bool) {
-        let labels: Vec<_> = self.open.extract_if(.., |(uuid, _)| is_meant(uuid)).map(|(_, label)| label).collect();
+        let labels: Vec<_> =
+            self.open.extract_if(.., |(uuid, _)| is_meant(uuid)).map(|(_, label)| label).collect();
         show(json!({ "ev": "turn_end", "outcome": outcome, "of": labels }));
     }
 }
@@ -168,7 +207,9 @@ fn mcp_answer(message: &Value) -> Value {
             let server = json!({ "name": "weather", "version": "1" });
             json!({ "protocolVersion": message["params"]["protocolVersion"], "capabilities": { "tools": {} }, "serverInfo": server })
         }
-        "tools/list" => json!({ "tools": [{ "name": "forecast", "inputSchema": { "type": "object" } }] }),
+        "tools/list" => {
+            json!({ "tools": [{ "name": "forecast", "inputSchema": { "type": "object" } }] })
+        }
         "tools/call" => json!({ "content": [{ "type": "text", "text": "Rain." }] }),
         _ => json!({}),
     };

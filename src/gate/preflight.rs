@@ -66,7 +66,9 @@ impl Gate {
         };
         if let Some(reason) = other_cli {
             return Err(reason);
-        } else if item.status() == Status::Error || (self.tests_agent && !report.passed() && !has_answered) {
+        } else if item.status() == Status::Error
+            || (self.tests_agent && !report.passed() && !has_answered)
+        {
             preflight.unjudged = Some(Item { name: SCENARIO.to_owned(), ..item });
         } else if is_unseen && report.passed() {
             self.reads_nothing = self.try_a_long_answer(&mut plain, preflight.profile.reads_frames);

@@ -75,7 +75,8 @@ impl<'a, S: StandIn> Session<'a, S> {
         let (berth, (agent, first_op)) = match spare {
             Some(berth @ Berth::<S::Message> { .. }) => {
                 let (folder, address) = (berth.folder.path(), berth.listener.address);
-                let installed = S::install(&Site { gate, scenario, folder, address, cli }, &berth.sender)?;
+                let installed =
+                    S::install(&Site { gate, scenario, folder, address, cli }, &berth.sender)?;
                 (berth, installed)
             }
             None => Self::launch(gate, scenario, cli)?,
@@ -121,7 +122,11 @@ impl<'a, S: StandIn> Session<'a, S> {
         let [bin, temporary] = ["bin", "tmp"].map(|name| folder.path().join(name));
         fs::create_dir(&temporary)?;
         let address = api.as_ref().unwrap_or(&listener).address;
-        let mut environment = gate.launch.environment(address, is_cli.then_some(&bin), Some(&folder.path().join("config")))?;
+        let mut environment = gate.launch.environment(
+            address,
+            is_cli.then_some(&bin),
+            Some(&folder.path().join("config")),
+        )?;
         environment.command.env("TMPDIR", temporary);
         environment.command.envs(scenario.first_prompt().map(|text| ("TURNSPEC_PROMPT", text)));
         let site = Site { gate, scenario, folder: folder.path(), address: listener.address, cli };

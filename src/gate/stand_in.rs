@@ -12,7 +12,9 @@ use super::{
 use crate::{
     agent::situation::Situation,
     script::{scenario::Scenario, step::Step},
-    transport::{connection::Connection, environment::Environment, listener::Decoder, program::Program},
+    transport::{
+        connection::Connection, environment::Environment, listener::Decoder, program::Program,
+    },
 };
 
 /// Where one scenario's stand-in is set up.
@@ -35,7 +37,10 @@ pub(super) trait StandIn: Sized {
     fn offer(site: &Site<'_>, environment: &mut Environment) -> io::Result<()>;
 
     /// Makes the one for a scenario. Also returns the adapter's `start` line.
-    fn install(site: &Site<'_>, events: &SyncSender<Event<Self::Message>>) -> io::Result<(Self, Value)>;
+    fn install(
+        site: &Site<'_>,
+        events: &SyncSender<Event<Self::Message>>,
+    ) -> io::Result<(Self, Value)>;
 
     fn handle(
         &mut self,

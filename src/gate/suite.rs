@@ -103,7 +103,11 @@ impl Gate {
             _ if self.skipped.contains(&scenario.name) => {
                 unplayed(Status::Skip, SKIPPED_ON_REQUEST)
             }
-            _ if let Some(reason) = scenario.needs_the_stand_in().filter(|_| self.cli.is_some()) => unplayed(Status::Skip, reason),
+            _ if let Some(reason) =
+                scenario.needs_the_stand_in().filter(|_| self.cli.is_some()) =>
+            {
+                unplayed(Status::Skip, reason)
+            }
             Some((need, reason)) => self.skip(scenario, need, reason.clone()),
             None => match self.try_out(scenario, self.timeout, |_| {}) {
                 Ok((judged, leak)) => return (self.keep(judged), leak),

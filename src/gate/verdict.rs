@@ -39,13 +39,20 @@ impl Gate {
     /// For a scenario that has failed after a reset, and then passed on a fresh start.
     pub(super) fn judge_leak(&self, name: &str, mut failed: Judged) -> Judged {
         let scenario = std::mem::replace(&mut failed.item.name, name.to_owned());
-        failed.item.trial.get_or_insert_default().note = format!("The scenario {scenario} is played after a `reset`.");
+        failed.item.trial.get_or_insert_default().note =
+            format!("The scenario {scenario} is played after a `reset`.");
         self.judge_with(failed, [Observed::PassedAfresh])
     }
 
     /// Judges a capture again, with what other runs have shown added to its end.
-    pub(super) fn judge_with(&self, Judged { item, mut capture }: Judged, more: impl IntoIterator<Item = Observed>) -> Judged {
-        capture.extend(more.into_iter().map(|observed| writer::record(item.took, Side::Host, writer::observed(&observed)) + "\n"));
+    pub(super) fn judge_with(
+        &self,
+        Judged { item, mut capture }: Judged,
+        more: impl IntoIterator<Item = Observed>,
+    ) -> Judged {
+        capture.extend(more.into_iter().map(|observed| {
+            writer::record(item.took, Side::Host, writer::observed(&observed)) + "\n"
+        }));
         let trial = item.trial.unwrap_or_default();
         let mut judged = self.judge_capture(&item.name, &trial.note, capture, trial.stderr);
         judged.item.took = item.took;

@@ -236,7 +236,12 @@ impl SessionJudge {
             self.rules.event.accepted(posted.event["type"].as_str().unwrap_or_default());
         }
         match exchange.target.route {
-            Route::Send => self.echoes(line, &exchange, body.get("data"), ledger),
+            Route::Send => {
+                if exchange.sent.iter().any(|posted| posted.event["type"] != "user.interrupt") {
+                    ledger.report_all(super::rules::http::send_reply(at, body));
+                }
+                self.echoes(line, &exchange, body.get("data"), ledger)
+            }
             Route::List => self.page(at, &exchange.target, body, ledger),
             Route::Stream { .. } => self.exchanges.extend([(id.digest(), exchange)]),
             Route::Archive | Route::Delete => self.session.finish(at, EndSign::Accepted),

@@ -97,7 +97,8 @@ pub(crate) fn trial_help(item: &Item) -> Option<String> {
         .iter()
         .filter(|found| found.repeats)
         .flat_map(|found| found.script.lines().skip(1));
-    let script: String = steps.chain(trial.diff.lines()).map(|step| format!("\n  {}", clip(step, 160))).collect();
+    let script: String =
+        steps.chain(trial.diff.lines()).map(|step| format!("\n  {}", clip(step, 160))).collect();
     Some(format!(
         "scenario {name}: {note}{script}{consequence}{}\nrerun: {}",
         stderr_tail(&trial.stderr),

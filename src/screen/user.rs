@@ -1,7 +1,10 @@
 //! What the user does, and what the gate notes around that.
 
 use super::{Cause, Exit, Op, Screen, Send, Skip, Wait};
-use crate::{capture::observed::{Awaited, Difference, Observed}, findings::At};
+use crate::{
+    capture::observed::{Awaited, Difference, Observed},
+    findings::At,
+};
 
 impl Screen {
     pub(super) fn act(&mut self, at: At, op: Op) {

@@ -54,13 +54,18 @@ impl Replies {
     /// For an application's own call, which only an entry with a `when` is about. Its steps go to one
     /// call each, and then begin again.
     pub(crate) fn answer_a_call(&mut self, wish: &Wish<'_>) -> Step {
-        let is_asked = |when: &String| wish.prompts.last().is_some_and(|prompt| prompt.contains(when));
-        let Some(index) = self.entries.iter().position(|(when, _)| when.as_ref().is_some_and(is_asked)) else {
+        let is_asked =
+            |when: &String| wish.prompts.last().is_some_and(|prompt| prompt.contains(when));
+        let Some(index) =
+            self.entries.iter().position(|(when, _)| when.as_ref().is_some_and(is_asked))
+        else {
             return Step::text("OK.");
         };
-        let (steps, played) = (&self.entries[index].1, if self.cursor.0 == index { self.cursor.1 } else { 0 });
+        let (steps, played) =
+            (&self.entries[index].1, if self.cursor.0 == index { self.cursor.1 } else { 0 });
         let step = steps.get(played).cloned().unwrap_or_else(|| Step::text("OK."));
-        let is_over = played + 1 >= steps.len() && matches!(step, Step::Message(_) | Step::Retry { .. } | Step::Error(_));
+        let is_over = played + 1 >= steps.len()
+            && matches!(step, Step::Message(_) | Step::Retry { .. } | Step::Error(_));
         self.cursor = (index, if is_over { 0 } else { played + 1 });
         step
     }

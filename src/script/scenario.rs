@@ -28,7 +28,8 @@ pub(crate) const NEEDS: [&str; 15] = [
     "workflow",
 ];
 
-pub(crate) const NO_PREEMPTION: &str = "a real CLI cannot be made to preempt: that is behind its maker's rollout flag";
+pub(crate) const NO_PREEMPTION: &str =
+    "a real CLI cannot be made to preempt: that is behind its maker's rollout flag";
 
 pub(crate) struct Scenario {
     pub name: String,
@@ -128,7 +129,12 @@ impl Scenario {
     /// Why only the stand-in can play it.
     pub(crate) fn needs_the_stand_in(&self) -> Option<&'static str> {
         let of_step = |step: &Step| match step {
-            Step::Agent(step) if step.frame.is_some() || step.text.is_some() || step.next.is_some() || step.raw_separators => {
+            Step::Agent(step)
+                if step.frame.is_some()
+                    || step.text.is_some()
+                    || step.next.is_some()
+                    || step.raw_separators =>
+            {
                 Some("a real CLI cannot be made to write literal frames")
             }
             Step::Model(step) => model_step::parse(step).ok().as_ref().and_then(beyond_a_real_cli),
@@ -219,13 +225,19 @@ impl Scenario {
 fn beyond_a_real_cli(step: &model::Step) -> Option<&'static str> {
     let blocks = match step {
         model::Step::Compact(_) => return Some("a real CLI decides by itself when to compact"),
-        model::Step::RateLimit(_) => return Some("a real CLI with an API key has no rate limit to report"),
+        model::Step::RateLimit(_) => {
+            return Some("a real CLI with an API key has no rate limit to report");
+        }
         model::Step::Message(blocks) => blocks,
         _ => return None,
     };
     blocks.iter().find_map(|block| match &block.content {
-        model::Content::Tool(call) if call.expires.is_some() => Some("a real CLI cannot be made to withdraw a prompt"),
-        model::Content::Tool(call) if call.result.as_ref().is_some_and(|result| result[0]["type"] != "image") => {
+        model::Content::Tool(call) if call.expires.is_some() => {
+            Some("a real CLI cannot be made to withdraw a prompt")
+        }
+        model::Content::Tool(call)
+            if call.result.as_ref().is_some_and(|result| result[0]["type"] != "image") =>
+        {
             Some("a real CLI's tools give their own results")
         }
         model::Content::Tool(call) => call.reply.iter().flatten().find_map(beyond_a_real_cli),

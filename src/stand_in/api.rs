@@ -41,7 +41,8 @@ pub(super) struct Api {
 
 impl Api {
     pub(super) fn new(setup: Setup, replies: Replies, now: Millis) -> Self {
-        let (mut server, mut for_own_calls) = (Server::new(Service::new(setup, now)), replies.clone());
+        let (mut server, mut for_own_calls) =
+            (Server::new(Service::new(setup, now)), replies.clone());
         server.model = Box::new(move |wish| for_own_calls.answer_a_call(wish));
         Self { server, replies, models: HashMap::new() }
     }

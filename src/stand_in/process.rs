@@ -54,7 +54,10 @@ fn serve(folder: &Path) -> Result<ExitCode, Box<dyn Error>> {
     }
     let [for_host, for_holder] = [sender.clone(), sender.clone()];
     let tell = move |arrival| _ = for_host.send(Event::Host(arrival));
-    stdio::watch_signals(if settings.cli.is_some() { GRACE_OF_A_REAL_CLI } else { GRACE }, tell.clone())?;
+    stdio::watch_signals(
+        if settings.cli.is_some() { GRACE_OF_A_REAL_CLI } else { GRACE },
+        tell.clone(),
+    )?;
     if settings.is_held {
         hold::when_released(folder, move || {
             let _ = for_holder.try_send(Event::Released);
@@ -63,9 +66,17 @@ fn serve(folder: &Path) -> Result<ExitCode, Box<dyn Error>> {
             process::exit(RELEASED.into())
         })?;
     }
-    let run = |cli: &transport::program::Program| cli.start(&start.invocation(folder), None, move |event| sender.send(Event::Cli(event)).is_ok());
+    let run = |cli: &transport::program::Program| {
+        cli.start(&start.invocation(folder), None, move |event| {
+            sender.send(Event::Cli(event)).is_ok()
+        })
+    };
     let mut cli = settings.cli.as_ref().map(run).transpose()?;
-    let setup = Setup { preempts: settings.preempt, allowed_flags: settings.allowed_flags, ..start.setup() };
+    let setup = Setup {
+        preempts: settings.preempt,
+        allowed_flags: settings.allowed_flags,
+        ..start.setup()
+    };
     let (epoch, started) = (transport::now(), Instant::now());
     let now = || epoch + started.elapsed().as_millis() as u64;
     let (store, secrets) = (Store::new(folder), transport::secrets(&setup.argv));
@@ -102,7 +113,9 @@ fn serve(folder: &Path) -> Result<ExitCode, Box<dyn Error>> {
             .next_timer()
             .map_or(Duration::MAX, |due| Duration::from_millis(due.saturating_sub(now())));
         match events.recv_timeout(patience) {
-            Ok(Event::Host(Arrival::Stdin(bytes))) if bytes.is_empty() => session.on(now(), Input::StdinClosed),
+            Ok(Event::Host(Arrival::Stdin(bytes))) if bytes.is_empty() => {
+                session.on(now(), Input::StdinClosed)
+            }
             Ok(Event::Host(Arrival::Stdin(bytes))) => session.on(now(), Input::Stdin(&bytes)),
             Ok(Event::Host(Arrival::Signal(number))) => session.on(now(), Input::Signal(number)),
             Ok(Event::Cli(event)) => session.on(now(), Input::Remote(event)),

@@ -41,7 +41,12 @@ pub(super) struct Effects {
 }
 
 impl Session {
-    pub(super) fn start(setup: Setup, replies: Replies, sessions: &dyn Sessions, now: Millis) -> Self {
+    pub(super) fn start(
+        setup: Setup,
+        replies: Replies,
+        sessions: &dyn Sessions,
+        now: Millis,
+    ) -> Self {
         Self::of(Driver::of_model(setup, sessions, now), replies, now)
     }
 

@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use crate::agent::service::{Refusal, Reply};
 use super::{connection::Connection, listener::Decoder};
+use crate::agent::service::{Refusal, Reply};
 use crate::wire::secrets::Secrets;
 
 const LONGEST_HEAD: usize = 64 << 10;
@@ -263,9 +263,16 @@ pub(crate) fn error_response(status: u16, kind: &str, message: &str) -> Vec<u8> 
 
 /// An error that a script calls for. The official clients obey `x-should-retry`.
 pub(crate) fn scripted_error(status: u16, is_final: bool) -> Vec<u8> {
-    let Reply::Json(_, body) = Refusal(status, "The script calls for this error.".to_owned()).into() else { return Vec::new() };
+    let Reply::Json(_, body) =
+        Refusal(status, "The script calls for this error.".to_owned()).into()
+    else {
+        return Vec::new();
+    };
     let (body, retries) = (body.to_string(), !is_final);
-    let head = format!("HTTP/1.1 {status} Error\r\ncontent-type: application/json\r\ncontent-length: {}", body.len());
+    let head = format!(
+        "HTTP/1.1 {status} Error\r\ncontent-type: application/json\r\ncontent-length: {}",
+        body.len()
+    );
     format!("{head}\r\nx-should-retry: {retries}\r\nconnection: close\r\n\r\n{body}").into()
 }
 

@@ -25,10 +25,14 @@ pub(crate) enum Asked {
 pub(crate) fn take(request: &Request, connection: &Connection) -> Asked {
     let path = request.path.split('?').next().unwrap_or_default();
     let reply = match (request.method.as_str(), path) {
-        ("POST", "/v1/messages") => match json::parse(&request.body, |parsed| parsed.json.to_value()) {
-            Ok(body) if body["messages"].is_array() => return Asked::Message(messages::Request(body)),
-            _ => Some(Reply::Error { status: 400, is_final: true }),
-        },
+        ("POST", "/v1/messages") => {
+            match json::parse(&request.body, |parsed| parsed.json.to_value()) {
+                Ok(body) if body["messages"].is_array() => {
+                    return Asked::Message(messages::Request(body));
+                }
+                _ => Some(Reply::Error { status: 400, is_final: true }),
+            }
+        }
         (method, path) => messages::answer_other(method, path, &request.body),
     };
     reply.map_or(Asked::Other, |reply| {
@@ -38,7 +42,11 @@ pub(crate) fn take(request: &Request, connection: &Connection) -> Asked {
 }
 
 /// Serves an application's own call, if the request is one. `model` gives the step for its prompts.
-pub(crate) fn serve(request: &Request, connection: &Connection, mut model: impl FnMut(&Wish<'_>) -> Step) -> bool {
+pub(crate) fn serve(
+    request: &Request,
+    connection: &Connection,
+    mut model: impl FnMut(&Wish<'_>) -> Step,
+) -> bool {
     let request = match take(request, connection) {
         Asked::Message(request) => request,
         asked => return matches!(asked, Asked::Served),
@@ -48,20 +56,26 @@ pub(crate) fn serve(request: &Request, connection: &Connection, mut model: impl 
         match model(&Wish { prompts: &prompts, cleared: 0, restate: None }) {
             Step::Message(mut blocks) => {
                 for block in &mut blocks {
-                    if let Content::Tool(call) = &mut block.content && call.id.is_empty() {
+                    if let Content::Tool(call) = &mut block.content
+                        && call.id.is_empty()
+                    {
                         call.id = format!("toolu_{:016x}", super::random());
                     }
                 }
                 break request.reply(&format!("msg_{:016x}", super::random()), &blocks);
             }
             Step::Wait(time) => silence = silence.saturating_add(time),
-            Step::Retry { status, .. } => break vec![(0, Reply::Error { status, is_final: false })],
+            Step::Retry { status, .. } => {
+                break vec![(0, Reply::Error { status, is_final: false })];
+            }
             Step::Error(status) => break vec![(0, Reply::Error { status, is_final: true })],
             Step::Compact(_) | Step::RateLimit(_) | Step::Stop(_) => {}
         }
     };
     for (pause, part) in parts {
-        connection.pause(pause.saturating_add(std::mem::take(&mut silence)).try_into().unwrap_or(u16::MAX));
+        connection.pause(
+            pause.saturating_add(std::mem::take(&mut silence)).try_into().unwrap_or(u16::MAX),
+        );
         write(connection, part);
     }
     true
@@ -70,14 +84,22 @@ pub(crate) fn serve(request: &Request, connection: &Connection, mut model: impl 
 pub(crate) fn write(connection: &Connection, reply: Reply) {
     let text = |value: &serde_json::Value| value.to_string().replace(HALF, r"\ud83d");
     match reply {
-        Reply::Json(status, body) => connection.write(http::response(status, "application/json", text(&body).as_bytes())),
-        Reply::Error { status, is_final } => connection.write(http::scripted_error(status, is_final)),
+        Reply::Json(status, body) => {
+            connection.write(http::response(status, "application/json", text(&body).as_bytes()))
+        }
+        Reply::Error { status, is_final } => {
+            connection.write(http::scripted_error(status, is_final))
+        }
         Reply::Events(events) => {
             let mut bytes = Vec::new();
             for event in &events {
                 let kind = event["type"].as_str().unwrap_or_default();
-                bytes.extend(if kind == "message_start" { http::STREAM_HEAD } else { "" }.as_bytes());
-                bytes.extend(http::chunk(format!("event: {kind}\ndata: {}\n\n", text(event)).as_bytes()));
+                bytes.extend(
+                    if kind == "message_start" { http::STREAM_HEAD } else { "" }.as_bytes(),
+                );
+                bytes.extend(http::chunk(
+                    format!("event: {kind}\ndata: {}\n\n", text(event)).as_bytes(),
+                ));
             }
             connection.write(bytes);
             if events.last().is_none_or(|last| last["type"] != "message_stop") {

@@ -1,6 +1,7 @@
 //! Processes, pipes and sockets. Bytes are moved here, and no protocol decision is made.
 
 pub(crate) mod capture_file;
+pub(crate) mod client;
 pub(crate) mod connection;
 pub(crate) mod environment;
 pub(crate) mod form;

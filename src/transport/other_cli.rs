@@ -25,7 +25,8 @@ pub(crate) fn watch(found: impl Fn(String) + Send + 'static) -> io::Result<Liste
         if reason.is_none() && messages::serve(&request, connection, |_| Step::text("OK.")) {
             return;
         }
-        let message = reason.as_deref().unwrap_or("this address is a stand-in, and lacks that route");
+        let message =
+            reason.as_deref().unwrap_or("this address is a stand-in, and lacks that route");
         let response =
             http::error_response(400, "invalid_request_error", &format!("turnspec: {message}"));
         reason.into_iter().for_each(&found);

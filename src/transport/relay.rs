@@ -160,10 +160,15 @@ impl Decoder for ReportReader {
 
 /// `None` unless a gate has left its address in `folder`.
 pub(crate) fn run_in(folder: &Path) -> Option<ExitCode> {
-    let address: Address = serde_json::from_slice(&fs::read(folder.join(ADDRESS_FILE)).ok()?).ok()?;
+    let address: Address =
+        serde_json::from_slice(&fs::read(folder.join(ADDRESS_FILE)).ok()?).ok()?;
     let start = Start::own();
     if let Some(program) = address.program.as_ref().filter(|_| is_probe(&start.argv)) {
-        let _ = writeln!(io::stderr(), "turnspec: {}", program.exec(&start.invocation(folder.parent()?)));
+        let _ = writeln!(
+            io::stderr(),
+            "turnspec: {}",
+            program.exec(&start.invocation(folder.parent()?))
+        );
         return Some(ExitCode::FAILURE);
     }
     Some(relay(&address).unwrap_or(ExitCode::FAILURE))

@@ -7,8 +7,9 @@ use serde_json::Value;
 use super::{
     capture_file::CaptureFile,
     connection::Connection,
-    form, messages,
+    form,
     http::{self, Arrival, BadRequest},
+    messages,
 };
 use crate::{
     Side,
@@ -86,7 +87,8 @@ impl Server {
 
     pub(crate) fn take(&mut self, now: Millis, connection: &Connection, arrival: Arrival) {
         match arrival {
-            Arrival::Request(request) if messages::serve(&request, connection, &mut self.model) => {}
+            Arrival::Request(request) if messages::serve(&request, connection, &mut self.model) => {
+            }
             Arrival::Request(request) => {
                 if let Some(capture) = &self.capture {
                     capture.with_secrets(|secrets| request.tell_secrets(secrets));

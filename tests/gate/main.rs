@@ -2,6 +2,8 @@
 //! build is needed.
 #![cfg_attr(not(unix), allow(unused))]
 
+#[cfg(unix)]
+mod agents;
 mod daily;
 mod explore;
 mod faults;
@@ -36,6 +38,9 @@ fn main() -> ExitCode {
         {
             return verdicts::host_over_a_socket(reads);
         }
+        if env::args().any(|argument| argument == "--as-cli") {
+            return agents::small_cli();
+        }
         // With each, the least that must pass. The rest need something that the mode lacks.
         let modes = [
             ("--adapter", 80),
@@ -54,6 +59,7 @@ fn main() -> ExitCode {
         }));
         trials.extend(faults::trials().chain(hosts::trials()).chain(released::trials()));
         trials.extend(explore::trials().chain(replay::trials()).chain(daily::trials()));
+        trials.extend(agents::trials());
         trials.extend(notation::trials().chain(service::trials()).chain(verdicts::trials()));
     }
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()

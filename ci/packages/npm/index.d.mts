@@ -1,7 +1,8 @@
 /** The context of a test of `node:test`, or of vitest. */
-export type TestContext =
+export type TestContext = { skip?(reason?: string): unknown } & (
   | { after(hook: () => Promise<void>): void }
-  | { onTestFinished(hook: () => Promise<void>): void };
+  | { onTestFinished(hook: () => Promise<void>): void }
+);
 
 export interface Options {
   /** What the model does: the entries of a replies file, or the path of one. */
@@ -10,6 +11,8 @@ export interface Options {
   protocol?: "stream-json" | "managed-agents";
   /** A follow-up preempts a silent turn, for a host that declares `rapidFollowupPreempt`. */
   preempt?: boolean;
+  /** A real CLI to run, by default `TURNSPEC_CLI`. A test with `preempt` is then skipped. */
+  cli?: string;
   /** Leaves `HOME` and `XDG_*` as they are, in place of new folders. */
   keepHome?: boolean;
   /** For `turnspec check`, such as `["--deny=warnings"]`. */

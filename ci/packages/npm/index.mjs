@@ -43,7 +43,7 @@ function recordsIn(folder) {
 
 /** @type {typeof import("./index.d.mts").standIn} */
 export async function standIn(test, options = {}) {
-  const { replies = [], protocol = "stream-json", preempt, keepHome, checkFlags = [] } = options;
+  const { replies = [], protocol = "stream-json", preempt, cli, keepHome, checkFlags = [] } = options;
   if (process.platform === "win32") throw new Error("turnspec's stand-in needs Unix; skip this test here");
   const program = executable();
   const folder = mkdtempSync(join(tmpdir(), "turnspec-"));
@@ -52,6 +52,7 @@ export async function standIn(test, options = {}) {
   if (typeof replies !== "string") writeFileSync(file, replies.map((entry) => JSON.stringify(entry)).join("\n"));
   const flags = ["--hold", `--protocol=${protocol}`, "--replies", file];
   if (preempt) flags.push("--preempt");
+  if (cli) flags.push("--cli", cli);
   if (keepHome) flags.push("--keep-home");
   const original = suspended(() => ({ ...process.env }));
   const holder = suspended(() => spawn(program, ["stand-in", folder, ...flags]));
@@ -79,6 +80,7 @@ export async function standIn(test, options = {}) {
     holder.stdin.end();
     const [status] = await ended;
     lastRecords = records();
+    if (place.skip) return rmSync(folder, { recursive: true, force: true });
     if (status !== 0) throw new Error(`turnspec:\n${await errors}`);
     const run = lastRecords.length > 0 ? check() : undefined;
     if (run && run.status !== 0) throw new Error(`turnspec:\n${run.stdout}${run.stderr}`);
@@ -89,6 +91,8 @@ export async function standIn(test, options = {}) {
   // The agent ends after the test's own hooks. vitest runs them last first, and `node:test` first first.
   if ("onTestFinished" in test) test.onTestFinished(close);
   else test.after(async () => test.after(close));
+
+  if (place.skip) test.skip?.(place.skip);
 
   return {
     ...place,

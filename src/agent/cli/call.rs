@@ -148,6 +148,7 @@ impl Call {
                 match ToolResult::of_task(&self.tool, task) {
                     Some(result) => result,
                     None if stop == Stop::Interrupt || task.is_subagent() => {
+                        cx.tasks.get_mut(id)?.is_stopping = true;
                         return Some(State::Stopping {
                             task: id.clone(),
                             until: cx.out.after(self.tool.stops_in),
@@ -161,6 +162,13 @@ impl Call {
                 }
             }
             State::Stopping { until, .. } if cx.out.now < *until => return None,
+            State::Stopping { task, .. }
+                if cx.tasks.get(task).is_some_and(|task| task.ends_late) =>
+            {
+                let done = self.finish(ToolResult::error(REJECTED), cx);
+                Self::let_go(state, cx);
+                return Some(done);
+            }
             State::Reviewing(_, result) => std::mem::take(result),
             State::Asking { .. } => {
                 self.note_denial(cx);

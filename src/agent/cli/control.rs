@@ -26,10 +26,7 @@ impl Model {
             "interrupt" => Ok(self.interrupt(request["cancel_queued"] == true)),
             "end_session" => {
                 cx.out.reply(id, Ok(Value::Null));
-                self.queue
-                    .withdraw(|_| true)
-                    .iter()
-                    .for_each(|prompt| prompt.report("discarded", &mut cx.out));
+                self.discards_queue = true;
                 return self.leave(None);
             }
             "cancel_async_message" => text(request, "message_uuid").map(|uuid| {

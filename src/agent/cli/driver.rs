@@ -6,8 +6,10 @@ use std::collections::VecDeque;
 use serde_json::{Map, Value};
 
 use super::{
-    Agent, Conversation, Fact, Input, Model, Output, Sessions, Setup, Status, remote::{self, Remote}, outbox::encode,
+    Agent, Conversation, Fact, Input, Model, Output, Sessions, Setup, Status,
+    outbox::encode,
     playback::Playback,
+    remote::{self, Remote},
 };
 use crate::{
     Side,
@@ -16,7 +18,10 @@ use crate::{
         write_options::{Split, WriteOptions},
     },
     capture::writer,
-    wire::{json::{self, matches}, text::clip},
+    wire::{
+        json::{self, matches},
+        text::clip,
+    },
 };
 
 /// In a script's text, this noncharacter stands for half a surrogate pair. No Rust string can hold that,
@@ -209,7 +214,8 @@ impl Driver {
     /// The requests whose answers the agent itself waits for, as frames.
     pub(crate) fn awaited_requests(&self) -> impl Iterator<Item = &Value> {
         self.status()
-            .open_requests().into_iter()
+            .open_requests()
+            .into_iter()
             .filter(|frame| !self.literal_requests.contains(&frame["request_id"]))
     }
 
@@ -244,9 +250,14 @@ impl Driver {
                 });
             }
             Output::Line(line) => {
-                let frame = json::parse(line.trim_ascii(), |parsed| parsed.json.to_value()).unwrap_or_default();
+                let frame = json::parse(line.trim_ascii(), |parsed| parsed.json.to_value())
+                    .unwrap_or_default();
                 effects.push(Effect::Record(Side::Agent, writer::wire_line(&line)));
-                effects.push(Effect::Stdout { line: String::from_utf8_lossy(&line).into(), frame, options });
+                effects.push(Effect::Stdout {
+                    line: String::from_utf8_lossy(&line).into(),
+                    frame,
+                    options,
+                });
             }
             Output::Remote(order) => effects.push(Effect::Remote(order)),
             Output::Stderr(text) => effects.extend(Self::write_stderr(&text)),

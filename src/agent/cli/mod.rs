@@ -49,8 +49,8 @@ use super::model::Wish;
 pub(crate) use conversation::{Conversation, Sessions};
 pub(crate) use driver::{Driver, Effect, HALF, Tampering, kind_of};
 use interface::Output;
-pub(crate) use status::{Readiness, Status};
 pub(crate) use interface::{Fact, Input, PromptId, Setup};
+pub(crate) use status::{Readiness, Status};
 
 use self::{
     context::Context,
@@ -86,6 +86,8 @@ struct Model {
     subagents: Vec<Subagent>,
     /// Results that wait for a subagent in the background, since no prompt can follow them.
     held: Vec<TurnResult>,
+    /// The host has ended the session, so what waits is dropped once the turn has stopped.
+    discards_queue: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -122,6 +124,7 @@ impl Model {
             turn: None,
             subagents: Vec::new(),
             held: Vec::new(),
+            discards_queue: false,
             cx: Context::new(setup, out),
         };
         match launch {
@@ -155,7 +158,11 @@ impl Model {
                 self.turn.as_ref().map(Turn::names).unwrap_or_default(),
                 &mut self.cx,
             ),
-            Input::Time | Input::Remote(_) | Input::TakeUp(_) | Input::Release(_) | Input::EndOfScript => {}
+            Input::Time
+            | Input::Remote(_)
+            | Input::TakeUp(_)
+            | Input::Release(_)
+            | Input::EndOfScript => {}
         }
     }
 
@@ -214,6 +221,9 @@ impl Model {
     fn rest(&mut self, may_exit: bool) -> bool {
         if self.turn.is_some() {
             return false;
+        }
+        for prompt in self.queue.withdraw(|_| self.discards_queue) {
+            prompt.report("discarded", &mut self.cx.out);
         }
         let is_leaving = self.life != Life::Serving;
         if is_leaving && self.cx.tasks.stop_all(&mut self.cx.out) {

@@ -68,13 +68,13 @@ pub(super) enum Batch {
     },
 }
 
-enum Entry {
+pub(super) enum Entry {
     Prompt(Prompt),
     News(News),
 }
 
 impl Entry {
-    fn prompt(&self) -> Option<&Prompt> {
+    pub(super) fn prompt(&self) -> Option<&Prompt> {
         if let Self::Prompt(prompt) = self { Some(prompt) } else { None }
     }
 
@@ -181,9 +181,18 @@ impl Queue {
         })
     }
 
-    /// What joins a turn of this many prompts between two rounds. News joins without a trace.
-    pub(super) fn fold(&mut self, members: usize) -> Vec<Prompt> {
-        self.entries.retain(|entry| entry.prompt().is_some());
-        self.take_run(Priority::Next, LARGEST_TURN.saturating_sub(members))
+    /// What joins a turn of this many prompts between two rounds. A slash command waits for a turn of its own.
+    pub(super) fn fold(&mut self, members: usize) -> Vec<Entry> {
+        let mut room = LARGEST_TURN.saturating_sub(members);
+        let joins = |entry: &mut Entry| {
+            let Some(prompt) = entry.prompt() else { return true };
+            let joins = prompt.priority == Priority::Next
+                && !prompt.is_reserved
+                && !prompt.is_local()
+                && room > 0;
+            room -= usize::from(joins);
+            joins
+        };
+        self.entries.extract_if(.., joins).collect()
     }
 }

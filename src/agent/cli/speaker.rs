@@ -46,6 +46,11 @@ impl Speaker {
         self.write(frame, out);
     }
 
+    pub(super) fn interrupted(&self, in_a_call: bool, out: &mut Outbox) {
+        let place = if in_a_call { " for tool use" } else { "" };
+        self.user_text(&format!("[Request interrupted by user{place}]"), Value::Null, out);
+    }
+
     /// Text that the CLI puts into the model's mouth.
     pub(super) fn synthetic(&self, text: &str, fields: Value, out: &mut Outbox) {
         let mut message = api_message(&out.ids.uuid(), "<synthetic>", Tokens::default());

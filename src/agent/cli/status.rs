@@ -30,8 +30,15 @@ pub(crate) trait Status {
 
     /// The calls for which the host's permission is awaited, each with the id of its request.
     fn open_prompts(&self) -> Vec<(&str, &Value)> {
-        let prompts = self.open_requests().into_iter().filter(|frame| frame["request"]["subtype"] == "can_use_tool");
-        prompts.filter_map(|frame| Some((frame["request"]["tool_use_id"].as_str()?, &frame["request_id"]))).collect()
+        let prompts = self
+            .open_requests()
+            .into_iter()
+            .filter(|frame| frame["request"]["subtype"] == "can_use_tool");
+        prompts
+            .filter_map(|frame| {
+                Some((frame["request"]["tool_use_id"].as_str()?, &frame["request_id"]))
+            })
+            .collect()
     }
 
     fn situation(&self) -> Situation;

@@ -244,6 +244,9 @@ impl Model {
         self.turn.iter_mut().for_each(|turn| turn.meet(&mut prompt, cx));
         self.queue.push(prompt);
         // An idle agent takes it at once, so a prompt in the same write is already a follow-up.
-        self.begin_turn();
+        // One that waits for background work only looks at its queue from time to time.
+        if !self.cx.tasks.any_runs() {
+            self.begin_turn();
+        }
     }
 }

@@ -10,10 +10,10 @@ use super::{
     tasks::{self, Brief},
     thread::{End, Phase, Thread},
 };
-use crate::agent::{Millis, model::Step};
+use crate::agent::{Millis, model::Step, situation::Activity};
 
 /// A model never answers at once, and the main thread would otherwise have no time to go on.
-const LATENCY: Millis = 20;
+pub(super) const LATENCY: Millis = 20;
 
 pub(super) struct Subagent {
     thread: Thread,
@@ -55,13 +55,20 @@ impl Subagent {
     /// Returns whether it moved.
     pub(super) fn step(&mut self, cx: &mut Context) -> bool {
         let id = self.thread.speaker.task().unwrap_or_default().to_owned();
-        let was_stopped = cx.tasks.get(&id).is_none_or(|task| task.end.is_some());
+        let was_stopped =
+            cx.tasks.get(&id).is_none_or(|task| task.end.is_some() || task.is_stopping);
         self.stage = match &mut self.stage {
             stage if was_stopped => {
                 if let Stage::Starting(hooks) | Stage::Reporting(hooks, _) = stage {
                     cx.cancel_hooks(hooks);
                 }
+                let is_in_a_call = self.thread.activity() == Activity::RunningTool;
+                cx.tasks.get_mut(&id).into_iter().for_each(|task| task.ends_late = is_in_a_call);
                 self.thread.abandon(cx);
+                // In the foreground, the parent's turn says so.
+                if cx.tasks.get(&id).is_some_and(|task| task.is_background) {
+                    self.thread.speaker.interrupted(is_in_a_call, &mut cx.out);
+                }
                 Stage::Done
             }
             Stage::Briefed(prompt) => {

@@ -32,6 +32,10 @@ pub(super) struct Task {
     started: Millis,
     pub is_announced: bool,
     pub is_background: bool,
+    /// Its call has been stopped.
+    pub is_stopping: bool,
+    /// A subagent has had to stop a call of its own first, and so ends after its parent's call.
+    pub ends_late: bool,
     pub end: Option<End>,
 }
 
@@ -60,6 +64,16 @@ pub(super) struct Brief {
 pub(super) struct News {
     pub run: String,
     pub summary: String,
+}
+
+impl News {
+    pub(super) fn prompt(&self) -> String {
+        format!("<task-notification>{}</task-notification>", self.summary)
+    }
+
+    pub(super) fn origin(&self) -> Value {
+        json!({ "kind": "task-notification", "producer": "session-task", "runId": self.run })
+    }
 }
 
 pub(super) fn is_subagent(tool: &ToolUse) -> bool {
@@ -174,6 +188,8 @@ impl Tasks {
             started: out.now,
             is_announced: false,
             is_background: tool.background,
+            is_stopping: false,
+            ends_late: false,
             end: None,
         });
         if tool.background {
@@ -187,6 +203,10 @@ impl Tasks {
 
     pub(super) fn get(&self, id: &str) -> Option<&Task> {
         self.all.iter().find(|task| task.id == id)
+    }
+
+    pub(super) fn get_mut(&mut self, id: &str) -> Option<&mut Task> {
+        self.all.iter_mut().find(|task| task.id == id)
     }
 
     pub(super) fn running(&self) -> impl Iterator<Item = &Task> {

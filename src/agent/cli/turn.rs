@@ -6,7 +6,7 @@ use super::{
     PromptId, Wish,
     context::Context,
     hooks::HookRun,
-    queue::{Batch, Kind, Priority, Prompt, Queue},
+    queue::{Batch, Entry, Kind, Priority, Prompt, Queue},
     result::{Ending, TurnResult},
     stop::Stop,
     thread::{End, Phase, Thread},
@@ -40,6 +40,12 @@ enum Stage {
     /// `UserPromptSubmit` hooks.
     Screening(HookRun),
     Running,
+    /// Between two rounds, what has come in the meantime meets `UserPromptSubmit` hooks, one after the other.
+    Folding {
+        entries: Vec<Entry>,
+        screened: usize,
+        hooks: HookRun,
+    },
     /// It has its answer, and `Stop` hooks are running. It completes whatever happens now.
     Finishing {
         hooks: HookRun,
@@ -63,9 +69,7 @@ impl Turn {
                 (prompts, origin, None)
             }
             Batch::News { news, is_last } => {
-                let origin = json!({ "kind": "task-notification", "producer": "session-task", "runId": news.run });
-                let prompt = format!("<task-notification>{}</task-notification>", news.summary);
-                (Vec::new(), Some(origin), is_last.then_some(prompt))
+                (Vec::new(), Some(news.origin()), is_last.then(|| news.prompt()))
             }
         };
         Self {
@@ -82,7 +86,13 @@ impl Turn {
     }
 
     pub(super) fn prompts(&self) -> Vec<PromptId> {
-        self.members.iter().map(|prompt| prompt.id).collect()
+        let folding =
+            if let Stage::Folding { entries, .. } = &self.stage { &entries[..] } else { &[] };
+        self.members
+            .iter()
+            .chain(folding.iter().filter_map(Entry::prompt))
+            .map(|prompt| prompt.id)
+            .collect()
     }
 
     fn uuids(&self) -> Vec<&str> {
@@ -139,7 +149,7 @@ impl Turn {
 
     pub(super) fn next_timer(&self) -> Option<Millis> {
         match &self.stage {
-            Stage::Screening(hooks) => hooks.next_timer(),
+            Stage::Screening(hooks) | Stage::Folding { hooks, .. } => hooks.next_timer(),
             Stage::Finishing { hooks, until } => hooks.next_timer().or(Some(*until)),
             _ => self.thread.next_timer(),
         }
@@ -158,7 +168,7 @@ impl Turn {
             Stage::Screening(hooks) => match (cx.poll_hooks(hooks), stop) {
                 (None, None) => Progress::Blocked,
                 // No model has seen its prompts, so they are still owed a turn.
-                (None, Some(Stop::Urgent { .. })) => {
+                (None, Some(Stop::Urgent { .. })) if !self.members.is_empty() => {
                     cx.cancel_hooks(hooks);
                     write_init(&self.members, json!({}), cx);
                     queue.put_back(std::mem::take(&mut self.members));
@@ -178,6 +188,23 @@ impl Turn {
                 }
             },
             Stage::Running => self.run(queue, cx),
+            Stage::Folding { entries, screened, hooks } => {
+                if stop.is_some() {
+                    cx.cancel_hooks(hooks);
+                } else if cx.poll_hooks(hooks).is_none() {
+                    return Progress::Blocked;
+                } else if let Some(entry) = entries.get(*screened) {
+                    let text = match entry {
+                        Entry::Prompt(prompt) => prompt.text.clone(),
+                        Entry::News(news) => news.prompt(),
+                    };
+                    (*hooks, *screened) = (screen(&text, cx), *screened + 1);
+                    return Progress::Moved;
+                }
+                let entries = std::mem::take(entries);
+                self.fold(entries, cx);
+                Progress::Moved
+            }
             Stage::Finishing { hooks, until } => {
                 if stop.is_some() {
                     cx.cancel_hooks(hooks);
@@ -198,17 +225,22 @@ impl Turn {
     fn begin(&mut self, news: Option<String>, cx: &mut Context) -> Progress {
         self.started = cx.out.now;
         cx.out.wake();
+        // A merge goes by its last prompt, and the others are done with at once.
+        for prompt in self.members.iter().rev().skip(1).rev() {
+            owe_replay(prompt, cx);
+            cx.out.write_owed_replays();
+        }
         self.members.iter().for_each(|prompt| prompt.report("started", &mut cx.out));
         let Some(first) = self.members.first() else {
-            let is_empty = news.is_none();
-            cx.prompts.extend(news);
-            return self.open(is_empty.then(String::new), cx);
+            let Some(news) = news else { return self.open(Some(String::new()), cx) };
+            self.stage = Stage::Screening(screen(&news, cx));
+            cx.prompts.push(news);
+            return Progress::Moved;
         };
         match &first.kind {
             Kind::Query => {
                 let texts: Vec<_> = self.members.iter().map(|prompt| &*prompt.text).collect();
-                let fields = json!({ "prompt": texts.join("\n") });
-                self.stage = Stage::Screening(cx.start_hooks("UserPromptSubmit", "", fields));
+                self.stage = Stage::Screening(screen(&texts.join("\n"), cx));
                 Progress::Moved
             }
             Kind::Context => self.open(Some(String::new()), cx),
@@ -216,8 +248,9 @@ impl Turn {
                 let command = command.clone();
                 command.prepare(first.uuid.as_deref(), cx);
                 write_init(&self.members, json!({}), cx);
+                let answer = command.answer(cx);
                 self.members.iter().for_each(|prompt| owe_replay(prompt, cx));
-                Progress::Over(Ending::Local(command.answer(cx)))
+                Progress::Over(Ending::Local(answer))
             }
         }
     }
@@ -225,7 +258,8 @@ impl Turn {
     /// Writes its `init`, and turns to the model unless it has its `answer` already.
     fn open(&mut self, answer: Option<String>, cx: &mut Context) -> Progress {
         write_init(&self.members, json!({}), cx);
-        self.members.iter().for_each(|prompt| admit(prompt, cx));
+        self.members.iter().for_each(|prompt| remember(prompt, cx));
+        self.members.last().into_iter().for_each(|prompt| owe_replay(prompt, cx));
         cx.save();
         if let Some(text) = answer {
             return Progress::Over(Ending::Local(text));
@@ -243,13 +277,14 @@ impl Turn {
             {
                 return Progress::Over(Ending::Model(End::MaxTurns));
             }
-            Phase::Ready => {
-                if self.thread.stop.is_none() && self.thread.record.stop_reason == Some("tool_use")
-                {
-                    self.fold(queue.fold(self.members.len()), cx);
-                }
-                self.thread.ask(cx);
+            Phase::Ready
+                if self.thread.stop.is_none()
+                    && self.thread.record.stop_reason == Some("tool_use") =>
+            {
+                let entries = queue.fold(self.members.len());
+                self.stage = Stage::Folding { entries, screened: 0, hooks: HookRun::default() };
             }
+            Phase::Ready => self.thread.ask(cx),
             Phase::Over(End::Answered) => self.finish(cx),
             Phase::Over(end) => return Progress::Over(Ending::Model(end)),
             _ => return if self.thread.step(cx) { Progress::Moved } else { Progress::Blocked },
@@ -282,15 +317,29 @@ impl Turn {
         }
     }
 
-    fn fold(&mut self, prompts: Vec<Prompt>, cx: &mut Context) {
-        for prompt in prompts {
-            admit(&prompt, cx);
-            cx.out.write_owed_replays();
-            prompt.report("started", &mut cx.out);
-            self.members.push(prompt);
+    fn fold(&mut self, entries: Vec<Entry>, cx: &mut Context) {
+        let earlier = self.members.len();
+        for entry in entries {
+            match entry {
+                Entry::Prompt(prompt) => {
+                    admit(&prompt, cx);
+                    self.members.push(prompt);
+                }
+                Entry::News(news) if cx.options.replays => {
+                    let message = json!({ "role": "user", "content": news.prompt() });
+                    cx.out.owe_replay(json!({ "type": "user", "message": message, "isReplay": true, "origin": news.origin() }));
+                }
+                Entry::News(_) => {}
+            }
+        }
+        cx.out.write_owed_replays();
+        if self.members.len() > earlier {
+            self.members[earlier..].iter().for_each(|prompt| prompt.report("started", &mut cx.out));
             self.thread.names = self.names();
             cx.save();
         }
+        self.stage = Stage::Running;
+        self.thread.ask(cx);
     }
 
     /// The model has answered. A host that gave a schema gets the answer again, in that.
@@ -320,13 +369,12 @@ impl Turn {
         cx: &mut Context,
     ) {
         let stop = self.thread.stop.filter(|_| matches!(ending, Ending::Model(_)));
-        let marker = match ending {
-            Ending::Model(End::AbortedStreaming) => Some("[Request interrupted by user]"),
-            Ending::Model(End::AbortedTools) => Some("[Request interrupted by user for tool use]"),
-            _ => None,
-        };
-        if let (Some(marker), Some(Stop::Interrupt)) = (marker, stop) {
-            self.thread.speaker.user_text(marker, Value::Null, &mut cx.out);
+        if let (
+            Ending::Model(end @ (End::AbortedStreaming | End::AbortedTools)),
+            Some(Stop::Interrupt),
+        ) = (&ending, stop)
+        {
+            self.thread.speaker.interrupted(*end == End::AbortedTools, &mut cx.out);
         }
         cx.is_in_burst &= stop == Some(Stop::Preempt);
         let mut frame = ending.frame(stop, &self.thread.record, cx);
@@ -372,6 +420,10 @@ pub(super) fn write_init(members: &[Prompt], mut fields: Value, cx: &mut Context
     cx.out.system("init", fields);
 }
 
+fn screen(prompt: &str, cx: &mut Context) -> HookRun {
+    cx.start_hooks("UserPromptSubmit", "", json!({ "prompt": prompt }))
+}
+
 fn owe_replay(prompt: &Prompt, cx: &mut Context) {
     if cx.options.replays {
         cx.out.owe_replay(prompt.replay());
@@ -381,6 +433,10 @@ fn owe_replay(prompt: &Prompt, cx: &mut Context) {
 /// Makes a prompt part of the conversation.
 pub(super) fn admit(prompt: &Prompt, cx: &mut Context) {
     owe_replay(prompt, cx);
+    remember(prompt, cx);
+}
+
+fn remember(prompt: &Prompt, cx: &mut Context) {
     cx.usage.remember(&prompt.text);
     cx.prompts.push(prompt.text.clone());
     cx.conversation.uuids.extend(prompt.uuid.clone());

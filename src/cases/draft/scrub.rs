@@ -165,12 +165,16 @@ impl Scrubber {
             let field = match key.as_str() {
                 "id" if has_label => field.clone(),
                 "op" | "ev" | "of" | "outcome" | "features" | "style" | "contract" | "need"
-                | "send" | "ending" | "pick_up" | "status" | "after_ms" => field.clone(),
+                | "send" | "ending" | "pick_up" | "status" | "after_ms" | "agent_quit" => {
+                    field.clone()
+                }
                 "id" | "prompt" | "dismissal" | "tool_run" => self.value(field, Reading::Id('i')),
                 "session" => self.value(field, Reading::Id('s')),
                 "started" | "start" | "rules_out_argv" => self.arguments(field),
                 "plans" | "expects" | "logged" | "refused" | "bad_request" | "timed_out"
-                | "awaited" | "left" | "exited" | "skipped" => self.aside(field),
+                | "awaited" | "left" | "exited" | "skipped" | "differs" | "order" => {
+                    self.aside(field)
+                }
                 _ => self.value(field, Reading::Plain),
             };
             (key.clone(), field)

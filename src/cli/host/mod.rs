@@ -44,12 +44,21 @@ struct Choice {
 }
 
 pub(super) fn run(given: &Args, flags: &ArgMatches) -> Outcome {
-    run_host(given, flags).inspect_err(|failure| not_judged(&given.run, "the host", given.protocol(), &given.command, failure))
+    run_host(given, flags).inspect_err(|failure| {
+        not_judged(&given.run, "the host", given.protocol(), &given.command, failure)
+    })
 }
 
 /// A report file from an earlier run must not pass for this one's.
-fn not_judged(args: &RunArgs, name: &str, protocol: Protocol, command: &[OsString], failure: &Failure) {
-    let run = Run::not_judged(name, Report::empty(protocol), failure.to_string(), Some(Trial::default()));
+fn not_judged(
+    args: &RunArgs,
+    name: &str,
+    protocol: Protocol,
+    command: &[OsString],
+    failure: &Failure,
+) {
+    let run =
+        Run::not_judged(name, Report::empty(protocol), failure.to_string(), Some(Trial::default()));
     args.reports.write_not_judged(&run, command.iter().map(Path::new));
 }
 
@@ -62,9 +71,15 @@ fn run_host(given: &Args, flags: &ArgMatches) -> Outcome {
     let protocol = args.protocol();
     let gate = || {
         if args.command.is_empty() {
-            return Err("no host is named: give `-- COMMAND`, or let `turnspec init` write a turnspec.toml".into());
+            return Err(
+                "no host is named: give `-- COMMAND`, or let `turnspec init` write a turnspec.toml"
+                    .into(),
+            );
         }
-        let mut gate = Gate::new(Launch { directory: folder, ..args.launching.launch(&args.command) }, protocol)?;
+        let mut gate = Gate::new(
+            Launch { directory: folder, ..args.launching.launch(&args.command) },
+            protocol,
+        )?;
         (gate.has_adapter, gate.required) = (args.adapter, args.require.clone());
         gate.allowed_flags = args.launching.allow_flag.clone();
         (gate.cli, gate.agent) = (args.launching.cli(protocol)?, args.launching.agent(protocol)?);
@@ -100,21 +115,31 @@ impl Job<'_> {
         let Self { args, given, .. } = self;
         let (mut policy, suite) = (args.levels.apply(self.policy, flags)?, args.reports.suite()?);
         policy.suite = Some(suite);
-        let choice = if args.explore.is_some() { Choice::default() } else { choose(args, self.protocol, suite)? };
+        let choice = if args.explore.is_some() {
+            Choice::default()
+        } else {
+            choose(args, self.protocol, suite)?
+        };
         if args.list {
             return list(&choice.scenarios);
         }
-        let reports = args.reports.prepare(choice.files.iter().map(PathBuf::as_path).chain(self.inputs))?;
+        let reports =
+            args.reports.prepare(choice.files.iter().map(PathBuf::as_path).chain(self.inputs))?;
         reserve_artifacts(args)?;
         let mut gate = gate()?;
         (gate.policy, gate.suite, gate.artifacts) = (policy, suite, args.artifacts.clone());
-        (gate.timeout, gate.jobs) = (args.timeout.unwrap_or(TIMEOUT), args.jobs.map_or(0, NonZeroUsize::get));
+        (gate.timeout, gate.jobs) =
+            (args.timeout.unwrap_or(TIMEOUT), args.jobs.map_or(0, NonZeroUsize::get));
         if let Some(baseline) = reports.held_to() {
-            (gate.passed_before, gate.prints_answer) = (baseline.passed.clone(), baseline.prints_answer);
+            (gate.passed_before, gate.prints_answer) =
+                (baseline.passed.clone(), baseline.prints_answer);
         }
         // A scenario that `--scenario` names outright is wanted, whatever the settings skip.
-        let is_named = |name: &str| given.skip.is_empty() && args.scenario.iter().any(|own| own.glob() == name);
-        let skipped = choice.all_names.iter().filter(|name| matches(&args.skip, name) && !is_named(name));
+        let is_named = |name: &str| {
+            given.skip.is_empty() && args.scenario.iter().any(|own| own.glob() == name)
+        };
+        let skipped =
+            choice.all_names.iter().filter(|name| matches(&args.skip, name) && !is_named(name));
         gate.skipped = skipped.cloned().collect();
 
         let mut run = play(gate, args, &choice.scenarios)?;
@@ -124,7 +149,11 @@ impl Job<'_> {
             let rerun = self.rerun.command(given, flags, suite, item);
             item.trial.iter_mut().for_each(|trial| trial.rerun.clone_from(&rerun));
         }
-        let exists = |name: &str| args.explore.is_some() || name == RESET || choice.all_names.iter().any(|own| own == name);
+        let exists = |name: &str| {
+            args.explore.is_some()
+                || name == RESET
+                || choice.all_names.iter().any(|own| own == name)
+        };
         reports.deliver(run, exists, false)
     }
 }
@@ -187,6 +216,7 @@ fn play(gate: Gate, args: &RunArgs, scenarios: &[Scenario]) -> Result<Run, Failu
     let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} {msg}")?;
     let bar = ProgressBar::new(scenarios.len() as u64).with_style(style);
     let run = match args.explore {
+        None if let Some(server) = &gate.server => gate.run_on(server, scenarios, || bar.inc(1)),
         None => gate.run(scenarios, || bar.inc(1)),
         Some(sessions) => {
             let numbers = args.sharding.select((1..=sessions as usize).collect())?;

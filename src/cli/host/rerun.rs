@@ -47,11 +47,20 @@ pub(super) fn of_host(args: &Args) -> Vec<String> {
 }
 
 impl Rerun<'_> {
-    pub(super) fn command(&self, args: &RunArgs, flags: &ArgMatches, suite: u8, item: &Item) -> String {
+    pub(super) fn command(
+        &self,
+        args: &RunArgs,
+        flags: &ArgMatches,
+        suite: u8,
+        item: &Item,
+    ) -> String {
         let mut words = [&["turnspec".to_owned()], &self.first[..]].concat();
         let mut flag = |name, value| push_flag(&mut words, name, value);
         flag("timeout", args.timeout.map(|timeout| timeout.as_secs_f64().to_string()));
-        flag("suite", (suite != LATEST_SUITE || args.reports.names_a_suite()).then(|| suite.to_string()));
+        flag(
+            "suite",
+            (suite != LATEST_SUITE || args.reports.names_a_suite()).then(|| suite.to_string()),
+        );
         for (setting, pattern) in args.levels.given(flags) {
             flag(setting.name(), Some(pattern.to_owned()));
         }
@@ -70,9 +79,11 @@ impl Rerun<'_> {
             }
         }
         words.extend((!self.command.is_empty()).then(|| "--".to_owned()));
-        let command: Vec<_> = self.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+        let command: Vec<_> =
+            self.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
         words.extend(transport::secrets(&command).mask_words(&command));
-        let quoted: Vec<_> = words.iter().map(|word| shlex::try_quote(word).unwrap_or_default()).collect();
+        let quoted: Vec<_> =
+            words.iter().map(|word| shlex::try_quote(word).unwrap_or_default()).collect();
         clip(&quoted.join(" "), usize::MAX)
     }
 }

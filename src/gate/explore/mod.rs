@@ -174,7 +174,9 @@ impl<'a> Explorer<'a> {
                         .collect(),
                 };
                 results.leads.extend(
-                    complaints(&item).into_iter().map(|(rule, how)| (symptom(rule, how), lead(rule))),
+                    complaints(&item)
+                        .into_iter()
+                        .map(|(rule, how)| (symptom(rule, how), lead(rule))),
                 );
             }
             Status::Pass | Status::KnownFailure => {
@@ -284,7 +286,11 @@ fn complaints(item: &Item) -> BTreeMap<&'static str, &str> {
 fn symptom(rule: &str, message: &str) -> String {
     if rule == "agent/order-differs" {
         let is_label = |word: &&str| word.chars().all(|c| !c.is_lowercase());
-        return message.split([' ', '`']).filter(|word| !is_label(word)).collect::<Vec<_>>().join(" ");
+        return message
+            .split([' ', '`'])
+            .filter(|word| !is_label(word))
+            .collect::<Vec<_>>()
+            .join(" ");
     }
     let words = message.split([';', '"', '`', '{']).next().unwrap_or_default().split([' ', ',']);
     let is_general = |word: &&str| word.len() > 1 && !word.contains(|c: char| c.is_ascii_digit());

@@ -107,7 +107,8 @@ impl Explorer<'_> {
             script = cause
                 .session
                 .text(gate.protocol, &note, |label| played.state.screen().outcome_of(label));
-            gate.compare(&scenario, gate.timeout, gate.judge(&scenario, played)).ok()
+            gate.compare(&scenario, gate.timeout, gate.judge(&scenario, played))
+                .ok()
                 .filter(|own| complaints(&own.item).contains_key(cause.lead.rule))
         };
         let replayed = (0..REPLAYS).filter(|_| cause.repeats).find_map(|_| replay());

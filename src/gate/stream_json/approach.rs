@@ -42,7 +42,9 @@ pub(super) fn approach(
     }
     let Some(process) = process else { return Ok(None) };
     // The user answers whenever the host shows the request.
-    if process.is_catching_up(world) && !matches!(step, Step::Op(Op::Decide { .. } | Op::ToolResult { .. })) {
+    if process.is_catching_up(world)
+        && !matches!(step, Step::Op(Op::Decide { .. } | Op::ToolResult { .. }))
+    {
         return Ok(Some(Awaited::Agent));
     }
     let goal = match step {
@@ -76,7 +78,11 @@ pub(super) fn approach(
         } else if process.has_unread() {
             process.resume_reading(world, state)?;
         } else if let Some(owed) = process.owed(|_| true) {
-            process.agent().open_prompts().into_iter().for_each(|(call, _)| state.allow_by_default(call));
+            process
+                .agent()
+                .open_prompts()
+                .into_iter()
+                .for_each(|(call, _)| state.allow_by_default(call));
             return Ok(Some(owed));
         } else if let Some(send) = state.awaited_sends() {
             return Ok(Some(send));
@@ -121,7 +127,9 @@ fn steady(step: &Step, process: &mut Process, world: &mut World, state: &mut Sta
 /// A stop may be shown before its result has been read. The next message must not cross that result.
 fn needs_a_reader(step: &Step, process: &Process, state: &State) -> bool {
     match step {
-        Step::Op(Op::Send { .. }) => process.out.left_answer_unread() && !state.screen().awaits_answer(),
+        Step::Op(Op::Send { .. }) => {
+            process.out.left_answer_unread() && !state.screen().awaits_answer()
+        }
         step => matches!(step, Step::Op(Op::Interrupt {})),
     }
 }

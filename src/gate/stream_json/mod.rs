@@ -10,7 +10,8 @@ mod script;
 mod world;
 
 use std::{
-    collections::BTreeMap, env, fs, io, os::unix::fs::PermissionsExt, path::Path, sync::mpsc::SyncSender, time::Duration,
+    collections::BTreeMap, env, fs, io, os::unix::fs::PermissionsExt, path::Path,
+    sync::mpsc::SyncSender, time::Duration,
 };
 
 use serde_json::{Value, json};
@@ -86,7 +87,11 @@ impl StandIn for Cli {
 
     fn install(site: &Site<'_>, events: &SyncSender<Event<Report>>) -> io::Result<(Self, Value)> {
         let (bin, token) = (site.folder.join("bin"), transport::random());
-        let address = serde_json::to_vec(&Address { socket: site.address, token, program: site.cli.cloned() })?;
+        let address = serde_json::to_vec(&Address {
+            socket: site.address,
+            token,
+            program: site.cli.cloned(),
+        })?;
         fs::write(bin.join(ADDRESS_FILE), address)?;
         let executable = bin.join("claude").to_string_lossy().into_owned();
         let start =

@@ -73,6 +73,10 @@ impl Out {
         self.lines.push((self.sent() + (head.len() + rest.len()) as u64, kind));
     }
 
+    pub(super) fn ends_with_a_result(&self) -> bool {
+        self.lines.last().is_some_and(|(_, kind)| kind.starts_with("`result"))
+    }
+
     pub(super) fn line_count(&self) -> usize {
         self.lines.len()
     }

@@ -107,12 +107,15 @@ impl Process {
 
     /// Whether a real program is still at work on what it has been given.
     pub(super) fn is_busy(&self) -> bool {
-        !self.agent().has_ended() && self.real.as_ref().is_some_and(|real| real.is_busy(self.agent().readiness()))
+        !self.agent().has_ended()
+            && self.real.as_ref().is_some_and(|real| real.is_busy(self.agent().readiness()))
     }
 
     /// The same, or it has a timer whose time has come.
     pub(super) fn is_catching_up(&self, world: &World) -> bool {
-        self.is_busy() || (self.real.is_some() && self.agent().next_timer().is_some_and(|due| due <= world.now))
+        self.is_busy()
+            || (self.real.is_some()
+                && self.agent().next_timer().is_some_and(|due| due <= world.now))
     }
 
     pub(super) fn is_over(&self) -> bool {
@@ -139,7 +142,11 @@ impl Process {
                 self.real.iter_mut().for_each(|real| real.last_active = Instant::now());
                 match &event {
                     remote::Event::Stdout(line) => state.spend_of_agent(line.len())?,
-                    remote::Event::Exited(status) if self.has_open_send(state) && self.agent().reads_input() => {
+                    remote::Event::Exited(status)
+                        if self.has_open_send(state)
+                            && self.agent().reads_input()
+                            && !self.out.ends_with_a_result() =>
+                    {
                         state.observe(Observed::AgentQuit(*status))
                     }
                     _ => state.spend_of_agent(0)?,
@@ -215,11 +222,17 @@ impl Process {
                 Effect::Fact(Fact::Prompted(prompt)) => {
                     flow = flow.and(self.prompted(prompt, world, state))
                 }
-                Effect::Fact(Fact::TurnEnded { .. } | Fact::RemoteTurnEnded) => self.note_abilities(state),
+                Effect::Fact(Fact::TurnEnded { .. } | Fact::RemoteTurnEnded) => {
+                    self.note_abilities(state)
+                }
                 Effect::Remote(order) => {
                     if let Some(real) = &mut self.real {
                         real.last_active = Instant::now();
-                        flow = flow.and(real.running.obey(order).map_err(|error| Stop::Broken(error.to_string())));
+                        flow = flow.and(
+                            real.running
+                                .obey(order)
+                                .map_err(|error| Stop::Broken(error.to_string())),
+                        );
                     }
                 }
                 Effect::Exit(status) => self.out.order(Order::Exit(status)),
@@ -308,7 +321,8 @@ impl Process {
         world: &mut World,
         state: &mut State,
     ) -> Flow {
-        for number in self.real.iter().flat_map(|real| real.running.sleepers()).collect::<Vec<_>>() {
+        for number in self.real.iter().flat_map(|real| real.running.sleepers()).collect::<Vec<_>>()
+        {
             self.feed(Input::Remote(remote::Event::Sleeping(number)), world, state)?;
         }
         if self.is_catching_up(world) && !self.is_busy() {

@@ -42,8 +42,18 @@ pub(super) struct Real {
 }
 
 impl Seat {
-    pub(super) fn new(program: Program, site: &Path, events: SyncSender<Event<Report>>) -> io::Result<Self> {
-        Ok(Self { program, folder: tempfile::tempdir_in(site)?, events, configs: Vec::new(), site: site.to_owned() })
+    pub(super) fn new(
+        program: Program,
+        site: &Path,
+        events: SyncSender<Event<Report>>,
+    ) -> io::Result<Self> {
+        Ok(Self {
+            program,
+            folder: tempfile::tempdir_in(site)?,
+            events,
+            configs: Vec::new(),
+            site: site.to_owned(),
+        })
     }
 
     pub(super) fn scratch(&self, connection: &Connection) -> PathBuf {
@@ -51,19 +61,30 @@ impl Seat {
     }
 
     pub(super) fn start(&mut self, mut start: Start, connection: &Connection) -> io::Result<Real> {
-        let (scratch, events, connection) = (self.scratch(connection), self.events.clone(), connection.clone());
+        let (scratch, events, connection) =
+            (self.scratch(connection), self.events.clone(), connection.clone());
         start.argv.insert(0, format!("--add-dir={}", scratch.join("open").display()));
-        let config = start.env.iter().find(|(name, _)| name == "CLAUDE_CONFIG_DIR").map(|(_, path)| path.into());
+        let config = start
+            .env
+            .iter()
+            .find(|(name, _)| name == "CLAUDE_CONFIG_DIR")
+            .map(|(_, path)| path.into());
         self.configs.extend(config.into_iter().chain([self.folder.path().join("config")]));
-        let tell = move |event| events.send(Event::Wire(connection.clone(), Report::Program(event))).is_ok();
-        let running = self.program.start(&start.invocation(self.folder.path()), Some(&scratch), tell)?;
+        let tell = move |event| {
+            events.send(Event::Wire(connection.clone(), Report::Program(event))).is_ok()
+        };
+        let running =
+            self.program.start(&start.invocation(self.folder.path()), Some(&scratch), tell)?;
         Ok(Real { running, last_active: Instant::now() })
     }
 
     /// Returns whether every saved session is gone. One in a folder of the host's choosing is left alone.
     pub(super) fn forget_sessions(&self) -> bool {
         let is_ours = |config: &&PathBuf| config.starts_with(&self.site);
-        self.configs.iter().filter(is_ours).for_each(|config| _ = fs::remove_dir_all(config.join("projects")));
+        self.configs
+            .iter()
+            .filter(is_ours)
+            .for_each(|config| _ = fs::remove_dir_all(config.join("projects")));
         self.configs.iter().all(|config| is_ours(&config))
     }
 }

@@ -75,7 +75,9 @@ fn answer(step: &Value, process: &mut Process, world: &mut World, state: &mut St
     if step["tool"] == "$MCP" {
         let harmless_first =
             |(_, tool): &(String, &Value)| tool["annotations"]["readOnlyHint"] != true;
-        let Some((name, tool)) = process.agent().host_tools().into_iter().min_by_key(harmless_first) else {
+        let Some((name, tool)) =
+            process.agent().host_tools().into_iter().min_by_key(harmless_first)
+        else {
             return state.skip(Some("mcp"), "the host has no MCP server of its own with a tool");
         };
         let input = sample::of(&tool["inputSchema"], "Oslo");

@@ -54,13 +54,25 @@ impl World {
         }
     }
 
-    pub(super) fn start(&mut self, mut start: Start, connection: &Connection) -> (Driver, Option<io::Result<Real>>) {
-        let end_of_flags = start.argv.iter().position(|word| word == "--").unwrap_or(start.argv.len());
+    pub(super) fn start(
+        &mut self,
+        mut start: Start,
+        connection: &Connection,
+    ) -> (Driver, Option<io::Result<Real>>) {
+        let end_of_flags =
+            start.argv.iter().position(|word| word == "--").unwrap_or(start.argv.len());
         start.argv.splice(end_of_flags..end_of_flags, self.flags.iter().cloned());
-        let setup = Setup { preempts: self.preempts, allowed_flags: self.allowed_flags.clone(), ..start.clone().setup() };
+        let setup = Setup {
+            preempts: self.preempts,
+            allowed_flags: self.allowed_flags.clone(),
+            ..start.clone().setup()
+        };
         self.now += 1;
         match &mut self.seat {
-            Some(seat) => (Driver::of_remote(&setup, Pace::Lockstep(seat.scratch(connection))), Some(seat.start(start, connection))),
+            Some(seat) => (
+                Driver::of_remote(&setup, Pace::Lockstep(seat.scratch(connection))),
+                Some(seat.start(start, connection)),
+            ),
             None if self.is_literal => (Driver::of_playback(setup, &self.sessions, self.now), None),
             None => (Driver::of_model(setup, &self.sessions, self.now), None),
         }

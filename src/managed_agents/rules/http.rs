@@ -21,6 +21,7 @@ use crate::{
 pub(super) const RULES: &[&Rule] = &[
     &BETA_HEADER,
     &SEND_BODY,
+    &SEND_REPLY,
     &STREAM_PATH,
     &STREAM_BEFORE_SEND,
     &CATCH_UP,
@@ -45,6 +46,23 @@ static SEND_BODY: Rule = Rule::error("http/send-body", Host, Needs::HTTP)
     .states("The body of a send is a JSON object with an `events` array. The events of any other body are not judged.")
     .source(TYPES)
     .fix("Wrap even a single event as `{\"events\":[…]}`.");
+
+static SEND_REPLY: Rule = Rule::warning("http/send-reply", Agent, Needs::HTTP)
+    .on(&["(send)"])
+    .once()
+    .since(2)
+    .certain_in_a_test()
+    .states("The reply to an accepted send lists its events in `data`.")
+    .except("A send of interrupts alone; a reply whose body is empty or was not recorded.")
+    .source(TYPES)
+    .fix("Answer with each event and its `id`: a host needs those to know its own turn.");
+
+/// For a send with something to echo.
+pub(crate) fn send_reply(at: At, body: Json<'_>) -> Option<Breach> {
+    let is_something_else = !body.get("data").exists()
+        && body.to_value().as_object().is_some_and(|fields| !fields.is_empty());
+    is_something_else.then(|| SEND_REPLY.at(at, "the reply to a send has no `data`"))
+}
 
 static STREAM_PATH: Rule = Rule::warning("http/stream-path", Host, Needs::HTTP)
     .on(&["(stream)"])

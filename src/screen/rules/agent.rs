@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::PLAYED;
+use super::{PLAYED, Screen};
 use crate::{
     capture::observed::{Awaited, Difference, Observed},
     findings::{At, Breach, Culprit::Agent, Needs, Rule},
@@ -24,6 +24,10 @@ pub(super) static QUITS: Rule = rule("agent/quits")
     .states("An agent does not exit by itself while a message has no result and its input is open.")
     .fix("Read its standard error, which is in the capture.");
 
+pub(super) static REFUSES: Rule = rule("agent/refuses")
+    .states("A Managed Agents server under test accepts what a correct host sends, and keeps its stream open during a turn.")
+    .fix("Serve the request as the service's guide describes it.");
+
 pub(super) static ORDER_DIFFERS: Rule = rule("agent/order-differs")
     .states("With `--against`, both agents write what a host acts on in the same order. An order that one of them does not repeat is a race, and no difference.")
     .fix("Read the diff, and make sure that your host copes with both orders.");
@@ -33,13 +37,17 @@ pub(super) static FRAMES_DIFFER: Rule = Rule::warning("agent/frames-differ", Age
     .states("With `--against`, both agents write the same kinds of frame, with the same fields.")
     .fix("Make sure that your host needs no field or frame that one of them lacks.");
 
-pub(super) fn observed(at: At, observed: &Observed) -> Option<Breach> {
+pub(super) fn observed(screen: &Screen, at: At, observed: &Observed) -> Option<Breach> {
     Some(match observed {
-        Observed::TimedOut { awaited: Awaited::Agent, after_ms, .. } => {
-            HANG.at(at, format!("the agent does not go on within {:?}", Duration::from_millis(*after_ms)))
-        }
+        Observed::TimedOut { awaited: Awaited::Agent, after_ms, .. } => HANG.at(
+            at,
+            format!("the agent does not go on within {:?}", Duration::from_millis(*after_ms)),
+        ),
+        Observed::Refused { why, .. } if screen.terms.tests_agent => REFUSES.at(at, why),
         Observed::AgentFlooded => FLOOD.at(at, "the agent does not stop writing"),
-        Observed::AgentQuit(status) => QUITS.at(at, format!("the agent exits with status {status}, and owes a result")),
+        Observed::AgentQuit(status) => {
+            QUITS.at(at, format!("the agent exits with status {status}, and owes a result"))
+        }
         Observed::Differs(Difference::Order { what, .. }) => ORDER_DIFFERS.at(at, what),
         Observed::Differs(Difference::Frames(what)) => FRAMES_DIFFER.at(at, what),
         _ => return None,

@@ -33,8 +33,14 @@ pub(crate) struct Conclusion {
 /// Takes the breaches that the ledger holds, adds those that only the end shows, and admits the causes.
 pub(crate) fn conclude(screen: &Screen, out: &mut Ledger) -> Conclusion {
     out.happened(super::PLAYED);
-    let mut conclusion = Conclusion { names: names(screen), diff: screen.script.diffs.concat(), ..Conclusion::default() };
-    let (hosts, mut agents): (Vec<_>, Vec<_>) = std::mem::take(&mut out.held).into_iter().partition(|held| held.breach.blame == Blame::Host);
+    let mut conclusion = Conclusion {
+        names: names(screen),
+        diff: screen.script.diffs.concat(),
+        ..Conclusion::default()
+    };
+    let (hosts, mut agents): (Vec<_>, Vec<_>) = std::mem::take(&mut out.held)
+        .into_iter()
+        .partition(|held| held.breach.blame == Blame::Host);
     let mut causes = match screen.terms.tests_agent {
         true => causes_in_the_agent(screen, std::mem::take(&mut agents)),
         false => causes_in_the_host(screen, hosts, &mut conclusion, out),
@@ -86,12 +92,19 @@ fn causes_in_the_agent(screen: &Screen, mut breaches: Vec<Held>) -> Vec<Held> {
     let has_quit = breaches.iter().any(|held| held.breach.is_of(&agent::QUITS));
     breaches.retain(|Held { breach, .. }| {
         let is_meant = screen.terms.breaks.iter().any(|rule| rule == breach.rule.id);
-        breach.blame == Blame::Agent && !is_meant && !(has_quit && breach.rule.id == "turn/result-arrives")
+        breach.blame == Blame::Agent
+            && !is_meant
+            && !(has_quit && breach.rule.id == "turn/result-arrives")
     });
     breaches
 }
 
-fn causes_in_the_host(screen: &Screen, mut causes: Vec<Held>, conclusion: &mut Conclusion, out: &mut Ledger) -> Vec<Held> {
+fn causes_in_the_host(
+    screen: &Screen,
+    mut causes: Vec<Held>,
+    conclusion: &mut Conclusion,
+    out: &mut Ledger,
+) -> Vec<Held> {
     let effects = effects(screen, out);
     let has_missed = |held: &Held| {
         [&waits::HANG, &waits::QUITS_EARLY, &text::LOST, &exit::UNREAD]
@@ -197,7 +210,9 @@ fn cause_of(screen: &Screen, effect: &Held, causes: &[Held], out: &mut Ledger) -
             _ if cause.level != Level::Error => false,
             Role::Omission { .. } => true,
             // A host that is a turn ahead of the agent goes on to end other turns before their text.
-            _ if is(&[&text::LOST]) && cause.breach.is_of(&ending::ENDS_EARLY) => cause.breach.at < effect.breach.at,
+            _ if is(&[&text::LOST]) && cause.breach.is_of(&ending::ENDS_EARLY) => {
+                cause.breach.at < effect.breach.at
+            }
             Role::Harmless => false,
             // The script has gone on, and what came later did not hold it up.
             _ if is(&[&waits::HANG]) && cause.breach.at > effect.breach.at => false,

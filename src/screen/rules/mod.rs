@@ -51,6 +51,7 @@ pub(crate) static RULES: &[&Rule] = &[
     &agent::HANG,
     &agent::FLOOD,
     &agent::QUITS,
+    &agent::REFUSES,
     &agent::ORDER_DIFFERS,
     &agent::FRAMES_DIFFER,
 ];
@@ -77,7 +78,7 @@ pub(super) fn shown(
 }
 
 pub(super) fn observed(screen: &Screen, at: At, observed: &Observed, out: &mut Ledger) {
-    out.report_all(agent::observed(at, observed));
+    out.report_all(agent::observed(screen, at, observed));
     out.report_all(
         adapter::observed(at, observed).or_else(|| answers::observed(screen, at, observed)),
     );

@@ -119,10 +119,12 @@ impl Move {
     }
 
     /// The model's step, if it is one. `number` makes its words and ids unlike any other's.
-    pub(super) fn step(self, protocol: Protocol, number: usize) -> Option<Value> {
-        let is_cli = protocol == Protocol::StreamJson;
+    pub(super) fn step(self, host: &Profile, number: usize) -> Option<Value> {
+        let is_cli = host.protocol == Protocol::StreamJson;
         // The service's timers also run in real time, and must never fire by that.
         let long: Millis = if is_cli { 5_000 } else { 3_600_000 };
+        // Two tasks of a real program cannot be made to end at the same moment.
+        let in_background = 2 * long + if host.is_agent_real { number as Millis } else { 0 };
         let answer = format!("Answer {number}: it is raining in Oslo.");
         let thought = "The user wants the weather.";
         let id = |letter: &str| format!("{}{number}{letter}", if is_cli { "t" } else { "sevt_" });
@@ -172,9 +174,9 @@ impl Move {
             TwoCustoms => json!({ "message": [custom("a"), custom("b")] }),
             Subagent => subagent(json!({ "wait": long })),
             SubagentRequest => subagent(if is_cli { ask("") } else { custom("") }),
-            Background => tool(json!({ "background": true, "takes": 2 * long })),
+            Background => tool(json!({ "background": true, "takes": in_background })),
             BackgroundSubagent => {
-                let mut call = subagent(json!({ "wait": 2 * long }));
+                let mut call = subagent(json!({ "wait": in_background }));
                 (call["background"], call["input"]["run_in_background"]) =
                     (true.into(), true.into());
                 call

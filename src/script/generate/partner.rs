@@ -109,7 +109,8 @@ impl Partner for Cli {
         let id = self
             .driver
             .status()
-            .open_prompts().into_iter()
+            .open_prompts()
+            .into_iter()
             .find(|(own, _)| *own == call)
             .map(|(_, id)| id.clone());
         let verdict =

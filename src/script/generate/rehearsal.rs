@@ -204,11 +204,13 @@ impl<'a> Rehearsal<'a> {
     }
 
     fn feed(&mut self, next: Move) {
-        let Some(mut step) = next.step(self.host.protocol, self.session.plan.moves.len()) else {
+        let Some(mut step) = next.step(self.host, self.session.plan.moves.len()) else {
             return;
         };
         // A real command stops as soon as it is told to.
-        step.as_object_mut().filter(|_| self.host.is_agent_real).map(|keys| keys.shift_remove("stops_in"));
+        step.as_object_mut()
+            .filter(|_| self.host.is_agent_real)
+            .map(|keys| keys.shift_remove("stops_in"));
         model_step::parse(&step).into_iter().for_each(|step| self.agent.feed(step));
         self.write("model", step);
     }

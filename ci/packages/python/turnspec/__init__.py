@@ -9,6 +9,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+import unittest
 import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -48,6 +49,7 @@ class StandIn:
     """A running stand-in. Leaving its `with` block ends its processes, and judges the host.
 
     While it runs, this process has its environment, so an SDK in the test reaches it too.
+    `cli`, or else `TURNSPEC_CLI`, names a real CLI to run; a test with `preempt` is then skipped.
     `keep_home` leaves `HOME` and `XDG_*` as they are. `check_flags` go to `turnspec check`,
     such as `["--allow=preempt/no-resend-content"]`.
     """
@@ -67,6 +69,7 @@ class StandIn:
         *,
         protocol: Protocol = "stream-json",
         preempt: bool = False,
+        cli: str | os.PathLike[str] | None = None,
         keep_home: bool = False,
         check_flags: Iterable[str] = (),
     ) -> None:
@@ -87,6 +90,7 @@ class StandIn:
         command = [executable(), "stand-in", str(self._folder), "--hold", f"--protocol={protocol}"]
         command += ["--replies", os.fspath(replies)]
         command += ["--preempt"] * preempt + ["--keep-home"] * keep_home
+        command += ["--cli", os.fspath(cli)] if cli else []
         pipe, original = subprocess.PIPE, _environment.original()
         with _environment.suspended():
             self._holder = subprocess.Popen(
@@ -105,6 +109,9 @@ class StandIn:
         self._last_records: list[dict[str, Any]] | None = None
         self._keeps_captures = False
         _environment.enter(self._changes)
+        if reason := place.get("skip"):
+            self.close(judge=False)
+            raise unittest.SkipTest(reason)
 
     @property
     def records(self) -> list[dict[str, Any]]:

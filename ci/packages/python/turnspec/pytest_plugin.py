@@ -1,5 +1,6 @@
 """The pytest fixture `stand_in`, which starts private stand-ins and fails a host that breaks a rule."""
 
+import os
 from collections.abc import Callable, Generator, Iterable
 
 import pytest
@@ -20,6 +21,7 @@ class StandIns:
         *,
         protocol: Protocol = "stream-json",
         preempt: bool = False,
+        cli: str | os.PathLike[str] | None = None,
         keep_home: bool = False,
         check_flags: Iterable[str] = (),
     ) -> StandIn:
@@ -27,6 +29,7 @@ class StandIns:
             replies,
             protocol=protocol,
             preempt=preempt,
+            cli=cli,
             keep_home=keep_home,
             check_flags=check_flags,
         )

@@ -27,7 +27,11 @@ pub(crate) enum Event {
     Stdout(Vec<u8>),
     Stderr(String),
     /// `agent` names the subagent that asks, if the program says.
-    Request { id: usize, agent: Option<String>, body: messages::Request },
+    Request {
+        id: usize,
+        agent: Option<String>,
+        body: messages::Request,
+    },
     /// It has given up on this request.
     Hangup(usize),
     /// The staged command with this number has begun to sleep.
@@ -79,8 +83,6 @@ pub(super) struct Remote {
     main: Thread,
     /// The calls that have no result yet, or that run on in the background.
     calls: Vec<Call>,
-    /// The lines from a turn's result on, while that turn lingers, and until when.
-    lingering: Option<(Millis, Vec<Vec<u8>>)>,
     /// How many messages and calls have been given a number.
     numbered: usize,
 }
@@ -124,7 +126,8 @@ fn any_flags(argv: &[String]) -> Option<Flags> {
 
 /// Whether the command line asks for something other than a session, such as the version.
 pub(crate) fn is_probe(argv: &[String]) -> bool {
-    super::launch::is_subcommand(argv) || any_flags(argv).is_some_and(|flags| flags.has("--version") || flags.has("--help"))
+    super::launch::is_subcommand(argv)
+        || any_flags(argv).is_some_and(|flags| flags.has("--version") || flags.has("--help"))
 }
 
 impl Remote {
@@ -141,10 +144,28 @@ impl Remote {
             plain_text: (!reads_frames).then(|| argument.into()),
             ..Host::default()
         };
-        let (out, session_id, tools, queue, turn, starting, requests, unacknowledged, main, calls, lingering) = Default::default();
+        let (out, session_id, tools, queue, turn, starting, requests, unacknowledged, main, calls) =
+            Default::default();
         Self {
-            pace, now: 0, seed: setup.seed, out, host, life: Life::Serving, session_id, tools, queue, prompts: 0, turn, starting,
-            requests, unacknowledged, is_stopping: false, is_notified: false, main, calls, lingering, numbered: 0,
+            pace,
+            now: 0,
+            seed: setup.seed,
+            out,
+            host,
+            life: Life::Serving,
+            session_id,
+            tools,
+            queue,
+            prompts: 0,
+            turn,
+            starting,
+            requests,
+            unacknowledged,
+            is_stopping: false,
+            is_notified: false,
+            main,
+            calls,
+            numbered: 0,
         }
     }
 
@@ -157,24 +178,32 @@ impl Remote {
             Input::Stdin(bytes) => self.read(bytes),
             Input::StdinClosed => self.close_stdin(),
             Input::Signal(number) => {
-                (self.lingering, self.life) = (None, Life::Leaving);
+                self.life = Life::Leaving;
                 self.order(Order::Signal(number));
             }
             Input::Crash(status) => {
                 self.order(Order::Signal(9));
-                (self.lingering, self.life) = (None, Life::Ended);
+                self.life = Life::Ended;
                 self.out.push(Output::Exit(status));
             }
             Input::Model(step) => self.answer(None, step),
             Input::Remote(Event::Stdout(line)) => self.write(line),
             Input::Remote(Event::Stderr(text)) => self.out.push(Output::Stderr(text)),
             Input::Remote(Event::Request { id, agent, body }) => self.ask(id, agent, body),
-            Input::Remote(Event::Hangup(id)) => self.threads().for_each(|thread| thread.hang_up(id)),
-            Input::Remote(Event::Sleeping(number)) => {
-                self.calls.iter_mut().filter(|call| call.number == number).for_each(|call| call.has_begun = true)
+            Input::Remote(Event::Hangup(id)) => {
+                self.threads().for_each(|thread| thread.hang_up(id))
             }
+            Input::Remote(Event::Sleeping(number)) => self
+                .calls
+                .iter_mut()
+                .filter(|call| call.number == number)
+                .for_each(|call| call.has_begun = true),
             Input::Remote(Event::Exited(status)) => self.exit(status),
-            Input::Time | Input::Literal(_) | Input::TakeUp(_) | Input::Release(_) | Input::EndOfScript => {}
+            Input::Time
+            | Input::Literal(_)
+            | Input::TakeUp(_)
+            | Input::Release(_)
+            | Input::EndOfScript => {}
         }
     }
 }

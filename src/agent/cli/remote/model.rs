@@ -8,6 +8,7 @@ use serde_json::json;
 use super::{Order, Pace, Remote, staged};
 use crate::agent::{
     Millis,
+    cli::subagent::LATENCY,
     messages::{Reply, Request},
     model::{Block, Content, Step, ToolUse},
 };
@@ -57,7 +58,6 @@ pub(super) enum Timer {
     Silence(Option<usize>),
     Stall(Option<usize>),
     Sleep(usize),
-    Linger,
 }
 
 impl Thread {
@@ -102,9 +102,15 @@ impl Remote {
             Some(_) => subagent.name == agent,
             None => prompts.first().is_some_and(|first| first.trim() == subagent.prompt.trim()),
         };
-        let call = self.calls.iter().find(|call| call.subagent.as_ref().is_some_and(is_its)).map(|call| call.number);
+        let call = self
+            .calls
+            .iter()
+            .find(|call| call.subagent.as_ref().is_some_and(is_its))
+            .map(|call| call.number);
         // A side call, such as for a title, is no part of any turn.
-        let is_aside = request.tools().next().is_none() && self.host.writes_frames && (self.turn.is_none() || !self.tools.is_empty());
+        let is_aside = request.tools().next().is_none()
+            && self.host.writes_frames
+            && (self.turn.is_none() || !self.tools.is_empty());
         if call.is_none() && (is_aside || agent.is_some()) {
             let Step::Message(blocks) = Step::text("OK.") else { return };
             let parts = request.reply(&self.new_id("msg"), &blocks);
@@ -118,8 +124,10 @@ impl Remote {
         thread.pending = Some(Pending { id, request, prompts });
         match call {
             Some(number) => {
-                self.subagent(number).into_iter().for_each(|subagent| subagent.name.clone_from(&agent));
-                self.play_subagent(number);
+                self.subagent(number)
+                    .into_iter()
+                    .for_each(|subagent| subagent.name.clone_from(&agent));
+                self.answer(call, Step::Wait(LATENCY));
             }
             None => {
                 self.is_notified = false;
@@ -135,7 +143,9 @@ impl Remote {
     }
 
     fn play_subagent(&mut self, number: usize) {
-        let is_asked = |subagent: &&mut Subagent| subagent.thread.pending.is_some() && subagent.thread.silent_until.is_none();
+        let is_asked = |subagent: &&mut Subagent| {
+            subagent.thread.pending.is_some() && subagent.thread.silent_until.is_none()
+        };
         while let Some(subagent) = self.subagent(number).filter(is_asked) {
             let step = subagent.steps.pop_front().unwrap_or_else(|| Step::text("OK."));
             self.answer(Some(number), step);
@@ -144,7 +154,9 @@ impl Remote {
 
     pub(super) fn answer(&mut self, subagent: Option<usize>, step: Step) {
         let now = self.now;
-        let Some(thread) = self.thread(subagent).filter(|thread| thread.pending.is_some()) else { return };
+        let Some(thread) = self.thread(subagent).filter(|thread| thread.pending.is_some()) else {
+            return;
+        };
         let (status, is_final) = match step {
             Step::Message(blocks) => return self.reply(subagent, blocks),
             Step::Wait(time) => return thread.silent_until = Some(now.saturating_add(time)),
@@ -154,7 +166,8 @@ impl Remote {
             Step::Compact(_) | Step::RateLimit(_) | Step::Stop(_) => return,
         };
         let id = thread.pending.take().map(|pending| pending.id);
-        id.into_iter().for_each(|id| self.order(Order::Reply(id, Reply::Error { status, is_final })));
+        id.into_iter()
+            .for_each(|id| self.order(Order::Reply(id, Reply::Error { status, is_final })));
     }
 
     fn new_id(&mut self, prefix: &str) -> String {
@@ -164,10 +177,8 @@ impl Remote {
 
     fn reply(&mut self, subagent: Option<usize>, mut blocks: Vec<Block>) {
         for block in &mut blocks {
-            match &mut block.content {
-                Content::Tool(call) => self.make_call(call, subagent),
-                _ if block.lingers > 0 && subagent.is_none() => self.lingering = Some((self.now.saturating_add(block.lingers), Vec::new())),
-                _ => {}
+            if let Content::Tool(call) = &mut block.content {
+                self.make_call(call, subagent);
             }
         }
         let (message, mut due) = (self.new_id("msg"), self.now);
@@ -199,10 +210,21 @@ impl Remote {
         if let (Pace::Lockstep(folder), None) = (&self.pace, &subagent) {
             let stage = staged::stage(call, number, folder);
             wakes_at = stage.sleeps.then(|| self.now.saturating_add(call.takes));
-            stage.file.into_iter().for_each(|(path, bytes)| self.order(Order::WriteFile(path, bytes)));
+            stage
+                .file
+                .into_iter()
+                .for_each(|(path, bytes)| self.order(Order::WriteFile(path, bytes)));
         }
         let is_background = call.input["run_in_background"] == true;
-        self.calls.push(Call { id: call.id.clone(), number, parent, is_background, wakes_at, has_begun: false, subagent });
+        self.calls.push(Call {
+            id: call.id.clone(),
+            number,
+            parent,
+            is_background,
+            wakes_at,
+            has_begun: false,
+            subagent,
+        });
     }
 
     pub(super) fn timers(&self) -> impl Iterator<Item = (Millis, Timer)> {
@@ -211,15 +233,25 @@ impl Remote {
             stall.into_iter().chain(thread.silent_until.map(|due| (due, Timer::Silence(subagent))))
         };
         let of_calls = self.calls.iter().flat_map(move |call| {
-            let sleep = call.wakes_at.filter(|_| call.has_begun).map(|due| (due, Timer::Sleep(call.number)));
-            call.subagent.iter().flat_map(move |subagent| of_thread(&subagent.thread, Some(call.number))).chain(sleep)
+            let sleep = call
+                .wakes_at
+                .filter(|_| call.has_begun)
+                .map(|due| (due, Timer::Sleep(call.number)));
+            call.subagent
+                .iter()
+                .flat_map(move |subagent| of_thread(&subagent.thread, Some(call.number)))
+                .chain(sleep)
         });
-        of_calls.chain(of_thread(&self.main, None)).chain(self.lingering.as_ref().map(|(due, _)| (*due, Timer::Linger)))
+        of_calls.chain(of_thread(&self.main, None))
     }
 
     /// Fires the earliest that is due, and returns whether there was one.
     pub(super) fn fire_timer(&mut self) -> bool {
-        let Some((_, timer)) = self.timers().filter(|(due, _)| *due <= self.now).min_by_key(|(due, _)| *due) else { return false };
+        let Some((_, timer)) =
+            self.timers().filter(|(due, _)| *due <= self.now).min_by_key(|(due, _)| *due)
+        else {
+            return false;
+        };
         match timer {
             Timer::Silence(subagent) => {
                 self.thread(subagent).into_iter().for_each(|thread| thread.silent_until = None);
@@ -230,10 +262,12 @@ impl Remote {
                 part.into_iter().for_each(|(id, _, part)| self.order(Order::Reply(id, part)));
             }
             Timer::Sleep(number) => {
-                self.calls.iter_mut().filter(|call| call.number == number).for_each(|call| call.wakes_at = None);
+                self.calls
+                    .iter_mut()
+                    .filter(|call| call.number == number)
+                    .for_each(|call| call.wakes_at = None);
                 self.order(Order::Wake(number));
             }
-            Timer::Linger => self.stop_lingering(),
         }
         true
     }

@@ -69,15 +69,28 @@ impl Remote {
                 self.is_stopping |= request["subtype"] == "interrupt" && self.turn.is_some();
                 if request["subtype"] == "initialize" {
                     self.host.declared_preempt = request["rapidFollowupPreempt"] == true;
-                    self.host.has_hooks = request["hooks"].as_object().is_some_and(|hooks| !hooks.is_empty());
-                    self.host.schema = request.get("jsonSchema").cloned().or(self.host.schema.take());
+                    self.host.has_hooks =
+                        request["hooks"].as_object().is_some_and(|hooks| !hooks.is_empty());
+                    self.host.schema =
+                        request.get("jsonSchema").cloned().or(self.host.schema.take());
                 }
             }
             "control_response" => {
-                let asked = self.requests.extract_if(.., |open| open["request_id"] == response["request_id"]).next();
-                let server = asked.as_ref().and_then(|frame| frame["request"]["server_name"].as_str()).unwrap_or_default();
-                for tool in response["response"]["mcp_response"]["result"]["tools"].as_array().into_iter().flatten() {
-                    let name = format!("mcp__{server}__{}", tool["name"].as_str().unwrap_or_default());
+                let asked = self
+                    .requests
+                    .extract_if(.., |open| open["request_id"] == response["request_id"])
+                    .next();
+                let server = asked
+                    .as_ref()
+                    .and_then(|frame| frame["request"]["server_name"].as_str())
+                    .unwrap_or_default();
+                for tool in response["response"]["mcp_response"]["result"]["tools"]
+                    .as_array()
+                    .into_iter()
+                    .flatten()
+                {
+                    let name =
+                        format!("mcp__{server}__{}", tool["name"].as_str().unwrap_or_default());
                     self.host.tools.insert(name, tool.clone());
                 }
             }
@@ -91,38 +104,49 @@ impl Remote {
             return self.host.printed.extend(line);
         }
         let frame = parse(&line);
-        match &mut self.lingering {
-            Some((_, held)) if frame["type"] == "result" || !held.is_empty() => held.push(line),
-            _ => {
-                self.out.push(Output::Line(line));
-                self.note(frame);
-            }
-        }
+        self.out.push(Output::Line(line));
+        self.note(frame);
     }
 
     fn note(&mut self, frame: Value) {
-        let kind = frame["subtype"].as_str().filter(|_| frame["type"] == "system").or(frame["type"].as_str());
+        let kind = frame["subtype"]
+            .as_str()
+            .filter(|_| frame["type"] == "system")
+            .or(frame["type"].as_str());
         match kind.unwrap_or_default() {
             "init" => self.begin_turn(&frame),
             "result" => self.end_turn(),
             "command_lifecycle" => {
                 let uuid = &frame["command_uuid"];
                 self.unacknowledged.retain(|id| id != uuid);
-                let left = self.queue.extract_if(.., |(_, own)| own.as_deref() == uuid.as_str() && frame["state"] != "queued");
-                let started: Vec<_> = left.filter(|_| frame["state"] == "started").map(|(id, _)| id).collect();
+                let left = self.queue.extract_if(.., |(_, own)| {
+                    own.as_deref() == uuid.as_str() && frame["state"] != "queued"
+                });
+                let started: Vec<_> =
+                    left.filter(|_| frame["state"] == "started").map(|(id, _)| id).collect();
                 self.turn.as_mut().unwrap_or(&mut self.starting).extend(started);
             }
-            "control_request" => self.requests.extend((!self.host.has_closed_stdin).then_some(frame)),
-            "control_cancel_request" => self.requests.retain(|open| open["request_id"] != frame["request_id"]),
-            "control_response" => self.unacknowledged.retain(|id| *id != frame["response"]["request_id"]),
+            "control_request" => {
+                self.requests.extend((!self.host.has_closed_stdin).then_some(frame))
+            }
+            "control_cancel_request" => {
+                self.requests.retain(|open| open["request_id"] != frame["request_id"])
+            }
+            "control_response" => {
+                self.unacknowledged.retain(|id| *id != frame["response"]["request_id"])
+            }
             "task_notification" => {
-                let ended = self.calls.extract_if(.., |call| call.is_background && frame["tool_use_id"] == call.id);
-                self.is_notified |= ended.count() > 0;
+                let ended = self
+                    .calls
+                    .extract_if(.., |call| call.is_background && frame["tool_use_id"] == call.id);
+                self.is_notified |= ended.count() > 0 && frame["status"] != "stopped";
             }
             "user" => {
                 for block in frame["message"]["content"].as_array().into_iter().flatten() {
                     let runs_on = |is_background| is_background && block["is_error"] != true;
-                    self.calls.retain(|call| block["tool_use_id"] != call.id || runs_on(call.is_background));
+                    self.calls.retain(|call| {
+                        block["tool_use_id"] != call.id || runs_on(call.is_background)
+                    });
                 }
             }
             _ => {}
@@ -134,10 +158,14 @@ impl Remote {
         self.tools = json::strings(&init["tools"]).into_iter().map(str::to_owned).collect();
         let mut prompts = std::mem::take(&mut self.starting);
         // Without lifecycle frames, a turn is taken for that of all that waits.
-        let is_unannounced = |uuid: &Option<String>| uuid.as_ref().is_none_or(|own| self.unacknowledged.contains(&json!(own)));
+        let is_unannounced = |uuid: &Option<String>| {
+            uuid.as_ref().is_none_or(|own| self.unacknowledged.contains(&json!(own)))
+        };
         if prompts.is_empty() {
-            let taken: Vec<_> = self.queue.extract_if(.., |(_, uuid)| is_unannounced(uuid)).collect();
-            self.unacknowledged.retain(|id| taken.iter().all(|(_, uuid)| uuid.as_deref() != id.as_str()));
+            let taken: Vec<_> =
+                self.queue.extract_if(.., |(_, uuid)| is_unannounced(uuid)).collect();
+            self.unacknowledged
+                .retain(|id| taken.iter().all(|(_, uuid)| uuid.as_deref() != id.as_str()));
             prompts.extend(taken.into_iter().map(|(id, _)| id));
         }
         self.turn = Some(prompts);
@@ -151,12 +179,7 @@ impl Remote {
         self.out.push(Output::Fact(Fact::RemoteTurnEnded));
     }
 
-    pub(super) fn stop_lingering(&mut self) {
-        self.lingering.take().into_iter().flat_map(|(_, lines)| lines).for_each(|line| self.write(line));
-    }
-
     pub(super) fn exit(&mut self, status: u8) {
-        self.stop_lingering();
         self.take_plain_text();
         if !self.host.printed.is_empty() {
             self.print(status);
@@ -169,16 +192,22 @@ impl Remote {
     fn print(&mut self, status: u8) {
         let printed = String::from_utf8_lossy(&self.host.printed).into_owned();
         let frames = match parse(printed.as_bytes()) {
-            Value::Array(frames) if frames.last().is_some_and(|last| last["type"] == "result") => frames,
+            Value::Array(frames) if frames.last().is_some_and(|last| last["type"] == "result") => {
+                frames
+            }
             parsed => {
                 let implied = || json!({ "type": "result", "subtype": "success", "is_error": status != 0, "result": printed.trim_end() });
                 let result = if parsed["type"] == "result" { parsed } else { implied() };
                 let session = result["session_id"].as_str().unwrap_or("unknown");
                 let init = json!({ "type": "system", "subtype": "init", "session_id": session });
                 let message = json!({ "id": "implied", "content": [{ "type": "text", "text": result["result"] }] });
-                let answer = json!({ "type": "assistant", "message": message, "session_id": session });
+                let answer =
+                    json!({ "type": "assistant", "message": message, "session_id": session });
                 let has_answer = result["is_error"] == false && result["result"].is_string();
-                [Some(init), has_answer.then_some(answer), Some(result)].into_iter().flatten().collect()
+                [Some(init), has_answer.then_some(answer), Some(result)]
+                    .into_iter()
+                    .flatten()
+                    .collect()
             }
         };
         self.out.extend(frames.into_iter().map(Output::Unwritten));

@@ -21,13 +21,20 @@ pub(super) struct Stage {
 /// The CLI may use `folder/open` as its own. For anything in `folder/closed` it has to ask.
 pub(super) fn stage(call: &mut ToolUse, number: usize, folder: &Path) -> Stage {
     let place = folder.join(if call.asks == Asks::Never { "open" } else { "closed" });
-    let image = call.result.as_ref().map(|result| &result[0]["source"]).filter(|source| source.is_object());
+    let image =
+        call.result.as_ref().map(|result| &result[0]["source"]).filter(|source| source.is_object());
     let extension = image.and_then(|source| source["media_type"].as_str()?.strip_prefix("image/"));
-    let path = place.join(format!("{number}.{}", extension.filter(|own| own.chars().all(char::is_alphanumeric)).unwrap_or("txt")));
+    let path = place.join(format!(
+        "{number}.{}",
+        extension.filter(|own| own.chars().all(char::is_alphanumeric)).unwrap_or("txt")
+    ));
     let mut stage = Stage { sleeps: call.takes > 0 && call.asks == Asks::Never, file: None };
     let (name, input) = match call.name.as_str() {
         _ if stage.sleeps => {
-            let command = format!("sleep {SLEEP_PREFIX}{number}{}", if call.fails { " && false" } else { "" });
+            let command = format!(
+                "sleep {SLEEP_PREFIX}{number}{}",
+                if call.fails { " && false" } else { "" }
+            );
             ("Bash", json!({ "command": command, "run_in_background": call.background }))
         }
         _ if call.asks == Asks::Never && !call.fails && call.result.is_none() => return stage,
@@ -39,7 +46,12 @@ pub(super) fn stage(call: &mut ToolUse, number: usize, folder: &Path) -> Stage {
         _ => {
             let content = match image.and_then(|source| source["data"].as_str()) {
                 Some(data) => BASE64_STANDARD.decode(data).unwrap_or_default(),
-                None => call.result.as_ref().and_then(|result| result.as_str()).unwrap_or("Rain.").into(),
+                None => call
+                    .result
+                    .as_ref()
+                    .and_then(|result| result.as_str())
+                    .unwrap_or("Rain.")
+                    .into(),
             };
             stage.file = (!call.fails).then(|| (path.clone(), content));
             ("Read", json!({ "file_path": path.to_string_lossy() }))

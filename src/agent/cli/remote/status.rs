@@ -14,24 +14,37 @@ impl Remote {
     /// Whether the call waits for the host, or for a timer.
     fn is_parked(&self, call: &Call) -> bool {
         match &call.subagent {
-            Some(subagent) => subagent.thread.is_waiting() || self.has_parked_call(Some(call.number)),
-            None => (call.has_begun && call.wakes_at.is_some()) || self.open_prompts().iter().any(|(id, _)| *id == call.id),
+            Some(subagent) => {
+                subagent.thread.is_waiting() || self.has_parked_call(Some(call.number))
+            }
+            None => {
+                (call.has_begun && call.wakes_at.is_some())
+                    || self.open_prompts().iter().any(|(id, _)| *id == call.id)
+            }
         }
     }
 
     /// Whether a thread is held up by one of its calls.
     fn has_parked_call(&self, parent: Option<usize>) -> bool {
-        self.calls.iter().any(|call| call.parent == parent && !call.is_background && self.is_parked(call))
+        self.calls
+            .iter()
+            .any(|call| call.parent == parent && !call.is_background && self.is_parked(call))
     }
 }
 
 impl Status for Remote {
     fn wish(&self) -> Option<Wish<'_>> {
-        let is_asked = self.main.silent_until.is_none() && self.life == Life::Serving && !self.is_stopping;
+        let is_asked =
+            self.main.silent_until.is_none() && self.life == Life::Serving && !self.is_stopping;
         let pending = self.main.pending.as_ref().filter(|_| is_asked)?;
-        let is_told_to = pending.prompts.last().is_some_and(|last| last.contains(STRUCTURED_OUTPUT));
+        let is_told_to =
+            pending.prompts.last().is_some_and(|last| last.contains(STRUCTURED_OUTPUT));
         let answer = pending.request.unanswered_text().filter(|_| is_told_to);
-        Some(Wish { prompts: &pending.prompts, cleared: 0, restate: answer.zip(self.host.schema.as_ref()) })
+        Some(Wish {
+            prompts: &pending.prompts,
+            cleared: 0,
+            restate: answer.zip(self.host.schema.as_ref()),
+        })
     }
 
     fn next_timer(&self) -> Option<Millis> {
@@ -39,20 +52,30 @@ impl Status for Remote {
     }
 
     fn readiness(&self) -> Readiness {
-        let is_lingering = self.lingering.as_ref().is_some_and(|(_, held)| !held.is_empty());
         let has_work = match &self.turn {
             Some(_) => self.is_stopping || !(self.main.is_waiting() || self.has_parked_call(None)),
             None => !self.queue.is_empty() || !self.starting.is_empty(),
         };
-        let has_unparked = |is_background| self.calls.iter().any(|call| call.is_background == is_background && !self.is_parked(call));
+        let has_unparked = |is_background| {
+            self.calls
+                .iter()
+                .any(|call| call.is_background == is_background && !self.is_parked(call))
+        };
         match self.life {
             Life::Ended => Readiness::AtRest,
             Life::Leaving => Readiness::Busy,
-            _ if is_lingering => Readiness::AtRest,
             // It may be waiting for the host's answer to a hook.
             _ if self.requests.len() > self.open_prompts().len() => Readiness::AtRest,
-            _ if has_work || (has_unparked(true) && self.host.writes_frames && self.main.stalled.is_empty()) => Readiness::Busy,
-            _ if !self.unacknowledged.is_empty() || (self.is_notified && self.turn.is_none()) => Readiness::Unsure,
+            _ if has_work
+                || (has_unparked(true)
+                    && self.host.writes_frames
+                    && self.main.stalled.is_empty()) =>
+            {
+                Readiness::Busy
+            }
+            _ if !self.unacknowledged.is_empty() || (self.is_notified && self.turn.is_none()) => {
+                Readiness::Unsure
+            }
             _ if has_unparked(false) && self.main.stalled.is_empty() => Readiness::Unsure,
             _ => Readiness::AtRest,
         }
@@ -63,7 +86,8 @@ impl Status for Remote {
     }
 
     fn situation(&self) -> Situation {
-        let foreground = self.calls.iter().find(|call| call.parent.is_none() && !call.is_background);
+        let foreground =
+            self.calls.iter().find(|call| call.parent.is_none() && !call.is_background);
         let activity = match foreground {
             _ if !self.open_prompts().is_empty() => Activity::AwaitingVerdict,
             _ if self.turn.is_none() => Activity::Idle,

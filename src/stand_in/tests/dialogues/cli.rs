@@ -128,7 +128,8 @@ impl Cli {
         let (name, fields) = rest.split_at(rest.find('{').unwrap_or(rest.len()));
         let (name, mut fields) = (name.trim(), json(fields)?);
         let response = |mut response: Value| {
-            let oldest = self.agent()?.open_requests().into_iter().next().ok_or("no request is open")?;
+            let oldest =
+                self.agent()?.open_requests().into_iter().next().ok_or("no request is open")?;
             response["request_id"] = oldest["request_id"].clone();
             Ok(json!({ "type": "control_response", "response": response }))
         };
