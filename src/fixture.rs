@@ -28,6 +28,9 @@ use tempfile::TempDir;
 
 use crate::Protocol;
 
+/// The exit status of a stand-in whose script was not played out.
+const UNPLAYED: i32 = 3;
+
 /// Why a fixture failed. It also debugs as plain text, so that `?` and `unwrap` print it readably.
 #[derive(thiserror::Error)]
 #[error("{0}")]
@@ -52,7 +55,7 @@ pub struct Builder {
     program: OsString,
     protocol: Protocol,
     replies: String,
-    preempt: bool,
+    preempt: Option<&'static str>,
     cli: Option<PathBuf>,
     keep_home: bool,
     check_flags: Vec<String>,
@@ -70,8 +73,14 @@ impl Builder {
     }
 
     /// Whether a follow-up preempts a silent turn, for a host that declares `rapidFollowupPreempt`.
+    /// The test then fails if none does.
     pub fn preempt(self, preempt: bool) -> Self {
-        Self { preempt, ..self }
+        Self { preempt: preempt.then_some("--preempt"), ..self }
+    }
+
+    /// Like [`preempt`](Self::preempt), for a test in which no turn need be preempted.
+    pub fn preempt_optional(self) -> Self {
+        Self { preempt: Some("--preempt=optional"), ..self }
     }
 
     /// A real CLI to run, by default the one that `TURNSPEC_CLI` names. See [`StandIn::skip_reason`].
@@ -106,7 +115,7 @@ impl Builder {
         let mut command = Command::new(&self.program);
         command.arg("stand-in").arg(folder.path()).arg("--replies").arg(replies);
         command.args(["--hold", "--protocol", self.protocol.name()]);
-        command.args(self.preempt.then_some("--preempt"));
+        command.args(self.preempt);
         command.args(self.cli.iter().flat_map(|path| [Path::new("--cli"), path]));
         command.args(self.keep_home.then_some("--keep-home"));
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -153,7 +162,7 @@ impl StandIn {
             program: env::var_os("TURNSPEC_BIN").unwrap_or("turnspec".into()),
             protocol: Protocol::StreamJson,
             replies: String::new(),
-            preempt: false,
+            preempt: None,
             cli: None,
             keep_home: false,
             check_flags: Vec::new(),
@@ -180,6 +189,11 @@ impl StandIn {
         self.place.skip.as_deref()
     }
 
+    /// The variables that [`offer_to`](Self::offer_to) sets. `None` removes one.
+    pub fn env(&self) -> &BTreeMap<String, Option<String>> {
+        &self.place.env
+    }
+
     /// Gives a host the gate's environment, which leads here, and to no real credential or home.
     pub fn offer_to<'a>(&self, host: &'a mut Command) -> &'a mut Command {
         self.place.env.iter().fold(host, |host, (name, value)| match value {
@@ -188,7 +202,8 @@ impl StandIn {
         })
     }
 
-    fn records(&self) -> Result<Vec<Value>, Error> {
+    /// The captures so far, one after the other. Each header has its process's `argv`.
+    pub fn records(&self) -> Result<Vec<Value>, Error> {
         let mut records = Vec::new();
         for file in walkdir::WalkDir::new(self.captures()).min_depth(1).sort_by_file_name() {
             let text = fs::read(file.map_err(io::Error::from)?.path())?;
@@ -212,7 +227,23 @@ impl StandIn {
         Ok(sent.cloned().collect())
     }
 
-    /// Ends it. Fails if the host broke a rule, or never reached it; the captures are then kept.
+    /// The findings so far, warnings included, as in the JSON report.
+    pub fn findings(&self) -> Result<Vec<Value>, Error> {
+        let output = self.check().arg("--format=json").output()?;
+        let report: Value = serde_json::from_slice(&output.stdout)
+            .map_err(|_| Error(String::from_utf8_lossy(&output.stderr).into()))?;
+        let files = report["files"].as_array().into_iter().flatten();
+        Ok(files.filter_map(|file| file["findings"].as_array()).flatten().cloned().collect())
+    }
+
+    fn check(&self) -> Command {
+        let mut check = Command::new(&self.settings.program);
+        check.args(["check", "--blame=host"]).arg(self.captures()).args(&self.settings.check_flags);
+        check
+    }
+
+    /// Ends it. Fails if the host broke a rule or never reached it, or if a reply was never used. The
+    /// captures are then kept.
     pub fn finish(mut self) -> Result<(), Error> {
         self.judge()
     }
@@ -222,23 +253,26 @@ impl StandIn {
         // The captures are complete once the holder has ended, which it does when its input closes.
         drop(self.holder.stdin.take());
         let complaint = self.holder.stderr.take().map(io::read_to_string).transpose()?;
-        if !self.holder.wait()?.success() {
+        let status = self.holder.wait()?.code();
+        if !matches!(status, Some(0 | UNPLAYED)) {
             self.folder.disable_cleanup(true);
             return Err(Error(complaint.unwrap_or_default()));
         } else if self.records()?.is_empty() {
             let advice = "point it at `path()` or `url()`, or start it through `offer_to`";
             return Err(Error(format!("the host never reached the stand-in: {advice}")));
         }
-        let mut check = Command::new(&self.settings.program);
-        check.args(["check", "--blame=host"]).arg(self.captures()).args(&self.settings.check_flags);
-        let output = check.output()?;
-        self.folder.disable_cleanup(!output.status.success());
+        let output = self.check().output()?;
+        self.folder.disable_cleanup(!output.status.success() || status != Some(0));
         let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
         if output.status.success() && text.contains("the host is at fault") {
             // The test harness would hide what `eprint!` writes for a test that passes.
             io::Write::write_all(&mut io::stderr(), format!("turnspec:\n{text}").as_bytes())?;
         }
-        if output.status.success() { Ok(()) } else { Err(Error(text)) }
+        match (output.status.success(), status) {
+            (false, _) => Err(Error(text)),
+            (true, Some(0)) => Ok(()),
+            (true, _) => Err(Error(complaint.unwrap_or_default())),
+        }
     }
 }
 

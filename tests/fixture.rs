@@ -32,6 +32,27 @@ fn a_follow_up_preempts_a_silent_turn() {
 }
 
 #[test]
+fn a_script_that_was_not_played_is_no_pass() {
+    let complaint = |builder: Builder| {
+        let agent = builder.start().unwrap();
+        agent.offer_to(Command::new("claude").args(["-p", "Hi"])).output().unwrap();
+        assert!(
+            agent.findings().unwrap().is_empty() && agent.records().unwrap()[0]["argv"][1] == "Hi"
+        );
+        agent.finish().err().map(|error| error.to_string())
+    };
+    let unused = complaint(builder().replies("\n{\"when\":\"Bye\",\"reply\":[]}")).unwrap();
+    assert!(unused.contains("line 2, for `Bye`, was never used"), "{unused}");
+    assert!(complaint(builder().preempt(true)).unwrap().contains("no turn was preempted"));
+    assert_eq!(
+        complaint(
+            builder().preempt_optional().replies(r#"{"when":"Bye","optional":true,"reply":[]}"#)
+        ),
+        None
+    );
+}
+
+#[test]
 fn a_broken_rule_fails_with_the_diagnostic_and_no_process_is_left() {
     let agent = builder().replies(SLOW).check_flag("--deny=warnings").start().unwrap();
     let mut host = Host::start(&agent);

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{
     Millis,
-    model::{Block, Content},
+    model::{Block, CUT_OFF, Content, Step, Stop, Tokens},
 };
 
 const MODELS: [&str; 3] = ["claude-opus-5-6", "claude-sonnet-5", "claude-haiku-4-5"];
@@ -18,9 +18,16 @@ pub(crate) enum Reply {
     Error {
         status: u16,
         is_final: bool,
+        text: Option<String>,
     },
     /// Events, which begin a stream or go on with one. After `message_stop` it ends.
     Events(Vec<Value>),
+}
+
+impl Reply {
+    pub(crate) fn error(status: u16, is_final: bool) -> Self {
+        Self::Error { status, is_final, text: None }
+    }
 }
 
 /// The reply to anything but a request for a message, if this API has the route.
@@ -37,7 +44,7 @@ pub(crate) fn answer_other(method: &str, path: &str, body: &[u8]) -> Option<Repl
     Some(Reply::Json(200, body))
 }
 
-fn texts(message: &Value) -> impl Iterator<Item = &str> {
+pub(super) fn texts(message: &Value) -> impl Iterator<Item = &str> {
     let blocks = message["content"].as_array().into_iter().flatten().map(|block| &block["text"]);
     blocks.chain([&message["content"]]).filter_map(Value::as_str)
 }
@@ -73,11 +80,41 @@ impl Request {
         texts(last).last().filter(|_| !has_call)
     }
 
-    /// The reply in parts, each with the pause that comes before it. Every call must have its id.
-    pub(crate) fn reply(&self, id: &str, blocks: &[Block]) -> Vec<(Millis, Reply)> {
-        let has_call = blocks.iter().any(|block| matches!(block.content, Content::Tool(_)));
-        let stop = json!({ "stop_reason": if has_call { "tool_use" } else { "end_turn" }, "stop_sequence": null });
-        let usage = json!({ "input_tokens": 100, "output_tokens": 12, "cache_creation_input_tokens": 0, "cache_read_input_tokens": 0 });
+    /// Whether the last message reports a call that was not allowed. Nothing but its words tells that
+    /// from a call that failed.
+    pub(crate) fn reports_a_denial(&self) -> bool {
+        let messages = self.0["messages"].as_array().into_iter().flatten().rev();
+        let latest = messages.take_while(|message| message["role"] != "assistant");
+        latest.filter_map(|message| message["content"].as_array()).flatten().any(|block| {
+            let words = block["content"].to_string().to_lowercase();
+            block["is_error"] == true
+                && ["permission", "hook", "approv"].iter().any(|word| words.contains(word))
+        })
+    }
+
+    /// The reply that a step makes, in parts, each with the pause that comes before it. Every call must
+    /// have its id. It is empty for a step that is not the API's.
+    pub(crate) fn reply(&self, id: &str, step: &Step) -> Vec<(Millis, Reply)> {
+        match step {
+            Step::Message(blocks) => {
+                let has_call = blocks.iter().any(|block| matches!(block.content, Content::Tool(_)));
+                self.message(id, blocks, if has_call { "tool_use" } else { "end_turn" })
+            }
+            Step::Stop(stop @ (Stop::Refusal | Stop::MaxTokens)) => {
+                let reason = if *stop == Stop::Refusal { "refusal" } else { "max_tokens" };
+                self.message(id, &[Content::Text(CUT_OFF.into()).into()], reason)
+            }
+            Step::Retry { status, .. } => vec![(0, Reply::error(*status, false))],
+            Step::Error { status, text } => {
+                vec![(0, Reply::Error { status: *status, is_final: true, text: text.clone() })]
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    fn message(&self, id: &str, blocks: &[Block], stop_reason: &str) -> Vec<(Millis, Reply)> {
+        let (stop, usage) =
+            (json!({ "stop_reason": stop_reason, "stop_sequence": null }), Tokens::of(blocks));
         let mut message = json!({
             "id": id, "type": "message", "role": "assistant", "model": self.0["model"], "content": [],
             "stop_reason": null, "stop_sequence": null, "usage": usage,

@@ -12,6 +12,8 @@ pub(crate) struct Wish<'a> {
     pub cleared: usize,
     /// The model has answered in text, and is now told to repeat that in this schema.
     pub restate: Option<(&'a str, &'a Value)>,
+    /// A call of its last message was not allowed.
+    pub was_denied: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -25,20 +27,28 @@ pub(crate) enum Step {
         after: Option<Millis>,
     },
     /// An API error that ends the turn.
-    Error(u16),
+    Error {
+        status: u16,
+        text: Option<String>,
+    },
+    /// An error of the service's own, of this type.
+    ServiceError {
+        kind: String,
+        text: Option<String>,
+    },
     /// The context is full, and this summary replaces it.
     Compact(String),
     /// The account's standing against its rate limit changes.
     RateLimit(String),
-    /// The CLI has none of these, and passes over it.
     Stop(Stop),
 }
 
-/// What ends a Managed Agents turn without an answer.
-#[derive(Clone, Copy, Debug, serde::Deserialize)]
+/// What ends a turn without an answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Stop {
     Refusal,
+    MaxTokens,
     /// The request uses up the session's budget.
     Budget,
     Terminated,
@@ -55,6 +65,26 @@ pub(crate) struct Block {
     pub lingers: Millis,
     /// What the grader of an outcome makes of this answer.
     pub grade: Option<String>,
+    /// What its message has used, in place of an estimate.
+    pub tokens: Option<Tokens>,
+}
+
+/// By the names that the API gives them.
+#[derive(Clone, Copy, Debug, Default, serde::Deserialize, serde::Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Tokens {
+    pub input_tokens: u32,
+    pub output_tokens: u32,
+    pub cache_creation_input_tokens: u32,
+    pub cache_read_input_tokens: u32,
+}
+
+impl Tokens {
+    /// What the script says of a message, or else a typical amount.
+    pub(crate) fn of(blocks: &[Block]) -> Self {
+        let typical = Self { input_tokens: 100, output_tokens: 12, ..Self::default() };
+        blocks.iter().find_map(|block| block.tokens).unwrap_or(typical)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -80,6 +110,8 @@ pub(crate) struct ToolUse {
     /// How long it takes to stop when it is interrupted.
     pub stops_in: Millis,
     pub fails: bool,
+    /// A `Write` or an `Edit` really changes its file.
+    pub acts: bool,
     pub result: Option<Value>,
     pub background: bool,
     /// What a subagent's model does.
@@ -88,12 +120,46 @@ pub(crate) struct ToolUse {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Asks {
+    /// The script does not say, so the tool's name decides.
     #[default]
+    AsUsual,
     Never,
     UnlessGranted,
     /// As when an `ask` rule in the settings matches: no flag or mode grants it.
     Always,
 }
+
+impl Asks {
+    /// Whether the script says that the call needs permission.
+    pub(crate) fn is_scripted(self) -> bool {
+        matches!(self, Self::UnlessGranted | Self::Always)
+    }
+}
+
+impl ToolUse {
+    /// What a `Write` or an `Edit` makes of a file that has this content.
+    pub(crate) fn new_content(&self, old: Option<&str>) -> Result<String, &'static str> {
+        let text = |key: &str| self.input[key].as_str().unwrap_or_default();
+        if self.name.eq_ignore_ascii_case("write") {
+            return Ok(text("content").to_owned());
+        }
+        let (from, to) = (text("old_string"), text("new_string"));
+        match old {
+            None if from.is_empty() => Ok(to.to_owned()),
+            None => Err("File does not exist."),
+            Some(old) if from.is_empty() || !old.contains(from) => {
+                Err("String to replace not found in file.")
+            }
+            Some(old) if old.matches(from).count() > 1 && self.input["replace_all"] != true => {
+                Err("The string to replace occurs more than once, and replace_all is false.")
+            }
+            Some(old) => Ok(old.replace(from, to)),
+        }
+    }
+}
+
+/// The text of a message that a refusal or the limit on tokens cuts off.
+pub(crate) const CUT_OFF: &str = "The answer begins, and";
 
 /// The tool through which the model gives an answer to `--json-schema`.
 pub(crate) const STRUCTURED_OUTPUT: &str = "StructuredOutput";
@@ -104,9 +170,15 @@ impl Step {
     }
 }
 
+impl From<Content> for Block {
+    fn from(content: Content) -> Self {
+        Self { content, stall: 0, lingers: 0, grade: None, tokens: None }
+    }
+}
+
 impl From<Content> for Step {
     fn from(content: Content) -> Self {
-        Self::Message(vec![Block { content, stall: 0, lingers: 0, grade: None }])
+        Self::Message(vec![content.into()])
     }
 }
 

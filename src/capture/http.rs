@@ -27,9 +27,15 @@ pub(crate) fn request(
 ) -> Value {
     let route = Target::parse(method, path).map(|target| target.route);
     let (path, query) = path.split_once('?').unwrap_or((path, ""));
-    let is_kept =
-        |pair: &&str| QUERY.contains(&pair.split(['=', '[', '%']).next().unwrap_or_default());
-    let query = query.split('&').filter(is_kept).collect::<Vec<_>>().join("&");
+    // The value of any other parameter could be a secret.
+    let keep = |pair: &str| match QUERY
+        .contains(&pair.split(['=', '[', '%']).next().unwrap_or_default())
+    {
+        true => pair.to_owned(),
+        false => format!("{}=[masked]", pair.split('=').next().unwrap_or_default()),
+    };
+    let query =
+        query.split('&').filter(|pair| !pair.is_empty()).map(keep).collect::<Vec<_>>().join("&");
     let header = |name: &str| {
         let values: Vec<_> = headers
             .iter()

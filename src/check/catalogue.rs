@@ -5,7 +5,7 @@ use globset::Glob;
 use crate::{Level, PatternError, Policy, Protocol, Rule, managed_agents, screen, stream_json};
 
 /// Scenarios and rules come in numbered suites, so that an upgrade need break no build.
-pub(crate) const LATEST_SUITE: u8 = 2;
+pub(crate) const LATEST_SUITE: u8 = 3;
 
 /// Every rule, in the order of the reference.
 pub fn rules() -> impl Iterator<Item = &'static Rule> {

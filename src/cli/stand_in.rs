@@ -22,17 +22,28 @@ use crate::{
     agent::service::{READY_SESSION, Setup},
     capture::writer,
     cases::read_text,
-    script::{replies::Replies, scenario::NO_PREEMPTION},
-    stand_in::{Settings, api, capture_header, hold::hold, install, set_captures_aside},
+    script::{
+        replies::{Mark, Replies, RepliesFile, TallyInMemory},
+        scenario::NO_PREEMPTION,
+    },
+    stand_in::{
+        Settings, TallyOnDisk, api, capture_header, hold::hold, install, set_captures_aside,
+    },
     transport::{
         self,
         capture_file::CaptureFile,
+        disk,
         environment::Environment,
         other_cli, random,
         wrapped::{Wrapped, end_like},
     },
     wire::text::clip,
 };
+
+/// The exit status under `--hold`, if a part of the script was not played.
+const UNPLAYED: u8 = 3;
+const NOT_PREEMPTED: &str = "no turn was preempted. That takes a host that declares `rapidFollowupPreempt`, and a \
+    follow-up with a uuid before any text. If none is meant to be, set `preempt` to \"optional\"";
 
 #[derive(clap::Args)]
 #[command(after_help = r#"Examples:
@@ -57,8 +68,8 @@ pub(super) struct Args {
     #[arg(long, value_name = "FILE")]
     replies: Option<PathBuf>,
     /// Preempt a silent turn for a follow-up, if the host declares `rapidFollowupPreempt`
-    #[arg(long)]
-    preempt: bool,
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "required")]
+    preempt: Option<Preempt>,
     /// For a test fixture: print how to reach it, as JSON, and end it all when standard input closes
     #[arg(long, requires = "folder", conflicts_with = "command")]
     hold: bool,
@@ -67,6 +78,13 @@ pub(super) struct Args {
     /// Run this against the stand-in; its pipes and exit status are its own
     #[arg(last = true, value_name = "COMMAND")]
     command: Vec<OsString>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Preempt {
+    /// Under --hold, it fails if no turn was preempted
+    Required,
+    Optional,
 }
 
 /// Why a run of the stand-in is over.
@@ -81,19 +99,25 @@ enum End {
 pub(super) fn run(args: &Args) -> Result<ExitCode, Failure> {
     let text = args.replies.as_deref().map(read_text).transpose()?.unwrap_or_default();
     let path = args.replies.clone().unwrap_or_default();
-    let replies = Replies::parse(&text).map_err(|error| format!("{}:{error}", path.display()))?;
+    let file = RepliesFile::parse(&text, args.protocol)
+        .map_err(|error| format!("{}:{error}", path.display()))?;
     let agent = args.launching.agent(args.protocol)?;
     let folder = args.folder.as_deref().map(std::path::absolute).transpose()?;
     match (args.protocol, folder.as_deref()) {
-        (Protocol::ManagedAgents, _) if args.preempt => {
+        (Protocol::ManagedAgents, _) if args.preempt.is_some() => {
             Err("--preempt is for stream-json only".into())
         }
         (Protocol::ManagedAgents, folder) => {
             args.launching.cli(args.protocol)?;
-            serve(args, folder, Setup { seed: random(), agent, ..Setup::default() }, replies)
+            serve(
+                args,
+                folder,
+                Setup { seed: random(), agent, ..Setup::default() },
+                Replies::new(file, TallyInMemory::default()),
+            )
         }
         _ if args.port.is_some() => Err("--port needs `--protocol managed-agents`".into()),
-        (_, Some(folder)) => write_cli(args, folder, text),
+        (_, Some(folder)) => write_cli(args, folder, text, file),
         (_, None) => Err("name the folder that is to get `claude`: turnspec stand-in DIR".into()),
     }
 }
@@ -117,23 +141,34 @@ fn capture_in(folder: &Path, protocol: Protocol) -> CaptureFile {
     )
 }
 
-fn write_cli(args: &Args, folder: &Path, replies: String) -> Result<ExitCode, Failure> {
+fn write_cli(
+    args: &Args,
+    folder: &Path,
+    text: String,
+    file: RepliesFile,
+) -> Result<ExitCode, Failure> {
     let mut place = json!({ "path": folder.join("claude").to_string_lossy() });
     let mut cli = args.launching.cli(Protocol::StreamJson)?;
-    if cli.take_if(|_| args.preempt).is_some() {
-        // A fixture skips its test, which in some runners then still runs.
-        place["skip"] = NO_PREEMPTION.into();
+    let obstacle = args.preempt.map(|_| NO_PREEMPTION).or(file.needs_the_stand_in());
+    if let Some(reason) = obstacle.filter(|_| cli.is_some()) {
         if !args.hold {
-            return Err(NO_PREEMPTION.into());
+            return Err(reason.into());
         }
+        // A fixture skips its test, which in some runners then still runs.
+        (cli, place["skip"]) = (None, reason.into());
     }
-    let _held = claim(folder)?;
-    let allowed_flags = args.launching.allow_flag.clone();
-    let (preempt, is_held) = (args.preempt, args.hold);
-    install(
-        folder,
-        Settings { replies, preempt, is_held, allowed_flags, cli, ..Settings::default() },
-    )?;
+    let (_held, tally) = (claim(folder)?, TallyOnDisk::of(folder));
+    let settings = Settings {
+        replies: text,
+        preempt: args.preempt.is_some(),
+        is_held: args.hold,
+        allowed_flags: args.launching.allow_flag.clone(),
+        cli,
+        own_profiles: disk::own_profiles(),
+        ..Settings::default()
+    };
+    install(folder, settings)?;
+    tally.clear().map_err(|error| format!("cannot write in {}: {error}", folder.display()))?;
     let claude = folder.join("claude");
     if args.command.is_empty() && !args.hold {
         print(&format!("{}\n", claude.display()))?;
@@ -148,7 +183,23 @@ fn write_cli(args: &Args, folder: &Path, replies: String) -> Result<ExitCode, Fa
     let launch = args.launching.launch(&args.command);
     let environment =
         launch.environment(api.address, Some(folder), Some(&folder.join("config")))?;
-    attend(args, environment, place, ends)
+    let status = attend(args, environment, place, ends)?;
+    let replies = Replies::new(file, tally);
+    let mut unplayed = replies.unused();
+    if args.preempt == Some(Preempt::Required) && replies.tally.count(Mark::Preempted) == 0 {
+        unplayed.push(NOT_PREEMPTED.to_owned());
+    }
+    Ok(if is_unplayed(args, &unplayed) { UNPLAYED.into() } else { status })
+}
+
+/// Tells what of the script was not played. That fails a fixture, while a command keeps its own status.
+fn is_unplayed(args: &Args, complaints: &[String]) -> bool {
+    const MOST_NAMED: usize = 10;
+    complaints
+        .iter()
+        .take(MOST_NAMED)
+        .for_each(|complaint| _ = writeln!(io::stderr(), "turnspec: {complaint}"));
+    args.hold && !complaints.is_empty()
 }
 
 fn serve(
@@ -161,7 +212,7 @@ fn serve(
     let capture = folder.map(|folder| capture_in(folder, Protocol::ManagedAgents));
     let (ends, port) = (mpsc::channel(), args.port.unwrap_or(0));
     let stop = ends.0.clone();
-    let address = api::serve(port, setup, replies, capture.clone(), move |reason| {
+    let address = api::serve(port, setup, replies.clone(), capture.clone(), move |reason| {
         _ = stop.send(End::Stopped(reason))
     })
     .map_err(|error| format!("cannot listen on port {port}: {error}"))?;
@@ -174,7 +225,7 @@ fn serve(
     environment.command.env("TURNSPEC_SESSION", READY_SESSION);
     let status = attend(args, environment, json!({ "url": url, "session": READY_SESSION }), ends)?;
     capture.as_ref().map_or(Ok(()), CaptureFile::check)?;
-    Ok(status)
+    Ok(if is_unplayed(args, &replies.unused()) { UNPLAYED.into() } else { status })
 }
 
 /// Runs the command, or tells a fixture of `place`, and waits for the end.

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::wire::json;
 
-const FLAGS: &str = "--print --verbose --input-format=stream-json --output-format=stream-json --include-partial-messages --replay-user-messages --permission-prompt-tool=stdio";
+const FLAGS: &str = "--print --verbose --input-format=stream-json --output-format=stream-json --include-partial-messages --replay-user-messages --permission-prompt-tool=stdio --allowedTools=mcp__weather";
 const HOOKS: [&str; 4] = ["UserPromptSubmit", "PreToolUse", "PostToolUse", "Stop"];
 /// The built-in scenarios read these.
 const FILES: [&str; 2] = ["almanac.txt", "forecast.txt"];

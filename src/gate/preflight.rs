@@ -125,9 +125,8 @@ impl Gate {
                 (!screen.style.queues, "the host queues follow-ups, so none can preempt")
             }
             ("preempt", ..) => (false, "the host did not declare `rapidFollowupPreempt`"),
-            ("hooks", ..) => {
-                (is_declared, "the host registers no hook for a prompt, a tool or a stop")
-            }
+            ("hooks", ..) => (is_declared, "the host registers no hook"),
+            ("dialog", ..) => (is_declared, "the host lists no `supportedDialogKinds`"),
             ("mcp", ..) => (is_declared, "the host has no MCP server of its own with a tool"),
             ("structured", ..) => (
                 is_declared && screen.shows_structured_output(),

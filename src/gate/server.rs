@@ -17,7 +17,7 @@ use crate::{
     Side,
     agent::{
         messages::{Reply, Request},
-        model::{Asks, Content, Step as ModelStep},
+        model::{Content, Step as ModelStep},
     },
     capture::{
         self,
@@ -71,7 +71,7 @@ struct Play<'a> {
 /// Why a server cannot be made to play it.
 fn obstacle(scenario: &Scenario) -> Option<&'static str> {
     let is_plain = |content: &Content| match content {
-        Content::Tool(call) => call.name == "$CUSTOM" && call.asks == Asks::Never && !call.denied,
+        Content::Tool(call) => call.name == "$CUSTOM" && !call.asks.is_scripted() && !call.denied,
         Content::Text(_) | Content::Thinking(_) => true,
     };
     scenario.steps.iter().find_map(|step| match step {
@@ -82,7 +82,7 @@ fn obstacle(scenario: &Scenario) -> Option<&'static str> {
                 None
             }
             ModelStep::Message(_) => Some("it has the server run a tool or a subagent"),
-            ModelStep::Wait(_) | ModelStep::Retry { .. } | ModelStep::Error(_) => None,
+            ModelStep::Wait(_) | ModelStep::Retry { .. } | ModelStep::Error { .. } => None,
             _ => Some("the Messages API cannot bring this about"),
         },
         _ => None,
@@ -325,29 +325,21 @@ impl Play<'_> {
         else {
             return;
         };
-        let parts = match step {
-            Some(ModelStep::Retry { status, .. }) => {
-                vec![(0, Reply::Error { status, is_final: false })]
-            }
-            Some(ModelStep::Error(status)) => vec![(0, Reply::Error { status, is_final: true })],
-            Some(ModelStep::Message(mut blocks)) => {
-                // The server may have put the tool under a longer name.
-                let name = request
-                    .tools()
-                    .filter_map(|tool| tool["name"].as_str())
-                    .find(|name| name.ends_with(CUSTOM_TOOL));
-                for block in &mut blocks {
-                    if let Content::Tool(call) = &mut block.content {
-                        (call.id, call.name) = (
-                            format!("toolu_{:x}", random()),
-                            name.unwrap_or(CUSTOM_TOOL).to_owned(),
-                        );
-                    }
+        let mut step = step.unwrap_or_else(|| ModelStep::text("OK."));
+        // The server may have put the tool under a longer name.
+        let name = request
+            .tools()
+            .filter_map(|tool| tool["name"].as_str())
+            .find(|name| name.ends_with(CUSTOM_TOOL));
+        if let ModelStep::Message(blocks) = &mut step {
+            for block in blocks {
+                if let Content::Tool(call) = &mut block.content {
+                    (call.id, call.name) =
+                        (format!("toolu_{:x}", random()), name.unwrap_or(CUSTOM_TOOL).to_owned());
                 }
-                request.reply(&format!("msg_{:x}", random()), &blocks)
             }
-            _ => Vec::new(),
-        };
+        }
+        let parts = request.reply(&format!("msg_{:x}", random()), &step);
         parts.into_iter().for_each(|(_, part)| messages::write(&connection, part));
     }
 
@@ -383,7 +375,7 @@ impl Play<'_> {
                     self.asked = Some((connection, request))
                 }
                 Ok(Event::Asked(connection, _)) => {
-                    messages::write(&connection, Reply::Error { status: 400, is_final: true })
+                    messages::write(&connection, Reply::error(400, true))
                 }
                 Ok(Event::Streamed(..)) | Err(_) => {}
             }

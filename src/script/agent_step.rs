@@ -27,10 +27,15 @@ pub(crate) struct AgentStep {
     pub forget: bool,
     /// U+2028 and U+2029 go out as they are, as old releases wrote them.
     pub raw_separators: bool,
+    /// Calls the host's hooks for this event, with these fields beside the routine ones.
+    pub hook: Option<String>,
+    pub input: Map<String, Value>,
     pub stderr: Option<String>,
     pub exit: Option<u8>,
     /// Ends every stream cleanly.
     pub eof: bool,
+    /// Ends every stream with an `event: error` that has this status's type.
+    pub stream_error: Option<u16>,
     /// Breaks every connection: at the split if there is one, so that the rest never comes.
     pub cut: bool,
     pub split: Option<Split>,
@@ -77,6 +82,7 @@ impl AgentStep {
             || self.text.is_some()
             || self.stderr.is_some()
             || self.exit.is_some()
+            || self.hook.is_some()
             || self.reads.is_some()
             || self.pause
     }
@@ -87,10 +93,13 @@ impl AgentStep {
             || lags.is_some()
             || crlf.or(async_tools).or(lag).or(late_reply).is_some();
         match protocol {
-            Protocol::StreamJson => !(self.eof || self.response.is_some() || sets),
+            Protocol::StreamJson => {
+                !(self.eof || self.stream_error.is_some() || self.response.is_some() || sets)
+            }
             Protocol::ManagedAgents => {
                 self.stderr.is_none()
                     && self.exit.is_none()
+                    && self.hook.is_none()
                     && self.next.is_none()
                     && self.reads.is_none()
                     && !self.forget

@@ -3,16 +3,21 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::agent::{
-    Millis,
-    model::{Asks, Block, Content, Step, ToolUse},
+use crate::{
+    Protocol,
+    agent::{
+        Millis,
+        model::{Asks, Block, Content, Step, Stop, ToolUse},
+        service::is_error_type,
+    },
 };
 
 /// Each kind of step or block, and the keys that may go with it.
 const KINDS: [(&str, &[&str]); 11] = [
-    ("text", &["stall", "lingers", "grade"]),
-    ("thinking", &["stall"]),
-    ("structured", &["stall"]),
+    ("error", &["text"]),
+    ("text", &["stall", "usage", "lingers", "grade"]),
+    ("thinking", &["stall", "usage"]),
+    ("structured", &["stall", "usage"]),
     (
         "tool",
         &[
@@ -25,6 +30,8 @@ const KINDS: [(&str, &[&str]); 11] = [
             "takes",
             "stops_in",
             "fails",
+            "acts",
+            "usage",
             "result",
             "background",
             "reply",
@@ -33,7 +40,6 @@ const KINDS: [(&str, &[&str]); 11] = [
     ("message", &[]),
     ("wait", &[]),
     ("retry", &["after"]),
-    ("error", &[]),
     ("compact", &[]),
     ("rate_limit", &[]),
     ("stop", &[]),
@@ -54,7 +60,15 @@ pub(crate) fn parse(step: &Value) -> Result<Step, String> {
         "message" => parse(&need::<Vec<Value>>(step, "message")?.into())?,
         "wait" => Step::Wait(need(step, "wait")?),
         "retry" => Step::Retry { status: status("retry")?, after: get(step, "after")? },
-        "error" => Step::Error(status("error")?),
+        "error" if let Some(kind) = step["error"].as_str() => match is_error_type(kind) {
+            true => Step::ServiceError { kind: kind.to_owned(), text: get(step, "text")? },
+            false => {
+                return Err(format!(
+                    "`error` is `{kind}`, which is neither a status nor a type of `session.error`"
+                ));
+            }
+        },
+        "error" => Step::Error { status: status("error")?, text: get(step, "text")? },
         "compact" => Step::Compact(need(step, "compact")?),
         "rate_limit" => Step::RateLimit(need(step, "rate_limit")?),
         "stop" => Step::Stop(need(step, "stop")?),
@@ -62,9 +76,58 @@ pub(crate) fn parse(step: &Value) -> Result<Step, String> {
     })
 }
 
-pub(super) fn parse_all(steps: &[Value]) -> Result<Vec<Step>, String> {
+fn parse_all(steps: &[Value]) -> Result<Vec<Step>, String> {
     let numbered = |(step, number)| parse(step).map_err(|cause| format!("step {number}: {cause}"));
     steps.iter().zip(1..).map(numbered).collect()
+}
+
+/// Looks through the step, and through those of its subagents.
+fn find<T>(step: &Step, chosen: &impl Fn(&Step) -> Option<T>) -> Option<T> {
+    let blocks = if let Step::Message(blocks) = step { &blocks[..] } else { &[] };
+    let of_subagent = |block: &Block| match &block.content {
+        Content::Tool(call) => call.reply.iter().flatten().find_map(|step| find(step, chosen)),
+        _ => None,
+    };
+    chosen(step).or_else(|| blocks.iter().find_map(of_subagent))
+}
+
+/// Refuses a step that the protocol lacks.
+pub(super) fn check(step: &Step, protocol: Protocol) -> Result<(), String> {
+    let lacked = find(step, &|step| match (step, protocol) {
+        (Step::Stop(Stop::Budget | Stop::Terminated | Stop::Deleted), Protocol::StreamJson) => {
+            Some("that kind of `stop`")
+        }
+        (Step::ServiceError { .. }, Protocol::StreamJson) => Some("an `error` that is no status"),
+        (Step::Stop(Stop::MaxTokens), Protocol::ManagedAgents) => Some("a `stop` at `max_tokens`"),
+        (Step::RateLimit(_), Protocol::ManagedAgents) => Some("`rate_limit`"),
+        _ => None,
+    });
+    lacked.map_or(Ok(()), |what| Err(format!("{protocol} does not have {what}")))
+}
+
+/// Why a real CLI cannot be made to take the step.
+pub(super) fn beyond_a_real_cli(step: &Step) -> Option<&'static str> {
+    find(step, &|step| match step {
+        Step::Compact(_) => Some("a real CLI decides by itself when to compact"),
+        Step::RateLimit(_) => Some("a real CLI with an API key has no rate limit to report"),
+        _ => calls(step)
+            .any(|call| call.expires.is_some())
+            .then_some("a real CLI cannot be made to withdraw a prompt"),
+    })
+}
+
+/// Whether it gives a result that no staged call could have.
+pub(super) fn gives_a_result(step: &Step) -> bool {
+    let has_one =
+        |call: &ToolUse| call.result.as_ref().is_some_and(|result| result[0]["type"] != "image");
+    find(step, &|step| calls(step).any(has_one).then_some(())).is_some()
+}
+
+pub(super) fn calls(step: &Step) -> impl Iterator<Item = &ToolUse> {
+    let blocks = if let Step::Message(blocks) = step { &blocks[..] } else { &[] };
+    blocks.iter().filter_map(|block| {
+        if let Content::Tool(call) = &block.content { Some(&**call) } else { None }
+    })
 }
 
 fn kind_of(step: &Value) -> Result<&'static str, String> {
@@ -102,18 +165,26 @@ fn block(step: &Value) -> Result<Block, String> {
         stall: get(step, "stall")?.unwrap_or(0),
         lingers: get(step, "lingers")?.unwrap_or(0),
         grade: get(step, "grade")?,
+        tokens: get(step, "usage")?,
     })
 }
 
 fn tool(step: &Value) -> Result<ToolUse, String> {
     let background = get(step, "background")?.unwrap_or(false);
     let reply = get::<Vec<Value>>(step, "reply")?.map(|steps| parse_all(&steps)).transpose();
+    let acts = get(step, "acts")?.unwrap_or(false);
+    let edits = matches!(step["tool"].as_str(), Some("Write" | "Edit" | "write" | "edit"));
+    if acts && !(edits && step["input"]["file_path"].is_string()) {
+        return Err("`acts` is for a `Write` or an `Edit` whose input has a `file_path`".to_owned());
+    }
     Ok(ToolUse {
+        acts,
         id: get(step, "id")?.unwrap_or_default(),
         name: need(step, "tool")?,
         input: get::<serde_json::Map<_, _>>(step, "input")?.map_or(json!({}), Value::from),
         asks: match &step["asks"] {
-            Value::Null | Value::Bool(false) => Asks::Never,
+            Value::Null => Asks::AsUsual,
+            Value::Bool(false) => Asks::Never,
             Value::Bool(true) => Asks::UnlessGranted,
             always if always == "always" => Asks::Always,
             _ => return Err("`asks` is true, false or \"always\"".to_owned()),

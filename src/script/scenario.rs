@@ -7,10 +7,10 @@ use super::{
     lifecycle, model_step,
     step::{HostStep, Op, Sight, Step},
 };
-use crate::{Protocol, agent::model};
+use crate::Protocol;
 
 /// What a scenario can need, and `--require` can name.
-pub(crate) const NEEDS: [&str; 15] = [
+pub(crate) const NEEDS: [&str; 16] = [
     "adapter",
     "follow_up",
     "interrupt",
@@ -26,6 +26,7 @@ pub(crate) const NEEDS: [&str; 15] = [
     "structured",
     "self_hosted",
     "workflow",
+    "dialog",
 ];
 
 pub(crate) const NO_PREEMPTION: &str =
@@ -133,11 +134,17 @@ impl Scenario {
                 if step.frame.is_some()
                     || step.text.is_some()
                     || step.next.is_some()
+                    || step.hook.is_some()
                     || step.raw_separators =>
             {
                 Some("a real CLI cannot be made to write literal frames")
             }
-            Step::Model(step) => model_step::parse(step).ok().as_ref().and_then(beyond_a_real_cli),
+            Step::Model(step) => {
+                let step = model_step::parse(step).ok()?;
+                let own_results = "a real CLI's tools give their own results";
+                model_step::beyond_a_real_cli(&step)
+                    .or(model_step::gives_a_result(&step).then_some(own_results))
+            }
             _ => None,
         };
         self.terms.preempt.then_some(NO_PREEMPTION).or_else(|| self.steps.iter().find_map(of_step))
@@ -189,7 +196,7 @@ impl Scenario {
                 return Err("a `frame` needs a string `type`; use `text` for anything else".into());
             }
             Step::Agent(step) => self.breaks.extend(step.expect.iter().cloned()),
-            Step::Model(step) => drop(model_step::parse(step)?),
+            Step::Model(step) => model_step::check(&model_step::parse(step)?, self.protocol)?,
             Step::Op(Op::Send { text: Some(text), .. }) if text.trim().is_empty() => {
                 return Err("the `text` of a send is blank".into());
             }
@@ -220,27 +227,4 @@ impl Scenario {
             _ => Ok(()),
         }
     }
-}
-
-fn beyond_a_real_cli(step: &model::Step) -> Option<&'static str> {
-    let blocks = match step {
-        model::Step::Compact(_) => return Some("a real CLI decides by itself when to compact"),
-        model::Step::RateLimit(_) => {
-            return Some("a real CLI with an API key has no rate limit to report");
-        }
-        model::Step::Message(blocks) => blocks,
-        _ => return None,
-    };
-    blocks.iter().find_map(|block| match &block.content {
-        model::Content::Tool(call) if call.expires.is_some() => {
-            Some("a real CLI cannot be made to withdraw a prompt")
-        }
-        model::Content::Tool(call)
-            if call.result.as_ref().is_some_and(|result| result[0]["type"] != "image") =>
-        {
-            Some("a real CLI's tools give their own results")
-        }
-        model::Content::Tool(call) => call.reply.iter().flatten().find_map(beyond_a_real_cli),
-        _ => None,
-    })
 }

@@ -13,8 +13,12 @@ use crate::{
     agent::{
         Millis,
         service::{Fact, Input, Service, Setup},
+        situation::Activity,
     },
-    script::replies::Replies,
+    script::{
+        agent_step::AgentStep,
+        replies::{Next, Replies},
+    },
     transport::{
         capture_file::CaptureFile,
         connection::Connection,
@@ -29,6 +33,8 @@ use crate::{
 /// How long the model takes when the host is listening, and when it is not yet.
 const LATENCY: Millis = 10;
 const LATENCY_UNHEARD: Millis = 1000;
+/// A client gives up on a stream that has been silent for long.
+const HEARTBEAT: Millis = 15_000;
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// A server without its socket.
@@ -41,9 +47,12 @@ pub(super) struct Api {
 
 impl Api {
     pub(super) fn new(setup: Setup, replies: Replies, now: Millis) -> Self {
+        let setup = Setup { is_logged_out: replies.file.is_logged_out, ..setup };
         let (mut server, mut for_own_calls) =
             (Server::new(Service::new(setup, now)), replies.clone());
         server.model = Box::new(move |wish| for_own_calls.answer_a_call(wish));
+        let for_sends = replies.clone();
+        server.failure_of_send = Box::new(move |text| for_sends.failure_of_send(text));
         Self { server, replies, models: HashMap::new() }
     }
 
@@ -62,11 +71,32 @@ impl Api {
                 .models
                 .entry(session.id.clone())
                 .or_insert_with(|| (self.replies.clone(), None));
+            let is_finishing = session.situation().activity == Activity::Finishing;
+            if let Some(step) = is_finishing.then(|| replies.before_the_end()).flatten() {
+                return Some((session.id.clone(), Next::Agent(step)));
+            }
             let Some(wish) = session.wish() else { return asked.take().and(None) };
             let is_due = *asked.get_or_insert(now) + latency(session.is_heard()) <= now;
-            asked.take_if(|_| is_due).map(|_| (session.id.clone(), replies.answer(&wish)))
+            asked.take_if(|_| is_due).map(|_| (session.id.clone(), replies.next(&wish)))
         });
-        answer.map(|(session, step)| self.server.feed(now, Input::Model(&session, step))).is_some()
+        match answer {
+            Some((session, Next::Model(step))) => {
+                self.server.feed(now, Input::Model(&session, step))
+            }
+            Some((session, Next::Agent(step))) => self.act(now, &session, *step),
+            None => return false,
+        }
+        true
+    }
+
+    fn act(&mut self, now: Millis, session: &str, step: AgentStep) {
+        self.server.service.quirks().failures.extend(step.response);
+        if let Some(event) = step.frame {
+            self.server.feed(now, Input::Literal(session, event));
+        }
+        if step.cut || step.eof || step.stream_error.is_some() {
+            self.server.end_streams(now, Some(session), !step.cut, step.stream_error);
+        }
     }
 
     pub(super) fn next_timer(&self) -> Option<Millis> {
@@ -101,11 +131,15 @@ pub(crate) fn serve(
     let mut watched = capture;
     thread::Builder::new().spawn(move || {
         let _listener = listener;
+        let mut heartbeat = now() + HEARTBEAT;
         loop {
-            let patience = api
-                .next_timer()
-                .map_or(Duration::MAX, |due| Duration::from_millis(due.saturating_sub(now())));
-            let arrival = arrivals.recv_timeout(patience).ok();
+            if now() >= heartbeat {
+                heartbeat = now() + HEARTBEAT;
+                api.server.heartbeat();
+            }
+            let due = api.next_timer().map_or(heartbeat, |due| due.min(heartbeat));
+            let arrival =
+                arrivals.recv_timeout(Duration::from_millis(due.saturating_sub(now()))).ok();
             for warning in api.on(now(), arrival).into_iter().filter_map(warning) {
                 let _ = writeln!(io::stderr(), "turnspec: {}", clip(&warning, 200));
             }

@@ -25,6 +25,8 @@ pub(crate) struct Settings {
     /// The real CLI, if that is to run.
     #[serde(default)]
     pub cli: Option<Program>,
+    #[serde(default)]
+    pub own_profiles: Vec<PathBuf>,
     /// A checksum of each file that was written, by which it is known again.
     pub wrote: BTreeMap<String, u32>,
 }
@@ -100,7 +102,7 @@ pub(crate) fn set_captures_aside(folder: &Path) -> io::Result<Option<PathBuf>> {
 }
 
 /// All at once, since other processes may be reading the file, or running it.
-pub(super) fn replace(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
+fn replace(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
     fs::create_dir_all(folder)?;
     let mut file = tempfile::NamedTempFile::new_in(folder)?;

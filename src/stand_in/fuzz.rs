@@ -3,8 +3,8 @@
 use super::session::Session;
 use crate::{
     Protocol,
-    agent::cli::{Input, Setup},
-    script::replies::Replies,
+    agent::cli::{Input, SessionsInMemory, Setup},
+    script::replies::{Replies, RepliesFile, TallyInMemory},
 };
 
 const FLAGS: &str = "-p Hi --output-format stream-json --verbose";
@@ -13,17 +13,19 @@ const MOST_TIMERS: usize = 200;
 
 /// The text of a replies file.
 pub fn replies(text: &str) -> String {
-    Replies::parse(text).map(|replies| run(FLAGS.split(' '), replies)).unwrap_or_default()
+    run(FLAGS.split(' '), text)
 }
 
 /// The CLI's arguments, one to a line.
 pub fn command_line(text: &str) -> String {
-    run(text.lines(), Replies::default())
+    run(text.lines(), "")
 }
 
-fn run<'a>(argv: impl Iterator<Item = &'a str>, replies: Replies) -> String {
+fn run<'a>(argv: impl Iterator<Item = &'a str>, replies: &str) -> String {
+    let Ok(file) = RepliesFile::parse(replies, Protocol::StreamJson) else { return String::new() };
+    let replies = Replies::new(file, TallyInMemory::default());
     let setup = Setup::new(argv.map(str::to_owned).collect(), 1);
-    let mut session = Session::start(setup, replies, &Vec::new(), 0);
+    let mut session = Session::start(setup, replies, &SessionsInMemory::new(), 0);
     session.on(0, Input::StdinClosed);
     for _ in 0..MOST_TIMERS {
         let Some(due) = session.next_timer() else { break };

@@ -1,7 +1,7 @@
 //! `turnspec stand-in`: the agent on its own, as a `claude` that any program can run.
 //!
 //! [`folder`] writes a copy of this program, with its settings beside it. Started under that name, the
-//! [`process`] joins a [`session`] to real pipes, a clock and the folder's [`store`].
+//! [`process`] joins a [`session`] to real pipes, a clock, the disk and MCP servers.
 //! For Managed Agents it is a server instead: [`api`].
 
 pub(crate) mod api;
@@ -12,7 +12,7 @@ pub(crate) mod fuzz;
 pub(crate) mod hold;
 mod process;
 mod session;
-mod store;
+mod tally;
 #[cfg(test)]
 mod tests;
 
@@ -21,6 +21,7 @@ use std::{env, process::ExitCode};
 use serde_json::Value;
 
 pub(crate) use folder::{Settings, install, set_captures_aside};
+pub(crate) use tally::TallyOnDisk;
 
 use crate::{
     Protocol,

@@ -9,17 +9,19 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Settings, hold, session::Session, store::Store};
+use super::{Settings, TallyOnDisk, hold, session::Session};
 use crate::{
     Protocol,
     agent::cli::{
-        Driver, Input, Setup,
+        Driver, FileChange, Input, Setup,
         remote::{self, Pace},
     },
-    script::replies::Replies,
+    script::replies::{Replies, RepliesFile},
     transport::{
         self,
         capture_file::CaptureFile,
+        disk::{self, Transcripts},
+        mcp::Servers,
         stdio::{self, Arrival, Start},
     },
 };
@@ -33,6 +35,8 @@ const RELEASED: u8 = 143;
 enum Event {
     Host(Arrival),
     Cli(remote::Event),
+    /// A line from an MCP server, or the end of its output.
+    Server(usize, Option<Vec<u8>>),
     /// The fixture has done with it.
     Released,
 }
@@ -52,7 +56,9 @@ fn serve(folder: &Path) -> Result<ExitCode, Box<dyn Error>> {
     if let Some(cli) = settings.cli.as_ref().filter(|_| remote::is_probe(&start.argv)) {
         return Err(cli.exec(&start.invocation(folder)).into());
     }
-    let [for_host, for_holder] = [sender.clone(), sender.clone()];
+    let [for_host, for_holder, for_servers] = std::array::from_fn(|_| sender.clone());
+    let mut servers =
+        Servers::new(move |number, line| _ = for_servers.send(Event::Server(number, line)));
     let tell = move |arrival| _ = for_host.send(Event::Host(arrival));
     stdio::watch_signals(
         if settings.cli.is_some() { GRACE_OF_A_REAL_CLI } else { GRACE },
@@ -75,20 +81,22 @@ fn serve(folder: &Path) -> Result<ExitCode, Box<dyn Error>> {
     let setup = Setup {
         preempts: settings.preempt,
         allowed_flags: settings.allowed_flags,
-        ..start.setup()
+        starts_servers: true,
+        ..start.setup(&settings.own_profiles, &folder.join("config"))
     };
     let (epoch, started) = (transport::now(), Instant::now());
     let now = || epoch + started.elapsed().as_millis() as u64;
-    let (store, secrets) = (Store::new(folder), transport::secrets(&setup.argv));
+    let (config, tally, secrets) =
+        (setup.config.clone(), TallyOnDisk::of(folder), transport::secrets(&setup.argv));
     let mut header = super::capture_header(Protocol::StreamJson);
     header["argv"] = setup.argv.clone().into();
-    let replies = Replies::parse(&settings.replies)?;
+    let replies = Replies::new(RepliesFile::parse(&settings.replies, Protocol::StreamJson)?, tally);
     let mut session = match cli {
         Some(_) => {
             header["origin"] = "recorded".into();
             Session::of(Driver::of_remote(&setup, Pace::Real), replies, now())
         }
-        None => Session::start(setup, replies, &store, now()),
+        None => Session::start(setup, replies, &Transcripts(&config), now()),
     };
     let capture = CaptureFile::when_needed(folder.join("captures"), &header, secrets);
     if session.reads_input() {
@@ -97,9 +105,17 @@ fn serve(folder: &Path) -> Result<ExitCode, Box<dyn Error>> {
     loop {
         // The host may act on what it reads at once, so the folder is brought up to date first.
         let effects = session.take_effects();
-        effects.save.iter().try_for_each(|conversation| store.save(conversation))?;
+        effects.servers.into_iter().try_for_each(|order| servers.obey(order))?;
         effects.capture.lines().for_each(|record| capture.add_record(record));
         capture.check()?;
+        for mut change in effects.files {
+            if let FileChange::Append(_, entries) = &mut change {
+                *entries = capture.with_secrets(|secrets| {
+                    entries.lines().map(|entry| format!("{}\n", secrets.mask(entry))).collect()
+                });
+            }
+            disk::apply(&change)?;
+        }
         if let Some(cli) = &mut cli {
             effects.orders.into_iter().try_for_each(|order| cli.obey(order))?;
         }
@@ -119,6 +135,9 @@ fn serve(folder: &Path) -> Result<ExitCode, Box<dyn Error>> {
             Ok(Event::Host(Arrival::Stdin(bytes))) => session.on(now(), Input::Stdin(&bytes)),
             Ok(Event::Host(Arrival::Signal(number))) => session.on(now(), Input::Signal(number)),
             Ok(Event::Cli(event)) => session.on(now(), Input::Remote(event)),
+            Ok(Event::Server(number, line)) => {
+                session.on(now(), Input::Server(number, line.as_deref()))
+            }
             Ok(Event::Released) => return Ok(RELEASED.into()),
             Err(_) => session.on(now(), Input::Time),
         }

@@ -6,10 +6,18 @@ use std::time::Duration;
 use crate::{
     agent::{
         Millis,
-        cli::{Conversation, Driver, Effect, Input, Sessions, Setup, remote::Order},
+        cli::{
+            Driver, Effect, Fact, FileChange, Input, ServerOrder, Sessions, Setup, Tampering,
+            remote::Order,
+        },
+        situation::Activity,
     },
     capture::writer,
-    script::replies::Replies,
+    script::{
+        agent_step::AgentStep,
+        replies::{Mark, Next, Replies},
+    },
+    wire::json::fill,
 };
 
 /// No real model answers at once. This lets what a host writes right after its prompt, such as the
@@ -25,6 +33,7 @@ pub(super) struct Session {
     answer_due: Option<Millis>,
     /// There is something to judge. A probe such as `--version` would only make a folder unreadable.
     is_worth_capturing: bool,
+    literal_requests: usize,
     pending: Effects,
 }
 
@@ -35,7 +44,8 @@ pub(super) struct Effects {
     pub stderr: String,
     /// Records, one to a line.
     pub capture: String,
-    pub save: Vec<Conversation>,
+    pub files: Vec<FileChange>,
+    pub servers: Vec<ServerOrder>,
     pub orders: Vec<Order>,
     pub exit: Option<u8>,
 }
@@ -47,6 +57,8 @@ impl Session {
         sessions: &dyn Sessions,
         now: Millis,
     ) -> Self {
+        let version = replies.file.version.clone().unwrap_or(setup.version);
+        let setup = Setup { version, is_logged_out: replies.file.is_logged_out, ..setup };
         Self::of(Driver::of_model(setup, sessions, now), replies, now)
     }
 
@@ -59,6 +71,7 @@ impl Session {
             now,
             answer_due: None,
             is_worth_capturing: false,
+            literal_requests: 0,
             pending,
         };
         session.on(now, Input::Time);
@@ -68,15 +81,52 @@ impl Session {
     pub(super) fn on(&mut self, now: Millis, input: Input<'_>) {
         self.now = now.max(self.now);
         self.feed(input);
-        while let Some(wish) = self.driver.status().wish() {
-            if self.reads_input() && self.now < *self.answer_due.get_or_insert(self.now + LATENCY) {
+        loop {
+            let is_finishing = self.driver.status().situation().activity == Activity::Finishing;
+            if let Some(step) = is_finishing.then(|| self.replies.before_the_end()).flatten() {
+                self.act(*step);
+                continue;
+            }
+            let wish =
+                self.driver.status().wish().filter(|_| !self.driver.has_open_literal_request());
+            let Some(wish) = wish else { return self.answer_due = None };
+            // The next call may be about a file that is yet to be written.
+            let changes_a_file =
+                self.pending.files.iter().any(|change| matches!(change, FileChange::Replace(..)));
+            let latency = if self.reads_input() { LATENCY } else { 0 };
+            if self.now < *self.answer_due.get_or_insert(self.now + latency) || changes_a_file {
                 return;
             }
             self.answer_due = None;
-            let step = self.replies.answer(&wish);
-            self.feed(Input::Model(step));
+            match self.replies.next(&wish) {
+                Next::Model(step) => self.feed(Input::Model(step)),
+                Next::Agent(step) => self.act(*step),
+            }
         }
-        self.answer_due = None;
+    }
+
+    fn act(&mut self, AgentStep { stderr, frame, hook, input, exit, .. }: AgentStep) {
+        stderr.iter().for_each(|text| self.carry_out(Driver::write_stderr(text)));
+        if let Some(mut frame) = frame {
+            if frame["type"] == "control_request" {
+                self.literal_requests += 1;
+                fill(
+                    &mut frame,
+                    serde_json::json!({ "request_id": format!("scripted-{}", self.literal_requests) }),
+                );
+            }
+            let effects = self.driver.write_frame(
+                self.now,
+                frame,
+                &Default::default(),
+                &mut Tampering::default(),
+            );
+            self.carry_out(effects);
+        }
+        if let Some(event) = hook {
+            self.feed(Input::Hook(&event, input.into()));
+        }
+        exit.into_iter().for_each(|status| self.feed(Input::Crash(status)));
     }
 
     pub(super) fn reads_input(&self) -> bool {
@@ -96,18 +146,30 @@ impl Session {
     }
 
     fn feed(&mut self, input: Input<'_>) {
+        let effects = self.driver.on(self.now, input);
+        self.carry_out(effects);
+    }
+
+    fn carry_out(&mut self, effects: Vec<Effect>) {
         let (time, pending) = (Duration::from_millis(self.now - self.started), &mut self.pending);
-        for effect in self.driver.on(self.now, input) {
+        for effect in effects {
             self.is_worth_capturing |= effect.is_traffic();
             match effect {
                 Effect::Record(from, members) => {
                     pending.capture += &(writer::record(time, from, members) + "\n")
                 }
-                Effect::Stdout { line, .. } => pending.stdout += &line,
+                Effect::Stdout { line, frame, .. } => {
+                    if frame["subtype"] == "turn_preempted" {
+                        self.replies.tally.add(Mark::Preempted, 1);
+                    }
+                    pending.stdout += &line
+                }
                 Effect::Stderr(text) => pending.stderr += &text,
-                Effect::Save(conversation) => pending.save.push(conversation),
+                Effect::File(change) => pending.files.push(change),
+                Effect::Server(order) => pending.servers.push(order),
                 Effect::Exit(status) => pending.exit = Some(status),
                 Effect::Remote(order) => pending.orders.push(order),
+                Effect::Fact(Fact::Prompted(_, text)) => _ = self.replies.meet(&text),
                 Effect::Fact(_) => {}
             }
         }

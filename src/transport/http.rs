@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use super::{connection::Connection, listener::Decoder};
-use crate::agent::service::{Refusal, Reply};
+use crate::agent::service::Refusal;
 use crate::wire::secrets::Secrets;
 
 const LONGEST_HEAD: usize = 64 << 10;
@@ -262,12 +262,9 @@ pub(crate) fn error_response(status: u16, kind: &str, message: &str) -> Vec<u8> 
 }
 
 /// An error that a script calls for. The official clients obey `x-should-retry`.
-pub(crate) fn scripted_error(status: u16, is_final: bool) -> Vec<u8> {
-    let Reply::Json(_, body) =
-        Refusal(status, "The script calls for this error.".to_owned()).into()
-    else {
-        return Vec::new();
-    };
+pub(crate) fn scripted_error(status: u16, is_final: bool, text: Option<String>) -> Vec<u8> {
+    let body =
+        Refusal::new(status, text.unwrap_or("The script calls for this error.".to_owned())).body();
     let (body, retries) = (body.to_string(), !is_final);
     let head = format!(
         "HTTP/1.1 {status} Error\r\ncontent-type: application/json\r\ncontent-length: {}",
@@ -284,13 +281,13 @@ pub(crate) fn response(status: u16, media_type: &str, body: &[u8]) -> Vec<u8> {
     };
     let (reason, length) = (if status == 200 { "OK" } else { "Error" }, body.len());
     let head = format!(
-        "HTTP/1.1 {status} {reason}\r\ncontent-type: {media_type}\r\ncontent-length: {length}\r\n{retry}connection: close\r\n\r\n"
+        "HTTP/1.1 {status} {reason}\r\ncontent-type: {media_type}\r\ncontent-length: {length}\r\nrequest-id: req_turnspec\r\n{retry}connection: close\r\n\r\n"
     );
     [head.as_bytes(), body].concat()
 }
 
 /// A stream is chunked, so that a client can tell a clean end from a cut.
-pub(crate) const STREAM_HEAD: &str = "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ncache-control: no-cache\r\ntransfer-encoding: chunked\r\nconnection: close\r\n\r\n";
+pub(crate) const STREAM_HEAD: &str = "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ncache-control: no-cache\r\nrequest-id: req_turnspec\r\ntransfer-encoding: chunked\r\nconnection: close\r\n\r\n";
 
 /// An empty chunk ends the stream.
 pub(crate) fn chunk(bytes: &[u8]) -> Vec<u8> {

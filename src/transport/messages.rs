@@ -30,7 +30,7 @@ pub(crate) fn take(request: &Request, connection: &Connection) -> Asked {
                 Ok(body) if body["messages"].is_array() => {
                     return Asked::Message(messages::Request(body));
                 }
-                _ => Some(Reply::Error { status: 400, is_final: true }),
+                _ => Some(Reply::error(400, true)),
             }
         }
         (method, path) => messages::answer_other(method, path, &request.body),
@@ -53,23 +53,24 @@ pub(crate) fn serve(
     };
     let (prompts, mut silence) = (request.prompts(), 0_u64);
     let parts = loop {
-        match model(&Wish { prompts: &prompts, cleared: 0, restate: None }) {
-            Step::Message(mut blocks) => {
-                for block in &mut blocks {
+        let was_denied = request.reports_a_denial();
+        let mut step = model(&Wish { prompts: &prompts, cleared: 0, restate: None, was_denied });
+        match &mut step {
+            Step::Wait(time) => silence = silence.saturating_add(*time),
+            Step::Message(blocks) => {
+                for block in blocks {
                     if let Content::Tool(call) = &mut block.content
                         && call.id.is_empty()
                     {
                         call.id = format!("toolu_{:016x}", super::random());
                     }
                 }
-                break request.reply(&format!("msg_{:016x}", super::random()), &blocks);
             }
-            Step::Wait(time) => silence = silence.saturating_add(time),
-            Step::Retry { status, .. } => {
-                break vec![(0, Reply::Error { status, is_final: false })];
-            }
-            Step::Error(status) => break vec![(0, Reply::Error { status, is_final: true })],
-            Step::Compact(_) | Step::RateLimit(_) | Step::Stop(_) => {}
+            _ => {}
+        }
+        let parts = request.reply(&format!("msg_{:016x}", super::random()), &step);
+        if !parts.is_empty() {
+            break parts;
         }
     };
     for (pause, part) in parts {
@@ -87,8 +88,8 @@ pub(crate) fn write(connection: &Connection, reply: Reply) {
         Reply::Json(status, body) => {
             connection.write(http::response(status, "application/json", text(&body).as_bytes()))
         }
-        Reply::Error { status, is_final } => {
-            connection.write(http::scripted_error(status, is_final))
+        Reply::Error { status, is_final, text } => {
+            connection.write(http::scripted_error(status, is_final, text))
         }
         Reply::Events(events) => {
             let mut bytes = Vec::new();

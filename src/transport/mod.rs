@@ -3,6 +3,7 @@
 pub(crate) mod capture_file;
 pub(crate) mod client;
 pub(crate) mod connection;
+pub(crate) mod disk;
 pub(crate) mod environment;
 pub(crate) mod form;
 mod home;
@@ -10,6 +11,7 @@ pub(crate) mod host;
 pub(crate) mod http;
 pub(crate) mod interpreter;
 pub(crate) mod listener;
+pub(crate) mod mcp;
 pub(crate) mod messages;
 pub(crate) mod orphans;
 pub(crate) mod other_cli;
@@ -36,6 +38,6 @@ pub(crate) fn secrets(argv: &[String]) -> crate::wire::secrets::Secrets {
     let text = |word: std::ffi::OsString| word.to_string_lossy().into_owned();
     let variables = std::env::vars_os().map(|(name, value)| (text(name), text(value)));
     let mut secrets = crate::wire::secrets::Secrets::of_variables(variables);
-    secrets.learn_command_line(argv, |path| stdio::read_text(path.as_ref()));
+    secrets.learn_command_line(argv, |path| disk::read_text(path.as_ref()));
     secrets
 }

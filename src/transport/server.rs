@@ -16,7 +16,7 @@ use crate::{
     agent::{
         Millis,
         model::{Step, Wish},
-        service::{Fact, Input, Output, Refusal, Reply, Request, Service},
+        service::{Fact, Failure, Input, Output, Refusal, Reply, Request, Service},
         write_options::{Pieces, WriteOptions},
     },
     capture,
@@ -29,6 +29,8 @@ pub(crate) struct Server {
     streams: BTreeMap<usize, Stream>,
     /// Answers an application's own calls to the Messages API.
     pub model: Box<dyn FnMut(&Wish<'_>) -> Step + Send>,
+    /// What a send with this text gets in place of its reply.
+    pub failure_of_send: Box<FailureOfSend>,
     pub uses_crlf: bool,
     /// How the events that follow are cut up, or held back.
     pub write_options: WriteOptions,
@@ -39,6 +41,8 @@ pub(crate) struct Server {
     pub capture: Option<CaptureFile>,
     notes: Vec<Note>,
 }
+
+type FailureOfSend = dyn Fn(&str) -> Option<Failure> + Send;
 
 struct Stream {
     connection: Connection,
@@ -68,6 +72,7 @@ impl Server {
             service,
             streams,
             model: Box::new(|_| Step::text("OK.")),
+            failure_of_send: Box::new(|_| None),
             uses_crlf: false,
             write_options,
             replies_late: false,
@@ -98,7 +103,7 @@ impl Server {
             Arrival::Bad(bad) => {
                 write_reply(
                     connection,
-                    Refusal(bad.status(), format!("The request {bad}.")).into(),
+                    Refusal::new(bad.status(), format!("The request {bad}.")).into(),
                 );
                 self.notes.push(Note::Bad(bad));
             }
@@ -124,6 +129,16 @@ impl Server {
             body,
         );
         self.record(Side::Host, format!(r#""request":{record}"#));
+        let messages = body["events"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter(|event| event["type"] == "user.message");
+        let blocks = messages.filter_map(|event| event["content"].as_array()).flatten();
+        let texts: Vec<_> = blocks.filter_map(|block| block["text"].as_str()).collect();
+        if !texts.is_empty() {
+            self.service.quirks().failures.extend((self.failure_of_send)(&texts.join("\n")));
+        }
         for output in self.service.on(now, Input::Request(&request)) {
             match output {
                 Output::Reply(reply @ Reply::Json(200, _))
@@ -229,9 +244,27 @@ impl Server {
         self.streams.values_mut().for_each(Stream::flush);
     }
 
-    pub(crate) fn end_streams(&mut self, now: Millis, cleanly: bool) {
-        self.service.forget_polls();
-        while let Some(id) = self.streams.keys().next().copied() {
+    pub(crate) fn heartbeat(&mut self) {
+        self.streams
+            .values()
+            .for_each(|stream| stream.connection.write(http::chunk(b": heartbeat\n\n")));
+    }
+
+    /// Those of one session, or all. With a status, each first gets an `event: error`.
+    pub(crate) fn end_streams(
+        &mut self,
+        now: Millis,
+        session: Option<&str>,
+        cleanly: bool,
+        error: Option<u16>,
+    ) {
+        let error = error.map(|status| {
+            format!("event: error\ndata: {}", Refusal::new(status, "The stream has failed.").body())
+        });
+        for id in self.service.forget_listeners(session) {
+            error.iter().for_each(|text| {
+                self.write(id, text, format!(r#""text":{}"#, Value::from(&**text)))
+            });
             self.end_stream(id, cleanly);
             self.feed(now, Input::Closed(id));
         }

@@ -1,7 +1,7 @@
 //! What reaches a process that a host has started as `claude`.
 
 use std::{
-    env, fs,
+    env,
     io::{self, IsTerminal, Read},
     path::{Path, PathBuf},
     thread,
@@ -14,7 +14,10 @@ use signal_hook::{
     iterator::Signals,
 };
 
-use super::program::Invocation;
+use super::{
+    disk::{list_files, read_file, resolve},
+    program::Invocation,
+};
 use crate::agent::cli::Setup;
 
 /// How it was started.
@@ -42,27 +45,30 @@ impl Start {
         Invocation { argv: &self.argv, env: &self.env, cwd: &self.cwd, home }
     }
 
-    pub(crate) fn setup(self) -> Setup {
+    /// `fallback` is the config folder, if the host names none or one of the user's `own_profiles`.
+    pub(crate) fn setup(self, own_profiles: &[PathBuf], fallback: &Path) -> Setup {
         let Self { argv, env, cwd, stdin_is_terminal } = self;
+        let folder = |wanted: &str| {
+            env.iter()
+                .find(|(name, path)| name == wanted && !path.is_empty())
+                .map(|(_, path)| cwd.join(path))
+        };
+        let config = folder("CLAUDE_CONFIG_DIR").or_else(|| Some(folder("HOME")?.join(".claude")));
+        let config = config
+            .filter(|config| !own_profiles.contains(&resolve(config)))
+            .unwrap_or_else(|| fallback.to_owned());
         let env = env.into_iter().filter(|(name, _)| Setup::reads(name)).collect();
-        Setup { env, cwd, stdin_is_terminal, read_file, ..Setup::new(argv, super::random()) }
+        Setup {
+            env,
+            cwd,
+            config,
+            stdin_is_terminal,
+            read_file,
+            list_files,
+            resolve,
+            ..Setup::new(argv, super::random())
+        }
     }
-}
-
-/// Reading a pipe, as in `<(…)`, might never end, so it counts as a file that sets nothing.
-fn read_file(path: &Path) -> Option<Vec<u8>> {
-    const LARGEST: u64 = 64 << 20;
-    let (file, mut bytes) = (fs::metadata(path).ok().filter(|file| !file.is_dir())?, Vec::new());
-    if file.is_file() {
-        fs::File::open(path).ok()?.take(LARGEST).read_to_end(&mut bytes).ok()?;
-    } else {
-        bytes.extend(b"{\"mcpServers\":{}}");
-    }
-    Some(bytes)
-}
-
-pub(crate) fn read_text(path: &Path) -> Option<String> {
-    String::from_utf8(read_file(path)?).ok()
 }
 
 pub(crate) enum Arrival {

@@ -24,6 +24,8 @@ mod service;
 mod stand_in;
 #[path = "../support/mod.rs"]
 mod support;
+#[cfg(unix)]
+mod surroundings;
 mod test;
 
 const LATE_NOTICE: &str = "cases/stream-json/preempt/late-notice.jsonl";

@@ -36,7 +36,10 @@ fn a_session_is_passed_on_as_it_happens_and_recorded_without_credentials() {
     let host = proxy_to(&service.url);
     let vault = host.call("POST vaults", json!({ "display_name": "Mine" }))["id"].take();
     host.call(
-        &format!("POST vaults/{}/credentials?key=secret-query", vault.as_str().unwrap()),
+        &format!(
+            "POST vaults/{}/credentials?include_archived=secret-query",
+            vault.as_str().unwrap()
+        ),
         json!({ "auth": { "token": "secret-token" } }),
     );
     // The stream never ends, so nothing that buffers it would get this far.

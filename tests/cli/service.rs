@@ -227,7 +227,7 @@ fn a_bad_request_is_refused_every_time_and_changes_nothing() {
     );
     api.refuses(&format!("GET {READY}/events?limit=many"), Value::Null, 400, "many");
     api.refuses("GET sessions/sesn_unknown", Value::Null, 404, "sesn_unknown");
-    api.refuses("GET models", Value::Null, 404, "no such route: GET /v1/models");
+    api.refuses("GET dreams", Value::Null, 404, "no such route: GET /v1/dreams");
     for (left_out, status) in [(0, 401), (1, 400), (2, 404)] {
         let headers = [&HEADERS[..left_out], &HEADERS[left_out + 1..]].concat();
         assert_eq!(api.open(&format!("GET {READY}"), &headers, "").unwrap().0, status);
@@ -349,7 +349,7 @@ fn resources_are_stored_and_given_back_without_their_secrets() {
         json!({ "auth": { "type": "static_bearer", "token": "secret-token" } }),
     );
     assert_eq!(api.get(&credential)["auth"], json!({ "type": "static_bearer" }));
-    let resources = json!([{ "type": "file", "file_id": file["id"] }, { "type": "github_repository", "url": "https://example.com/r", "authorization_token": "secret-token" }]);
+    let resources = json!([{ "type": "file", "file_id": file["id"] }, { "type": "github_repository", "url": "https://example.com/o/r", "authorization_token": "secret-token" }]);
     let pinned = json!({ "type": "agent", "id": second["id"], "version": 1 });
     let session = api.get(&api.create(
         "sessions",
@@ -416,4 +416,92 @@ fn a_bad_agent_file_is_named_with_its_cause() {
             "{said}"
         );
     }
+}
+
+#[test]
+fn what_breaks_a_published_limit_is_refused() {
+    let api = Api::start("");
+    let session =
+        |key: &str, value: Value| json!({ "agent": "a", "environment_id": "e", key: value });
+    let agent =
+        |key: &str, value: Value| json!({ "name": "n", "model": "claude-opus-5", key: value });
+    let tool = |name: &str| json!({ "type": "custom", "name": name, "description": "d", "input_schema": { "type": "object" } });
+    let pairs = |count: usize| (0..count).map(|key| (key.to_string(), "v")).collect::<Value>();
+    let budget = json!({ "type": "limit", "max_list_cost": { "amount": "0", "currency": "USD" } });
+    api.create("sessions", session("metadata", pairs(16)));
+    for (collection, body, reason) in [
+        ("sessions", session("metadata", pairs(17)), "16 pairs"),
+        ("sessions", session("budget", budget), "above 0"),
+        (
+            "sessions",
+            session(
+                "resources",
+                json!([{ "type": "github_repository", "url": "git@example.com:o/r" }]),
+            ),
+            "https",
+        ),
+        ("sessions", session("initial_events", vec![message("Hi"); 51].into()), "50"),
+        ("agents", agent("tools", json!([tool("mcp__x")])), "mcp__"),
+        ("agents", agent("tools", json!([tool("a"), tool("a")])), "twice"),
+        (
+            "agents",
+            agent(
+                "mcp_servers",
+                json!([{ "type": "url", "name": "x", "url": "https://example.com/" }]),
+            ),
+            "mcp_toolset",
+        ),
+        ("vaults", json!({ "display_name": "v".repeat(256) }), "255"),
+        ("memory_stores/m/memories", json!({ "path": "/a/../b" }), "segments"),
+    ] {
+        api.refuses(&format!("POST {collection}"), body, 400, reason);
+    }
+    api.refuses("GET sessions?after=a-secret", Value::Null, 400, "after");
+    let capture = read(&files(api.folder.path().join("captures"), "jsonl")[0]);
+    assert!(capture.contains("?after=[masked]") && !capture.contains("a-secret"));
+}
+
+#[test]
+fn a_write_leaves_an_output_file_or_a_memory() {
+    let write = |path| json!({ "tool": "Write", "input": { "file_path": path, "content": "Rain." }, "acts": true });
+    let api = Api::start(&json!({ "reply": [write("/mnt/session/outputs/a.txt"), write("/mnt/memory/my-notes/b.md")] }).to_string());
+    let store = api.create("memory_stores", json!({ "name": "My  Notes" }));
+    let mount =
+        json!({ "type": "memory_store", "memory_store_id": store.strip_prefix("memory_stores/") });
+    let session = api
+        .create("sessions", json!({ "agent": "a", "environment_id": "e", "resources": [mount] }));
+    let mut turns = api.stream(&session);
+    api.send(&session, message("Hi"));
+    turns();
+    let file = &api.get(&session.replace("sessions/", "files?scope_id="))["data"][0];
+    assert_eq!((&file["filename"], &file["size_bytes"]), (&json!("a.txt"), &json!(5)));
+    assert_eq!(api.get(&format!("{store}/memories"))["data"][0]["path"], "/b.md");
+    assert_eq!(api.get(&format!("{session}/threads"))["data"][0]["usage"]["input_tokens"], 300);
+}
+
+#[test]
+fn a_reply_can_fail_a_send_and_end_a_stream() {
+    let steps = json!([{ "error": "mcp_connection_failed_error" }, { "text": "Rain." }, { "stream_error": 529 }]);
+    let api = Api::start(&json_lines(&[
+        json!({ "times": 1, "reply": [{ "response": { "status": 503 } }] }),
+        json!({ "reply": steps }),
+    ]));
+    let lines = api.lines(READY);
+    api.refuses(
+        &format!("POST {READY}/events"),
+        json!({ "events": [message("Hi")] }),
+        503,
+        "again",
+    );
+    api.send(READY, message("Hi"));
+    let streamed: String = lines.map(Result::unwrap).collect();
+    assert!(
+        ["mcp_server_name", "Rain.", "event: error", "overloaded_error"]
+            .iter()
+            .all(|part| streamed.contains(part)),
+        "{streamed}"
+    );
+    assert!(!streamed.contains("session.status_idle"));
+    let (status, text) = run(turnspec().arg("check").arg(api.folder.path().join("captures")));
+    assert_eq!(status, 0, "{text}");
 }

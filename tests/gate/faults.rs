@@ -88,6 +88,12 @@ const STREAM_JSON: &[Fault] = &[
     ("takes-one-message-for-each-result", "turn/folded-prompt", "host/hang"),
     ("shows-only-the-result", "turn/tool-round", "host/text-lost"),
     ("takes-any-result-for-success", "turn/unknown-error-subtype", "host/outcome"),
+    ("ignores-unknown-requests", "control/elicitation", "host/hang"),
+    ("ignores-unknown-requests", "control/dialog", "host/hang"),
+    ("ignores-hooks", "hook/rare-events", "host/hang"),
+    ("rejects-unknown-frames", "framing/rare-messages", "host/outcome"),
+    ("trusts-the-subtype", "failure/refusal", "host/outcome"),
+    ("trusts-the-subtype", "failure/max-tokens", "host/outcome"),
     ("misses-a-failed-start", "session/gone", "host/turn-ends-early"),
 ];
 

@@ -248,7 +248,8 @@ fn hang_names_its_cause() {
 }
 
 fn one_cause() {
-    let (_, text) = run(&mut gate(&["--scenario=control/*"], "--adapter --fault omits-verbose"));
+    let (_, text) =
+        run(&mut gate(&["--scenario=control/*", "--suite=2"], "--adapter --fault omits-verbose"));
     assert!(
         text.matches("error[session/command-line]").count() == 1 && text.contains("8 failed"),
         "{text}"
@@ -286,7 +287,7 @@ fn suites() {
     };
     gated(&["--suite=1", "--write-baseline"]);
     let (status, text) = gated(&["--baseline"]);
-    assert!(status == 0 && text.contains("1 passed") && text.contains("--suite 2"), "{text}");
+    assert!(status == 0 && text.contains("1 passed") && text.contains("--suite 3"), "{text}");
     assert_eq!(gated(&["--suite=2", "--baseline"]).0, 1);
     gated(&["--suite=2", "--write-baseline"]);
     let (status, text) = gated(&["--baseline"]);

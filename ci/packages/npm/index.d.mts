@@ -9,8 +9,9 @@ export interface Options {
   replies?: object[] | string;
   /** `stream-json` by default. */
   protocol?: "stream-json" | "managed-agents";
-  /** A follow-up preempts a silent turn, for a host that declares `rapidFollowupPreempt`. */
-  preempt?: boolean;
+  /** A follow-up preempts a silent turn, for a host that declares `rapidFollowupPreempt`.
+   * With `true`, the test fails if none does. */
+  preempt?: boolean | "optional";
   /** A real CLI to run, by default `TURNSPEC_CLI`. A test with `preempt` is then skipped. */
   cli?: string;
   /** Leaves `HOME` and `XDG_*` as they are, in place of new folders. */
@@ -43,7 +44,8 @@ export interface StandIn {
   sent(): any[];
   /** The findings so far, warnings included. */
   findings(): Finding[];
-  /** Ends it, as the end of the test does. It rejects if the host broke a rule or never came. */
+  /** Ends it, as the end of the test does. It rejects if the host broke a rule or never came,
+   * or if a reply was never used. */
   close(): Promise<void>;
 }
 

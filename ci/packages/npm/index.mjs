@@ -14,6 +14,9 @@ const NEVER_REACHED =
   "the host never reached the stand-in: give it `pathToClaudeCodeExecutable: agent.path` or " +
   "`baseURL: agent.url`, or start it with `env: agent.env`";
 
+/** The exit status of a stand-in whose script was not played out. */
+const UNPLAYED = 3;
+
 function hasGlibc() {
   const report = /** @type {any} */ (Object.assign(process.report, { excludeNetwork: true }).getReport());
   return Boolean(report.header.glibcVersionRuntime);
@@ -51,7 +54,7 @@ export async function standIn(test, options = {}) {
   const file = typeof replies === "string" ? replies : join(folder, "replies.jsonl");
   if (typeof replies !== "string") writeFileSync(file, replies.map((entry) => JSON.stringify(entry)).join("\n"));
   const flags = ["--hold", `--protocol=${protocol}`, "--replies", file];
-  if (preempt) flags.push("--preempt");
+  if (preempt) flags.push(preempt === "optional" ? "--preempt=optional" : "--preempt");
   if (cli) flags.push("--cli", cli);
   if (keepHome) flags.push("--keep-home");
   const original = suspended(() => ({ ...process.env }));
@@ -81,9 +84,10 @@ export async function standIn(test, options = {}) {
     const [status] = await ended;
     lastRecords = records();
     if (place.skip) return rmSync(folder, { recursive: true, force: true });
-    if (status !== 0) throw new Error(`turnspec:\n${await errors}`);
+    if (status !== 0 && status !== UNPLAYED) throw new Error(`turnspec:\n${await errors}`);
     const run = lastRecords.length > 0 ? check() : undefined;
     if (run && run.status !== 0) throw new Error(`turnspec:\n${run.stdout}${run.stderr}`);
+    if (run && status !== 0) throw new Error(`turnspec:\n${await errors}`);
     rmSync(folder, { recursive: true, force: true });
     if (!run) throw new Error(NEVER_REACHED);
     if (run.stdout.includes("the host is at fault")) console.warn(`turnspec:\n${run.stdout}`);

@@ -29,7 +29,7 @@ impl Host<'_> {
             {
                 return Err("unknown block".into());
             }
-            "weather_report" if fault("rejects-unknown-frames") => {
+            "weather_report" | "tool_use_summary" if fault("rejects-unknown-frames") => {
                 return Err("unknown frame".into());
             }
             "assistant" => self.assistant(frame, is_main),

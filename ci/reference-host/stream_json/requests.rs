@@ -11,7 +11,8 @@ pub(super) fn initialize() -> Value {
     let hook = json!([{ "hookCallbackIds": ["audit"] }]);
     json!({
         "subtype": "initialize", "rapidFollowupPreempt": !fault("does-not-declare"),
-        "hooks": { "PreToolUse": hook, "PostToolUse": hook }, "sdkMcpServers": ["weather"],
+        "hooks": { "PreToolUse": hook, "PostToolUse": hook, "Notification": hook },
+        "sdkMcpServers": ["weather"], "supportedDialogKinds": ["refusal_fallback_prompt"],
     })
 }
 
@@ -62,6 +63,8 @@ impl Host<'_> {
                 if fault("ignores-mcp-calls") && request["message"]["method"] == "tools/call" => {}
             "mcp_message" => self.answer(id, &mcp(&request["message"])),
             _ if fault("ignores-unknown-requests") => {}
+            "elicitation" => self.answer(id, &json!({ "action": "decline" })),
+            "request_user_dialog" => self.answer(id, &json!({ "behavior": "cancelled" })),
             _ => {
                 let response =
                     json!({ "subtype": "error", "request_id": id, "error": "Unsupported." });

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::{
     Fact,
     context::Context,
+    edits,
     hooks::{HookRun, Verdict},
     permissions::{Mode, Ruling, needs_a_person},
     requests::{Answer, RequestId},
@@ -13,9 +14,12 @@ use super::{
     tasks::is_subagent,
     tool_result::ToolResult,
 };
-use crate::agent::{
-    Millis,
-    model::{Asks, STRUCTURED_OUTPUT, ToolUse},
+use crate::{
+    agent::{
+        Millis,
+        model::{Asks, STRUCTURED_OUTPUT, ToolUse},
+    },
+    wire::json::fill,
 };
 
 pub(super) struct Call {
@@ -24,6 +28,7 @@ pub(super) struct Call {
     state: State,
     /// What it means for the turn, beyond its result.
     pub effect: Option<Effect>,
+    pub was_denied: bool,
 }
 
 enum State {
@@ -59,7 +64,7 @@ pub(super) enum Effect {
 
 impl Call {
     pub(super) fn new(tool: ToolUse, speaker: Speaker) -> Self {
-        Self { tool, speaker, state: State::Waiting, effect: None }
+        Self { tool, speaker, state: State::Waiting, effect: None, was_denied: false }
     }
 
     pub(super) fn is_done(&self) -> bool {
@@ -69,8 +74,13 @@ impl Call {
     /// Calls that only read run side by side. Any other runs alone.
     pub(super) fn shares(&self) -> bool {
         let reads = ["Read", "Glob", "Grep", "WebFetch", "WebSearch", "ToolSearch"];
-        let only_looks = self.tool.name == "Bash" && self.tool.asks == Asks::Never;
+        let only_looks = self.tool.name == "Bash" && !self.tool.asks.is_scripted();
         reads.contains(&&*self.tool.name) || only_looks || is_subagent(&self.tool)
+    }
+
+    /// As hooks are told of it.
+    pub(super) fn describe(&self) -> Value {
+        json!({ "tool_name": self.tool.name, "tool_input": self.tool.input, "tool_use_id": self.tool.id })
     }
 
     pub(super) fn task(&self) -> Option<&str> {
@@ -205,12 +215,10 @@ impl Call {
         }
     }
 
-    fn hooks(&self, event: &'static str, mut fields: Value, cx: &mut Context) -> HookRun {
-        let ToolUse { id, name, input, .. } = &self.tool;
-        (fields["tool_name"], fields["tool_input"], fields["tool_use_id"]) =
-            (json!(name), input.clone(), json!(id));
+    fn hooks(&self, event: &str, mut fields: Value, cx: &mut Context) -> HookRun {
+        fill(&mut fields, self.describe());
         self.speaker.task().into_iter().for_each(|task| fields["agent_id"] = task.into());
-        cx.start_hooks(event, name, fields)
+        cx.start_hooks(event, &self.tool.name, fields)
     }
 
     fn screen(&mut self, cx: &mut Context) -> State {
@@ -239,10 +247,12 @@ impl Call {
         self.tool.input = verdict.input.unwrap_or(self.tool.input.take());
         self.tool.asks = match self.tool.asks {
             _ if verdict.asks => Asks::Always,
-            Asks::UnlessGranted if verdict.allows => Asks::Never,
+            Asks::UnlessGranted | Asks::AsUsual if verdict.allows => Asks::Never,
             asks => asks,
         };
-        match cx.permissions.rule_on(&self.tool) {
+        let is_inside =
+            || edits::file_inside(&self.tool, &cx.setup, &cx.options.directories).is_some();
+        match cx.permissions.rule_on(&self.tool, is_inside) {
             Ruling::Run => self.run(None, cx),
             Ruling::Ask => State::Consulting(self.hooks("PermissionRequest", json!({}), cx)),
             Ruling::Deny(message) => {
@@ -254,6 +264,11 @@ impl Call {
     }
 
     fn ask(&mut self, cx: &mut Context) -> State {
+        if let Some(prompt_tool) =
+            cx.permissions.prompt_tool.clone().filter(|_| !cx.permissions.host_answers())
+        {
+            return self.ask_a_tool(&prompt_tool, cx);
+        }
         let ToolUse { id, name, input, expires, .. } = &self.tool;
         let mut request = json!({
             "subtype": "can_use_tool", "tool_name": name, "display_name": name, "input": input, "tool_use_id": id,
@@ -273,8 +288,39 @@ impl Call {
         State::Asking { request, expires: expires.map(|delay| cx.out.after(delay)) }
     }
 
+    /// `--permission-prompt-tool` names a tool of an MCP server.
+    fn ask_a_tool(&mut self, prompt_tool: &str, cx: &mut Context) -> State {
+        if !cx.setup.starts_servers || cx.servers.is_out_of_reach(prompt_tool) {
+            return self.refuse(
+                &format!("turnspec: the stand-in cannot ask the prompt tool {prompt_tool}."),
+                cx,
+            );
+        }
+        let ToolUse { id, name, input, expires, .. } = &self.tool;
+        let arguments = json!({ "tool_name": name, "input": input, "tool_use_id": id });
+        match cx.servers.call(prompt_tool, &arguments, &mut cx.requests, &mut cx.out) {
+            Some(request) => {
+                State::Asking { request, expires: expires.map(|delay| cx.out.after(delay)) }
+            }
+            None => {
+                let error = format!(
+                    "MCP tool {prompt_tool} (passed via --permission-prompt-tool) not found."
+                );
+                cx.fatal_error = Some(error.clone());
+                self.finish(
+                    ToolResult::error(&format!("<tool_use_error>{error}</tool_use_error>")),
+                    cx,
+                )
+            }
+        }
+    }
+
     fn answered(&mut self, answer: Answer, cx: &mut Context) -> State {
         let answer = match answer {
+            Answer::Success(answer) if !cx.permissions.host_answers() => {
+                let text = answer["mcp_response"]["result"]["content"][0]["text"].as_str();
+                text.and_then(|text| text.parse().ok()).unwrap_or_default()
+            }
             Answer::Success(answer) => answer,
             Answer::Error(error) => {
                 return self.refuse(&format!("Tool permission request failed: {error}"), cx);
@@ -311,6 +357,9 @@ impl Call {
             cx.servers.call(&tool.name, &tool.input, &mut cx.requests, &mut cx.out)
         {
             return State::Remote(request);
+        } else if tool.acts && !tool.fails {
+            let result = edits::act(tool, cx);
+            return self.review(result, cx);
         } else if tool.takes > 0 || tool.background || is_subagent(tool) {
             return State::Working(cx.tasks.start(
                 tool,
@@ -346,7 +395,8 @@ impl Call {
         State::Reviewing(hooks, result)
     }
 
-    fn note_denial(&self, cx: &mut Context) {
+    fn note_denial(&mut self, cx: &mut Context) {
+        self.was_denied = true;
         let ToolUse { id, name, input, .. } = &self.tool;
         cx.denials.push(json!({ "tool_name": name, "tool_use_id": id, "tool_input": input }));
     }

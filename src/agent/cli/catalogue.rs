@@ -72,7 +72,6 @@ pub(super) fn models() -> Value {
     MODELS.map(entry).into()
 }
 
-pub(super) fn commands() -> Value {
-    let entry = |(name, about)| json!({ "name": name, "description": about, "argumentHint": "" });
-    COMMANDS.map(entry).into()
+pub(super) fn command(name: &str, about: &str) -> Value {
+    json!({ "name": name, "description": about, "argumentHint": "" })
 }

@@ -3,8 +3,9 @@
 use serde_json::{Value, json};
 
 use super::{
-    Conversation, Output, Setup,
-    catalogue::{self, AGENTS, CAPABILITIES, COMMANDS, VERSION},
+    Setup,
+    catalogue::{self, AGENTS, CAPABILITIES, COMMANDS},
+    checkpoints::Checkpoints,
     hooks::{HookRun, Hooks, Verdict},
     launch::{Launch, Options},
     mcp::Servers,
@@ -14,7 +15,10 @@ use super::{
     tasks::Tasks,
     usage::Usage,
 };
-use crate::{agent::model::STRUCTURED_OUTPUT, wire::json::fill};
+use crate::{
+    agent::{Millis, model::STRUCTURED_OUTPUT},
+    wire::json::fill,
+};
 
 pub(super) struct Context {
     pub setup: Setup,
@@ -26,7 +30,11 @@ pub(super) struct Context {
     pub servers: Servers,
     pub tasks: Tasks,
     pub usage: Usage,
-    pub conversation: Conversation,
+    pub checkpoints: Checkpoints,
+    /// Hooks that are only told of something. The turn waits for them, and heeds no answer.
+    notified: Vec<HookRun>,
+    /// Why the process is about to exit.
+    pub fatal_error: Option<String>,
     /// The prompts that this process has put to the model, since the last `/clear`.
     pub prompts: Vec<String>,
     pub cleared: usize,
@@ -48,7 +56,9 @@ impl Context {
             servers: Servers::default(),
             tasks: Tasks::default(),
             usage: Usage::default(),
-            conversation: Conversation::default(),
+            checkpoints: Checkpoints::default(),
+            notified: Vec::new(),
+            fatal_error: None,
             prompts: Vec::new(),
             cleared: 0,
             denials: Vec::new(),
@@ -56,25 +66,31 @@ impl Context {
         }
     }
 
-    pub(super) fn adopt(&mut self, Launch { flags, options, mode, servers, conversation }: Launch) {
-        (self.options, self.conversation) = (options, conversation);
-        let settings = Value::from(std::mem::take(&mut self.options.settings));
-        let default_mode = settings["permissions"]["defaultMode"].as_str().and_then(Mode::named);
-        self.permissions = Permissions::new(&flags, mode.or(default_mode));
+    pub(super) fn adopt(&mut self, Launch { flags, options, mode, servers, layers }: Launch) {
+        self.options = options;
+        let default_mode = |(_, settings): &(_, Value)| {
+            settings["permissions"]["defaultMode"].as_str().and_then(Mode::named)
+        };
+        self.permissions =
+            Permissions::new(&flags, mode.or(layers.iter().rev().find_map(default_mode)));
         self.options.model = catalogue::model("");
-        self.apply_settings(&settings);
+        layers.iter().for_each(|(source, settings)| self.apply_settings(settings, source));
+        self.servers.starts_processes = self.setup.starts_servers;
+        self.checkpoints.are_kept = self.setup.is_on("CLAUDE_CODE_ENABLE_SDK_FILE_CHECKPOINTING");
         let model =
             flags.value("--model").or(self.setup.env.get("ANTHROPIC_MODEL").map(|own| &**own));
         model.into_iter().for_each(|model| self.options.model = catalogue::model(model));
         servers.into_iter().for_each(|(name, config)| _ = self.servers.add(&name, config, true));
         self.hooks.reports_shell_hooks = flags.has("--include-hook-events");
-        let source = if self.options.resumed.is_some() { "resume" } else { "startup" };
+        let source = if self.options.is_resumed { "resume" } else { "startup" };
         self.hooks.report_shell_hooks("SessionStart", source, &mut self.out);
     }
 
-    pub(super) fn apply_settings(&mut self, settings: &Value) {
+    pub(super) fn apply_settings(&mut self, settings: &Value, source: &'static str) {
         self.options.settings.extend(settings.as_object().cloned().unwrap_or_default());
-        self.permissions.adopt(&settings["permissions"]);
+        self.permissions.adopt(&settings["permissions"], source);
+        let folders = crate::wire::json::strings(&settings["permissions"]["additionalDirectories"]);
+        self.options.directories.extend(folders.into_iter().map(String::from));
         self.hooks.shell = self.options.settings.get("hooks").cloned().unwrap_or_default();
         settings["model"]
             .as_str()
@@ -82,15 +98,24 @@ impl Context {
             .for_each(|own| self.options.model = catalogue::model(own));
     }
 
-    pub(super) fn save(&mut self) {
-        self.conversation.updated = self.out.now;
-        if self.options.persists {
-            self.out.push(Output::Save(self.conversation.clone()));
-        }
-    }
-
     pub(super) fn is_over_budget(&self) -> bool {
         self.options.budget.is_some_and(|budget| self.usage.cost() >= budget)
+    }
+
+    pub(super) fn begin_compaction(&mut self, trigger: &str, summary: &str) {
+        self.out.system("status", json!({ "status": "compacting" }));
+        self.notify_hooks(
+            "PreCompact",
+            trigger,
+            json!({ "trigger": trigger, "custom_instructions": null }),
+        );
+        self.notify_hooks("SessionStart", "compact", json!({ "source": "compact" }));
+        self.notify_hooks(
+            "PostCompact",
+            trigger,
+            json!({ "trigger": trigger, "compact_summary": summary }),
+        );
+        self.out.system("status", json!({ "status": null, "compact_result": "success" }));
     }
 
     /// Replaces the conversation with a summary, which comes as a `user` frame with a bare string.
@@ -111,22 +136,42 @@ impl Context {
         }
     }
 
-    pub(super) fn start_hooks(
-        &mut self,
-        event: &'static str,
-        subject: &str,
-        fields: Value,
-    ) -> HookRun {
+    pub(super) fn start_hooks(&mut self, event: &str, subject: &str, fields: Value) -> HookRun {
         let (session, cwd) = (self.out.session_id.clone(), self.setup.cwd.to_string_lossy());
+        let transcript = self.out.transcript.path(None);
         let input = || {
             let mut input = json!({
-                "session_id": session, "transcript_path": "/dev/null", "cwd": cwd,
+                "session_id": session, "transcript_path": transcript.to_string_lossy(), "cwd": cwd,
                 "permission_mode": self.permissions.mode, "hook_event_name": event,
             });
             fill(&mut input, fields.clone());
             input
         };
         self.hooks.start((event, subject), input, &mut self.requests, &mut self.out)
+    }
+
+    pub(super) fn notify_hooks(&mut self, event: &str, subject: &str, fields: Value) {
+        let run = self.start_hooks(event, subject, fields);
+        self.notified.extend(run.next_timer().is_some().then_some(run));
+    }
+
+    /// Returns whether any have finished.
+    pub(super) fn poll_notified_hooks(&mut self) -> bool {
+        self.notified
+            .extract_if(.., |run| run.poll(&mut self.requests, &mut self.out).is_some())
+            .count()
+            > 0
+    }
+
+    pub(super) fn awaits_hooks(&mut self, is_stopping: bool) -> bool {
+        for mut run in self.notified.extract_if(.., |_| is_stopping) {
+            run.cancel(&mut self.requests, &mut self.out);
+        }
+        !self.notified.is_empty()
+    }
+
+    pub(super) fn next_timer(&self) -> Option<Millis> {
+        self.notified.iter().filter_map(HookRun::next_timer).min()
     }
 
     pub(super) fn poll_hooks(&mut self, run: &mut HookRun) -> Option<Verdict> {
@@ -144,6 +189,19 @@ impl Context {
         AGENTS.into_iter().chain(own)
     }
 
+    fn command_names(&self) -> impl Iterator<Item = (&str, &str)> {
+        let own = self.options.skills.iter().chain(&self.options.commands);
+        own.map(|name| (&**name, "")).chain(COMMANDS)
+    }
+
+    pub(super) fn commands(&self) -> Value {
+        self.command_names().map(|(name, about)| catalogue::command(name, about)).collect()
+    }
+
+    pub(super) fn key_source(&self) -> &'static str {
+        if self.setup.is_logged_out { "none" } else { "ANTHROPIC_API_KEY" }
+    }
+
     pub(super) fn output_style(&self) -> &str {
         self.options.settings.get("outputStyle").and_then(Value::as_str).unwrap_or("default")
     }
@@ -152,24 +210,22 @@ impl Context {
     pub(super) fn init(&self) -> Value {
         let built_in = self.permissions.built_in_tools();
         let built_in = built_in.chain(self.options.schema.as_ref().map(|_| STRUCTURED_OUTPUT));
-        let served = self
-            .servers
-            .tools()
-            .map(|(name, _)| name)
-            .filter(|name| self.permissions.has_tool(name));
-        let commands = COMMANDS.iter().filter(|_| self.options.has_slash_commands);
+        let served = self.servers.tools().map(|(name, _)| name).filter(|name| {
+            self.permissions.has_tool(name) && self.permissions.prompt_tool.as_ref() != Some(name)
+        });
+        let commands = self.command_names().filter(|_| self.options.has_slash_commands);
         json!({
             "cwd": self.setup.cwd.to_string_lossy(),
             "tools": built_in.map(String::from).chain(served).collect::<Value>(),
             "mcp_servers": self.servers.statuses(),
             "model": self.options.model,
             "permissionMode": self.permissions.mode,
-            "slash_commands": commands.map(|(name, _)| *name).collect::<Value>(),
-            "apiKeySource": "ANTHROPIC_API_KEY",
-            "claude_code_version": VERSION,
+            "slash_commands": commands.map(|(name, _)| name).collect::<Value>(),
+            "apiKeySource": self.key_source(),
+            "claude_code_version": self.setup.version,
             "output_style": self.output_style(),
             "agents": self.agents().map(|(name, _)| name).collect::<Value>(),
-            "skills": [],
+            "skills": self.options.skills,
             "plugins": [],
             "capabilities": CAPABILITIES,
             "additional_directories": self.options.directories,

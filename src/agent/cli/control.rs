@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::{
     Model, catalogue,
     context::Context,
+    mcp,
     permissions::Mode,
     queries::{self, Reply, field, text},
     slash,
@@ -23,6 +24,11 @@ impl Model {
                 }
                 Err(error) => Err(error),
             },
+            "mcp_call" | "mcp_read_resource"
+                if cx.servers.pass_on(id, request, &mut cx.requests, &mut cx.out) =>
+            {
+                return;
+            }
             "interrupt" => Ok(self.interrupt(request["cancel_queued"] == true)),
             "end_session" => {
                 cx.out.reply(id, Ok(Value::Null));
@@ -72,8 +78,11 @@ fn initialize(id: &Value, request: &Value, cx: &mut Context) {
         .cloned()
         .or(options.schema.take());
     options.agents.extend(request["agents"].as_object().cloned().unwrap_or_default());
-    cx.conversation.title =
-        cx.conversation.title.take().or(request["title"].as_str().map(Into::into));
+    options.dialog =
+        request["supportedDialogKinds"][0].as_str().map(Into::into).or(options.dialog.take());
+    if let Some(title) = request["title"].as_str().filter(|_| cx.out.transcript.title.is_none()) {
+        rename(title, cx);
+    }
     let strings =
         |key: &str| request[key].as_array().into_iter().flatten().filter_map(Value::as_str);
     strings("sdkMcpServers")
@@ -91,7 +100,7 @@ fn initialize(id: &Value, request: &Value, cx: &mut Context) {
         servers.for_each(|(name, config)| _ = cx.servers.add(name, config.clone(), true));
         if is_named("settings") {
             taken["settings"] = request["settings"].clone();
-            cx.apply_settings(&request["settings"]);
+            cx.apply_settings(&request["settings"], "flagSettings");
         }
         strings("disallowedTools").for_each(|rule| cx.permissions.add("deny", rule, "cliArg"));
         cx.options.directories.extend(strings("additionalDirectories").map(String::from));
@@ -102,13 +111,13 @@ fn initialize(id: &Value, request: &Value, cx: &mut Context) {
     }
 
     let mut payload = json!({
-        "commands": catalogue::commands(),
+        "commands": cx.commands(),
         "agents": queries::agents(cx),
         "output_style": cx.output_style(),
         "available_output_styles": catalogue::OUTPUT_STYLES,
         "models": catalogue::models(),
-        "account": { "tokenSource": "none", "apiKeySource": "ANTHROPIC_API_KEY", "apiProvider": "firstParty" },
-        "claude_code_version": catalogue::VERSION,
+        "account": { "tokenSource": "none", "apiKeySource": cx.key_source(), "apiProvider": "firstParty" },
+        "claude_code_version": cx.setup.version,
         "current_permission_mode": cx.permissions.mode,
         "hook_on_failure_supported": true,
         "fast_mode_state": "off",
@@ -141,6 +150,16 @@ fn initialize(id: &Value, request: &Value, cx: &mut Context) {
 fn change(subtype: &str, request: &Value, cx: &mut Context) -> Result<Option<Value>, String> {
     match subtype {
         "set_permission_mode" => return set_permission_mode(request, cx).map(Some),
+        "rewind_files" => return cx.checkpoints.rewind(request, &mut cx.out).map(Some),
+        "set_mcp_permission_mode_override" => {
+            let server = text(request, "serverName")?;
+            cx.permissions.guard_server(mcp::prefix(server), request["mode"] == "default");
+            if !cx.servers.has(server) {
+                return Ok(Some(
+                    json!({ "warning": format!("MCP server '{server}' is not yet known.") }),
+                ));
+            }
+        }
         "set_model" => {
             let name = if request["model"].is_null() { "default" } else { text(request, "model")? };
             cx.options.model = catalogue::model(name);
@@ -163,14 +182,13 @@ fn change(subtype: &str, request: &Value, cx: &mut Context) -> Result<Option<Val
         }
         "apply_flag_settings" | "update_settings" => {
             field(request, "settings", Value::as_object)?;
-            cx.apply_settings(&request["settings"]);
+            cx.apply_settings(&request["settings"], "flagSettings");
         }
         "rename_session" => {
             let title = field(request, "title", |title| {
                 title.as_str().filter(|title| !title.trim().is_empty())
             })?;
-            cx.conversation.title = Some(title.to_owned());
-            (!cx.prompts.is_empty() || cx.options.resumed.is_some()).then(|| cx.save());
+            rename(title, cx);
         }
         "register_repo_root" => {
             let directory = cx.setup.cwd.join(text(request, "directory")?);
@@ -189,6 +207,11 @@ fn change(subtype: &str, request: &Value, cx: &mut Context) -> Result<Option<Val
         _ => return Ok(None),
     }
     Ok(Some(json!({})))
+}
+
+fn rename(title: &str, cx: &mut Context) {
+    let change = cx.out.transcript.rename(title);
+    cx.out.change(change);
 }
 
 fn set_permission_mode(request: &Value, cx: &mut Context) -> Reply {

@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use serde_json::{Map, Value};
 
 use super::{
-    Agent, Conversation, Fact, Input, Model, Output, Sessions, Setup, Status,
+    Agent, Fact, FileChange, Input, Model, Output, ServerOrder, Sessions, Setup, Status,
     outbox::encode,
     playback::Playback,
     remote::{self, Remote},
@@ -53,8 +53,8 @@ pub(crate) enum Effect {
         options: WriteOptions,
     },
     Stderr(String),
-    /// Later processes must find this among their [`Sessions`].
-    Save(Conversation),
+    File(FileChange),
+    Server(ServerOrder),
     Fact(Fact),
     Remote(remote::Order),
     Exit(u8),
@@ -207,6 +207,11 @@ impl Driver {
         ]
     }
 
+    /// Whether the host has yet to answer a request that a script has spelled out.
+    pub(crate) fn has_open_literal_request(&self) -> bool {
+        self.awaited_requests().count() < self.status().open_requests().len()
+    }
+
     pub(crate) fn is_paused(&self) -> bool {
         !self.outputs.is_empty()
     }
@@ -278,7 +283,8 @@ impl Driver {
                 };
                 effects.extend([host(record), Effect::Fact(Fact::Fatal)])
             }
-            Output::Save(conversation) => effects.push(Effect::Save(conversation)),
+            Output::File(change) => effects.push(Effect::File(change)),
+            Output::Server(order) => effects.push(Effect::Server(order)),
             Output::Fact(fact) => effects.push(Effect::Fact(fact)),
             Output::Exit(status) => effects.extend([
                 Effect::Record(Side::Agent, format!(r#""exit":{status}"#)),

@@ -23,7 +23,7 @@ pub(super) struct Hooks {
 /// The callbacks for one event, which are asked all at once.
 #[derive(Default)]
 pub(super) struct HookRun {
-    event: &'static str,
+    event: String,
     pending: Vec<Pending>,
     verdict: Verdict,
 }
@@ -63,8 +63,8 @@ fn matching<'a>(all: &'a Value, event: &str, subject: &'a str) -> impl Iterator<
 
 impl Hooks {
     pub(super) fn has_callbacks(&self) -> bool {
-        let has = |event| self.callbacks[event].as_array().is_some_and(|all| !all.is_empty());
-        ["UserPromptSubmit", "PreToolUse", "PostToolUse", "Stop"].into_iter().any(has)
+        let mut events = self.callbacks.as_object().into_iter().flatten();
+        events.any(|(_, matchers)| matchers.as_array().is_some_and(|all| !all.is_empty()))
     }
 
     pub(super) fn report_shell_hooks(&self, event: &str, subject: &str, out: &mut Outbox) {
@@ -84,13 +84,13 @@ impl Hooks {
     /// `subject` is what matchers select by, such as a tool's name.
     pub(super) fn start(
         &self,
-        (event, subject): (&'static str, &str),
+        (event, subject): (&str, &str),
         input: impl Fn() -> Value,
         requests: &mut Requests,
         out: &mut Outbox,
     ) -> HookRun {
         self.report_shell_hooks(event, subject, out);
-        let mut run = HookRun { event, ..HookRun::default() };
+        let mut run = HookRun { event: event.to_owned(), ..HookRun::default() };
         for matcher in matching(&self.callbacks, event, subject) {
             for callback in matcher["hookCallbackIds"].as_array().into_iter().flatten() {
                 let input = input();

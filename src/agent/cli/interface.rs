@@ -7,7 +7,10 @@ use std::{
 
 use serde_json::Value;
 
-use super::{Conversation, remote};
+use super::{
+    catalogue::VERSION,
+    remote::{Event, Order},
+};
 use crate::{Outcome, agent::model::Step};
 
 /// How a process was started, and on what machine.
@@ -20,6 +23,16 @@ pub(crate) struct Setup {
     pub stdin_is_terminal: bool,
     /// Gives the content of a file that the host names.
     pub read_file: fn(&Path) -> Option<Vec<u8>>,
+    /// Gives the files in a folder and below it.
+    pub list_files: fn(&Path) -> Vec<PathBuf>,
+    /// Gives a path without its links, as far as it exists.
+    pub resolve: fn(&Path) -> PathBuf,
+    /// The folder of the user's settings, and of the transcripts.
+    pub config: PathBuf,
+    /// Otherwise an MCP server on stdio counts as connected, and no prompt tool is asked.
+    pub starts_servers: bool,
+    pub version: String,
+    pub is_logged_out: bool,
     pub seed: u64,
     /// The vendor's rollout flag for `turn_preempted`.
     pub preempts: bool,
@@ -36,6 +49,12 @@ impl Setup {
             cwd: "/".into(),
             stdin_is_terminal: false,
             read_file: |_| None,
+            list_files: |_| Vec::new(),
+            resolve: Path::to_owned,
+            config: "/config".into(),
+            starts_servers: false,
+            version: VERSION.to_owned(),
+            is_logged_out: false,
             seed,
             preempts: false,
             allowed_flags: Vec::new(),
@@ -48,6 +67,7 @@ impl Setup {
             "ANTHROPIC_MODEL",
             "CLAUDE_CODE_ARGS_FROM_ENV",
             "CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS",
+            "CLAUDE_CODE_ENABLE_SDK_FILE_CHECKPOINTING",
             "CLAUDE_CODE_MAX_RETRIES",
             "CLAUDE_CODE_SDK_READS_SESSION_STATE",
         ];
@@ -76,13 +96,17 @@ pub(crate) enum Input<'a> {
     Crash(u8),
     /// It writes this frame, with the routine fields filled in.
     Literal(Value),
+    /// It calls the host's hooks for this event, with these fields.
+    Hook(&'a str, Value),
+    /// A line from the MCP server that was started under this number, or the end of its output.
+    Server(usize, Option<&'a [u8]>),
     /// In a playback: the script's turn takes up this prompt.
     TakeUp(PromptId),
     /// In a playback: the script does not know this prompt, so the model runs it.
     Release(PromptId),
     EndOfScript,
     /// For an agent that is another program: what that has done.
-    Remote(remote::Event),
+    Remote(Event),
 }
 
 pub(super) enum Output {
@@ -100,17 +124,32 @@ pub(super) enum Output {
     Signalled(u8),
     /// A line that another program has written, with its line feed if it has one.
     Line(Vec<u8>),
-    Remote(remote::Order),
+    Remote(Order),
     /// A prompt has come as an argument, or as plain text.
     PlainPrompt(String),
     /// The command line is refused, for this reason.
     Refused(String),
     /// It is refused for a flag that the real CLI may well have.
     UnknownFlag(String),
-    /// Later processes must find this among their [`Sessions`](super::Sessions).
-    Save(Conversation),
+    File(FileChange),
+    Server(ServerOrder),
     Fact(Fact),
     Exit(u8),
+}
+
+pub(crate) enum FileChange {
+    /// To a transcript.
+    Append(PathBuf, String),
+    Replace(PathBuf, String),
+    Remove(PathBuf),
+}
+
+/// What is to be done with an MCP server on stdio, which goes by a number.
+pub(crate) enum ServerOrder {
+    /// With its entry in the configuration.
+    Start(usize, Value),
+    Write(usize, Value),
+    Stop(usize),
 }
 
 /// A prompt's place among those of its process.
@@ -120,8 +159,8 @@ pub(crate) struct PromptId(pub usize);
 /// What helps a script to steer. No verdict rests on it.
 #[derive(Debug)]
 pub(crate) enum Fact {
-    /// A prompt came, even one that is then dropped.
-    Prompted(PromptId),
+    /// A prompt came with this text, even one that is then dropped.
+    Prompted(PromptId, String),
     /// The host's command line, or a line on stdin, makes it exit.
     Fatal,
     /// Another program has written a result.

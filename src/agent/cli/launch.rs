@@ -1,19 +1,24 @@
 //! From a command line to a session, or to the reason why there is none. The wording of a refusal
 //! is the CLI's, since hosts match on it.
 
+use std::path::Path;
+
 use serde_json::{Map, Value, json};
 
 use super::{
-    Conversation, Sessions, Setup,
-    catalogue::VERSION,
+    Sessions, Setup,
     flags::{self, BadFlag, Flags},
     outbox::{Format, Outbox},
     permissions::Mode,
+    settings::{self, Found},
+    transcript::{self, Saved, Transcript, is_uuid},
 };
 
 pub(super) enum EarlyExit {
     /// A probe, and its answer.
     Answer(String),
+    /// The answer to a probe of the login, which then fails.
+    LoggedOut(String),
     Refused(String),
     UnknownFlag(String),
     NoSuchSession(String),
@@ -33,12 +38,15 @@ pub(super) struct Options {
     pub partials: bool,
     pub replays: bool,
     pub has_slash_commands: bool,
-    pub persists: bool,
     pub model: String,
     pub max_turns: Option<usize>,
     pub budget: Option<f64>,
     pub schema: Option<Value>,
-    pub resumed: Option<String>,
+    pub is_resumed: bool,
+    pub dialog: Option<String>,
+    /// The user's own slash commands, and skills.
+    pub commands: Vec<String>,
+    pub skills: Vec<String>,
     pub directories: Vec<String>,
     pub agents: Map<String, Value>,
     pub settings: Map<String, Value>,
@@ -57,7 +65,8 @@ pub(super) struct Launch {
     pub options: Options,
     pub mode: Option<Mode>,
     pub servers: Map<String, Value>,
-    pub conversation: Conversation,
+    /// The settings, least binding first, each with the name of its source.
+    pub layers: Vec<(&'static str, Value)>,
 }
 
 impl Launch {
@@ -75,41 +84,58 @@ impl Launch {
                 .into_iter()
                 .flatten(),
         );
-        subcommand(&argv)?;
+        subcommand(&argv, setup.is_logged_out)?;
         let flags = Flags::parse(&argv, &setup.allowed_flags).map_err(|bad| match bad {
             BadFlag::Refused(reason) => EarlyExit::Refused(reason),
             BadFlag::Unknown(flag) => EarlyExit::UnknownFlag(flag),
         })?;
         if flags.has("--version") {
-            return Err(EarlyExit::Answer(format!("{VERSION} (Claude Code)")));
+            return Err(EarlyExit::Answer(format!("{} (Claude Code)", setup.version)));
         } else if flags.has("--help") {
             return Err(EarlyExit::Answer(flags::usage()));
         }
-        let (reads_frames, format) = formats(&flags)?;
+        let Found { mut layers, mut agents, commands, skills, servers: mut all_servers } =
+            settings::find(&flags, setup);
+        let given = flags.value("--settings").map(|own| given_settings(own, setup)).transpose();
+        layers
+            .extend(given.as_ref().ok().cloned().flatten().map(|own| ("flagSettings", own.into())));
+        let is_verbose = layers.iter().rev().find_map(|(_, own)| own["verbose"].as_bool());
+        let (reads_frames, format) =
+            formats(&flags, flags.has("--verbose") || is_verbose == Some(true))?;
         out.format = format;
         let modes =
             "Allowed choices are acceptEdits, auto, bypassPermissions, manual, dontAsk, plan.";
         let mode = flags.read("--permission-mode", modes, Mode::named)?;
-        let mut options = Options { reads_frames, ..options(&flags, setup)? };
-        let servers = servers(&flags, setup)?;
-        let (conversation, resumed) = conversation(&flags, setup, sessions, out)?;
-        (options.resumed, out.session_id) = (resumed, conversation.id.clone());
-        Ok(Self { flags, options, mode, servers, conversation })
+        let mut options = Options { reads_frames, commands, skills, ..options(&flags, setup)? };
+        given?;
+        agents.extend(std::mem::take(&mut options.agents));
+        all_servers.extend(servers(&flags, setup)?);
+        (options.agents, options.is_resumed) =
+            (agents, open_session(&flags, setup, sessions, out)?);
+        Ok(Self { flags, options, mode, servers: all_servers, layers })
     }
 }
 
 pub(super) fn is_subcommand(argv: &[String]) -> bool {
-    subcommand(argv).is_err()
+    subcommand(argv, false).is_err()
 }
 
 /// Hosts run these to see whether the CLI is installed and logged in.
-fn subcommand(argv: &[String]) -> Result<(), EarlyExit> {
+fn subcommand(argv: &[String], is_logged_out: bool) -> Result<(), EarlyExit> {
     let words: Vec<_> = argv.iter().map(String::as_str).collect();
     let account = json!({
         "loggedIn": true, "authMethod": "api_key", "apiProvider": "firstParty",
         "apiKeySource": "ANTHROPIC_API_KEY",
     });
     Err(EarlyExit::Answer(match words[..] {
+        ["auth", "status", "--text"] if is_logged_out => {
+            Err(EarlyExit::LoggedOut("Not logged in.".into()))?
+        }
+        ["auth", "status", ..] if is_logged_out => {
+            let account =
+                json!({ "loggedIn": false, "authMethod": "none", "apiProvider": "firstParty" });
+            Err(EarlyExit::LoggedOut(account.to_string()))?
+        }
         ["auth", "status", "--text"] => "Logged in with an API key.".into(),
         ["auth", "status", ..] => account.to_string(),
         ["mcp", "list", ..] => "No MCP servers configured.".into(),
@@ -124,12 +150,12 @@ fn subcommand(argv: &[String]) -> Result<(), EarlyExit> {
 }
 
 /// Whether stdin carries frames, and what stdout carries.
-fn formats(flags: &Flags) -> Result<(bool, Format), EarlyExit> {
+fn formats(flags: &Flags, is_verbose: bool) -> Result<(bool, Format), EarlyExit> {
     let reads_frames =
         flags.choice("--input-format", &["text", "stream-json"])? == Some("stream-json");
     let format = match flags.choice("--output-format", &["text", "json", "stream-json"])? {
         Some("stream-json") => Format::Frames,
-        Some("json") if flags.has("--verbose") => Format::Array,
+        Some("json") if is_verbose => Format::Array,
         Some("json") => Format::Result,
         _ => Format::Text,
     };
@@ -140,7 +166,7 @@ fn formats(flags: &Flags) -> Result<(bool, Format), EarlyExit> {
         "--replay-user-messages requires both --input-format=stream-json and --output-format=stream-json."
     } else if flags.has("--include-partial-messages") && !writes_frames {
         "--include-partial-messages requires --print and --output-format=stream-json."
-    } else if writes_frames && !flags.has("--verbose") {
+    } else if writes_frames && !is_verbose {
         "When using --print, --output-format=stream-json requires --verbose"
     } else {
         return Ok((reads_frames, format));
@@ -177,7 +203,6 @@ fn options(flags: &Flags, setup: &Setup) -> Result<Options, EarlyExit> {
         replays: flags.has("--replay-user-messages"),
         has_slash_commands: !flags.has("--disable-slash-commands"),
         forwards_subagent_text: flags.has("--forward-subagent-text"),
-        persists: !flags.has("--no-session-persistence"),
         max_turns: flags
             .value("--max-turns")
             .and_then(|turns| turns.parse().ok())
@@ -190,11 +215,6 @@ fn options(flags: &Flags, setup: &Setup) -> Result<Options, EarlyExit> {
             .value("--agents")
             .and_then(|json| serde_json::from_str(json).ok())
             .unwrap_or_default(),
-        settings: flags
-            .value("--settings")
-            .map(|own| settings(own, setup))
-            .transpose()?
-            .unwrap_or_default(),
         awaited_fields: flags.has("--await-initialize").then(|| fields.map(Into::into).collect()),
         ..Options::default()
     })
@@ -204,7 +224,7 @@ fn not_found(what: &str, path: &str, setup: &Setup) -> EarlyExit {
     format!("Error: {what} file not found: {}", setup.cwd.join(path).display()).into()
 }
 
-fn settings(value: &str, setup: &Setup) -> Result<Map<String, Value>, EarlyExit> {
+fn given_settings(value: &str, setup: &Setup) -> Result<Map<String, Value>, EarlyExit> {
     if value.trim().starts_with('{') && value.trim().ends_with('}') {
         return serde_json::from_str(value)
             .or(Err("Error: Invalid JSON provided to --settings".into()));
@@ -229,17 +249,13 @@ fn servers(flags: &Flags, setup: &Setup) -> Result<Map<String, Value>, EarlyExit
     Ok(servers)
 }
 
-fn is_uuid(text: &str) -> bool {
-    text.parse::<uuid::fmt::Hyphenated>().is_ok()
-}
-
-/// The conversation to write to, and the id of the one that it continues.
-fn conversation(
+/// Chooses the session to write to, and returns whether it continues an earlier one.
+fn open_session(
     flags: &Flags,
     setup: &Setup,
     sessions: &dyn Sessions,
     out: &mut Outbox,
-) -> Result<(Conversation, Option<String>), EarlyExit> {
+) -> Result<bool, EarlyExit> {
     let (named, forks) = (flags.value("--session-id"), flags.has("--fork-session"));
     if let Some(id) = named {
         if (flags.has("--continue") || flags.has("--resume")) && !forks {
@@ -247,24 +263,45 @@ fn conversation(
             return Err(format!("Error: {reason}").into());
         } else if !is_uuid(id) {
             return Err("Error: Invalid session ID. Must be a valid UUID.".into());
-        } else if sessions.get(id).is_some() {
+        } else if sessions.find(id).is_some() {
             return Err(format!("Error: Session ID {id} is already in use.").into());
         }
     }
-    let latest = |fits: &dyn Fn(&Conversation) -> bool| {
-        sessions.all().into_iter().filter(fits).max_by_key(|conversation| conversation.updated)
+    for (flag, needed) in
+        [("--resume-session-at", "--resume"), ("--resume-drops-turn", "--resume-session-at")]
+    {
+        if flags.has(flag) && !flags.has(needed) {
+            return Err(format!("Error: {flag} requires {needed}").into());
+        }
+    }
+    let latest = |is_near: &dyn Fn(&Path) -> bool, title: Option<&str>| {
+        let saved = sessions
+            .paths()
+            .into_iter()
+            .filter(|path| is_near(path))
+            .filter_map(|path| Saved::read(path, sessions));
+        saved
+            .filter(|own| title.is_none() || own.title.as_deref() == title)
+            .max_by_key(Saved::updated)
     };
     let usage = "Error: --resume requires a valid session ID or session title when used with \
         --print. Usage: claude -p --resume <session-id|title>";
-    let earlier = match flags.value("--resume").filter(|value| !value.is_empty()) {
-        _ if flags.has("--continue") => latest(&|conversation| conversation.cwd == setup.cwd),
+    let mut earlier = match flags.value("--resume").filter(|value| !value.is_empty()) {
+        _ if flags.has("--continue") => {
+            latest(&|path| path.parent() == Some(&transcript::project_folder(setup)), None)
+        }
         Some(id) if is_uuid(id) => {
             out.session_id = id.to_owned();
             let reason = format!("No conversation found with session ID: {id}");
-            Some(sessions.get(id).ok_or(EarlyExit::NoSuchSession(reason))?)
+            Some(
+                sessions
+                    .find(id)
+                    .and_then(|path| Saved::read(path, sessions))
+                    .ok_or(EarlyExit::NoSuchSession(reason))?,
+            )
         }
         Some(title) => {
-            let found = latest(&|conversation| conversation.title.as_deref() == Some(title));
+            let found = latest(&|_| true, Some(title));
             let reason = "is not a UUID and does not match any session title.";
             let reason = format!("{usage}. Provided value \"{title}\" {reason}");
             Some(found.ok_or(EarlyExit::NoSuchSession(reason))?)
@@ -272,11 +309,21 @@ fn conversation(
         None if flags.has("--resume") && flags.value("--resume").is_none() => Err(usage)?,
         None => None,
     };
-    let resumed = earlier.as_ref().map(|earlier| earlier.id.clone());
-    let mut conversation = Conversation { cwd: setup.cwd.clone(), ..earlier.unwrap_or_default() };
-    if resumed.is_none() || forks {
-        conversation.id = named.map_or_else(|| out.ids.uuid(), Into::into);
+    if let (Some(saved), Some(at)) = (&mut earlier, flags.value("--resume-session-at")) {
+        saved
+            .cut_after(at, flags.value("--resume-drops-turn"))
+            .map_err(EarlyExit::NoSuchSession)?;
     }
-    conversation.title = flags.value("--name").map(Into::into).or(conversation.title);
-    Ok((conversation, resumed))
+    out.session_id = match (&earlier, named) {
+        (Some(saved), _) if !forks => transcript::id_of(&saved.path).to_owned(),
+        (_, Some(id)) => id.to_owned(),
+        _ => out.ids.uuid(),
+    };
+    out.transcript = Transcript::new(&out.session_id, setup);
+    out.transcript.is_kept = !flags.has("--no-session-persistence");
+    out.transcript.mirror = flags.has("--session-mirror").then(Vec::new);
+    let is_resumed = earlier.map(|saved| out.transcript.resume(saved, forks)).is_some();
+    let renamed = flags.value("--name").and_then(|title| out.transcript.rename(title));
+    out.change(renamed);
+    Ok(is_resumed)
 }

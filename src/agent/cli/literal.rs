@@ -42,7 +42,7 @@ pub(super) fn write(mut frame: Value, names: Value, cx: &mut Context) {
 }
 
 fn assistant(mut frame: Value, names: Value, cx: &mut Context) {
-    let tokens = cx.usage.charge(&cx.options.model, 0);
+    let tokens = cx.usage.charge(&cx.options.model, 0, None);
     let head = api_message(&cx.out.ids.tagged("msg_01", 22), &cx.options.model, tokens);
     fill(&mut frame, json!({ "message": head }));
     let is_main = frame["parent_tool_use_id"].is_null();

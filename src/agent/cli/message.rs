@@ -119,7 +119,8 @@ impl Message {
             }
         }
         let length = blocks.iter().map(|block| spelled(&block.content).len()).sum();
-        let tokens = cx.usage.charge(&cx.options.model, length);
+        let given = blocks.iter().find_map(|block| block.tokens);
+        let tokens = cx.usage.charge(&cx.options.model, length, given);
         let head = api_message(&cx.out.ids.tagged("msg_01", 22), &cx.options.model, tokens);
         let (blocks, place) = (blocks.into(), Place::BetweenBlocks);
         let message = Self { head, speaker, names, tokens, blocks, index: 0, stop_reason, place };
@@ -148,11 +149,11 @@ impl Message {
     }
 
     fn assistant(&self, content: &Content, fields: Value, cx: &mut Context) {
-        if !self.speaker.is_heard() && !matches!(content, Content::Tool(_)) {
-            return;
-        }
         let mut frame = json!({ "type": "assistant", "message": self.head });
         frame["message"]["content"] = json!([whole(content)]);
+        if !self.speaker.is_heard() && !matches!(content, Content::Tool(_)) {
+            return self.speaker.record(frame, &mut cx.out);
+        }
         fill(&mut frame, fields);
         fill(&mut frame, self.names.clone());
         self.speaker.write(frame, &mut cx.out);
@@ -195,6 +196,10 @@ impl Message {
                 cx,
             );
         }
+        if let (Content::Text(text), None) = (&content, self.speaker.task()) {
+            let id = &self.head["id"];
+            cx.notify_hooks("MessageDisplay", "", json!({ "turn_id": id, "message_id": id, "index": 0, "final": true, "delta": text }));
+        }
         self.assistant(&content, Value::Null, cx);
         self.event(json!({ "type": "content_block_stop", "index": self.index }), cx);
         (self.index, self.place) = (self.index + 1, Place::BetweenBlocks);
@@ -225,6 +230,10 @@ impl Message {
         self.event(stop, cx);
         self.place = Place::Aborted;
         kept
+    }
+
+    pub(super) fn cut_off_by(&mut self, stop_reason: &'static str) {
+        self.stop_reason = stop_reason;
     }
 
     pub(super) fn is_in_text(&self) -> bool {

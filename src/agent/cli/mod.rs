@@ -14,10 +14,11 @@
 
 mod call;
 mod catalogue;
+mod checkpoints;
 mod context;
 mod control;
-mod conversation;
 mod driver;
+mod edits;
 mod flags;
 mod hooks;
 mod interface;
@@ -33,6 +34,7 @@ mod queue;
 pub(crate) mod remote;
 mod requests;
 mod result;
+mod settings;
 mod slash;
 mod speaker;
 mod status;
@@ -42,15 +44,16 @@ mod subagent;
 mod tasks;
 mod thread;
 mod tool_result;
+mod transcript;
 mod turn;
 mod usage;
 
 use super::model::Wish;
-pub(crate) use conversation::{Conversation, Sessions};
 pub(crate) use driver::{Driver, Effect, HALF, Tampering, kind_of};
 use interface::Output;
-pub(crate) use interface::{Fact, Input, PromptId, Setup};
+pub(crate) use interface::{Fact, FileChange, Input, PromptId, ServerOrder, Setup};
 pub(crate) use status::{Readiness, Status};
+pub(crate) use transcript::{Sessions, SessionsInMemory};
 
 use self::{
     context::Context,
@@ -88,6 +91,8 @@ struct Model {
     held: Vec<TurnResult>,
     /// The host has ended the session, so what waits is dropped once the turn has stopped.
     discards_queue: bool,
+    /// Its last turn was not stopped, so it has gone on to wait for what that turn left running.
+    awaits_background: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -125,6 +130,7 @@ impl Model {
             subagents: Vec::new(),
             held: Vec::new(),
             discards_queue: false,
+            awaits_background: false,
             cx: Context::new(setup, out),
         };
         match launch {
@@ -158,6 +164,11 @@ impl Model {
                 self.turn.as_ref().map(Turn::names).unwrap_or_default(),
                 &mut self.cx,
             ),
+            Input::Hook(event, fields) => self.cx.notify_hooks(event, "", fields),
+            Input::Server(number, line) => {
+                let cx = &mut self.cx;
+                cx.servers.take(number, line, &cx.setup.cwd, &mut cx.requests, &mut cx.out)
+            }
             Input::Time
             | Input::Remote(_)
             | Input::TakeUp(_)
@@ -171,11 +182,17 @@ impl Model {
         let moved = [
             self.stop_waiting_for_stdin(),
             self.cx.servers.step(&mut self.cx.requests, &mut self.cx.out),
+            self.cx.poll_notified_hooks(),
             self.step_tasks(),
             self.step_turn(),
-            self.step_subagents(),
         ];
-        moved.contains(&true)
+        let [.., is_turn_moving] = moved;
+        let have_subagents_moved = self.step_subagents(is_turn_moving);
+        if let Some(error) = self.cx.fatal_error.take() {
+            self.cx.out.push(Output::Stderr(format!("Error: {error}")));
+            self.die(1, Outcome::Failed);
+        }
+        moved.contains(&true) || have_subagents_moved
     }
 
     fn step_tasks(&mut self) -> bool {
@@ -184,8 +201,11 @@ impl Model {
         moved
     }
 
-    fn step_subagents(&mut self) -> bool {
-        let moved = self.subagents.iter_mut().fold(false, |any, own| own.step(&mut self.cx) | any);
+    fn step_subagents(&mut self, is_turn_moving: bool) -> bool {
+        let moved = self
+            .subagents
+            .iter_mut()
+            .fold(false, |any, own| own.step(is_turn_moving, &mut self.cx) | any);
         self.subagents.retain(|subagent| !subagent.is_done());
         let started = self.cx.tasks.take_briefs();
         let any_started = !started.is_empty();
@@ -204,6 +224,7 @@ impl Model {
         let must_hold = self.stdin.is_closed() && self.cx.tasks.has_background_agent();
         let held = (must_hold || !self.held.is_empty()).then_some(&mut self.held);
         if let (Some(turn), Some(ending)) = (self.turn.take(), ending) {
+            self.awaits_background = turn.thread.stop.is_none();
             turn.end(ending, &self.queue, held, &mut self.cx);
         }
         true
@@ -232,7 +253,8 @@ impl Model {
         if is_leaving || (self.queue.is_empty() && !self.cx.tasks.has_background_agent()) {
             self.held.drain(..).for_each(|result| result.write(&mut self.cx));
             self.cx.out.enter(State::Idle);
-            let is_spent = self.stdin.is_closed() && !self.cx.tasks.any_runs() && may_exit;
+            let is_busy = self.cx.tasks.any_runs() || self.cx.servers.owe_a_reply();
+            let is_spent = self.stdin.is_closed() && !is_busy && may_exit;
             match self.life {
                 Life::Leaving(Some(status)) => self.exit(status),
                 _ if is_leaving || is_spent => self.exit(self.cx.out.last_result_failed().into()),
@@ -248,6 +270,7 @@ impl Model {
     }
 
     fn exit(&mut self, status: u8) {
+        self.cx.out.write_mirror();
         self.cx.out.print_answer();
         self.die(status, Outcome::Interrupted);
     }
@@ -272,7 +295,8 @@ impl Status for Model {
 
     fn next_timer(&self) -> Option<Millis> {
         let own = [self.turn.as_ref().and_then(Turn::next_timer), self.stdin.deadline()];
-        let parts = [self.cx.tasks.next_timer(), self.cx.servers.next_timer()];
+        let parts =
+            [self.cx.tasks.next_timer(), self.cx.servers.next_timer(), self.cx.next_timer()];
         let subagents = self.subagents.iter().map(Subagent::next_timer);
         own.into_iter().chain(parts).chain(subagents).flatten().min().filter(|_| !self.has_ended())
     }
@@ -336,6 +360,10 @@ impl Status for Model {
 
     fn host_has_hooks(&self) -> bool {
         self.cx.hooks.has_callbacks()
+    }
+
+    fn host_dialog(&self) -> Option<&str> {
+        self.cx.options.dialog.as_deref()
     }
 
     fn host_schema(&self) -> Option<&serde_json::Value> {

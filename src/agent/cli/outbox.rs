@@ -1,10 +1,13 @@
 //! Where all output goes, and gets its routine fields.
 
-use std::time::{Duration, UNIX_EPOCH};
+use std::{
+    path::Path,
+    time::{Duration, UNIX_EPOCH},
+};
 
 use serde_json::{Value, json};
 
-use super::{Fact, Output, Setup};
+use super::{Fact, FileChange, Output, Setup, transcript::Transcript};
 use crate::{
     agent::{Millis, ids::Ids},
     wire::json::fill,
@@ -34,6 +37,7 @@ pub(super) struct Outbox {
     pub now: Millis,
     pub ids: Ids,
     pub session_id: String,
+    pub transcript: Transcript,
     pub format: Format,
     /// How many results have been written.
     pub results: usize,
@@ -56,6 +60,7 @@ impl Outbox {
             now,
             session_id: ids.uuid(),
             ids,
+            transcript: Transcript::default(),
             format: Format::Text,
             results: 0,
             state: State::Idle,
@@ -114,10 +119,48 @@ impl Outbox {
         fill(&mut frame, json!({ "session_id": self.session_id, "uuid": self.ids.uuid() }));
         if is_message {
             fill(&mut frame, json!({ "parent_tool_use_id": null, "timestamp": self.timestamp() }));
+            if frame["isReplay"] != true {
+                self.record(&frame);
+            }
         } else if is_result {
+            self.write_mirror();
             (self.last_result, self.results) = (frame.clone(), self.results + 1);
         }
         self.control(frame);
+    }
+
+    /// Adds a message to the transcript.
+    pub(super) fn record(&mut self, frame: &Value) {
+        let mut frame = frame.clone();
+        if !frame["uuid"].is_string() {
+            frame["uuid"] = self.ids.uuid().into();
+        }
+        fill(&mut frame, json!({ "timestamp": self.timestamp() }));
+        let change = self.transcript.add(&frame);
+        self.change(change);
+    }
+
+    pub(super) fn change(&mut self, file: Option<FileChange>) {
+        self.outputs.extend(file.map(Output::File));
+    }
+
+    /// A file's content, if it is about to be replaced or removed.
+    pub(super) fn pending_content(&self, path: &Path) -> Option<Option<String>> {
+        self.outputs.iter().rev().find_map(|output| match output {
+            Output::File(FileChange::Replace(own, content)) if own == path => {
+                Some(Some(content.clone()))
+            }
+            Output::File(FileChange::Remove(own)) if own == path => Some(None),
+            _ => None,
+        })
+    }
+
+    pub(super) fn write_mirror(&mut self) {
+        for (path, entries) in
+            self.transcript.mirror.as_mut().map(std::mem::take).unwrap_or_default()
+        {
+            self.control(json!({ "type": "transcript_mirror", "filePath": path.to_string_lossy(), "entries": entries }));
+        }
     }
 
     pub(super) fn system(&mut self, subtype: &str, fields: Value) {

@@ -6,6 +6,8 @@ use serde_json::{Value, json};
 use super::{catalogue::TOOLS, flags::Flags};
 use crate::agent::model::{Asks, ToolUse};
 
+const EDITORS: [&str; 3] = ["Edit", "Write", "NotebookEdit"];
+
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) enum Mode {
@@ -35,7 +37,9 @@ pub(super) enum Ruling {
 pub(super) struct Permissions {
     pub mode: Mode,
     pub may_bypass: bool,
-    prompt_tool: Option<String>,
+    pub prompt_tool: Option<String>,
+    /// The prefixes of the tools that no mode grants.
+    guarded_servers: Vec<String>,
     /// From `--tools`.
     only: Option<Vec<String>>,
     rules: Vec<Rule>,
@@ -108,6 +112,7 @@ impl Permissions {
                 .map(Into::into),
             only: (flags.has("--tools") && only != ["default"]).then_some(only),
             rules: Vec::new(),
+            guarded_servers: Vec::new(),
         };
         for (flag, behavior) in [("--allowedTools", "allow"), ("--disallowedTools", "deny")] {
             flags
@@ -123,11 +128,11 @@ impl Permissions {
     }
 
     /// Takes the `permissions` of a settings object.
-    pub(super) fn adopt(&mut self, settings: &Value) {
+    pub(super) fn adopt(&mut self, settings: &Value, source: &'static str) {
         for behavior in ["allow", "ask", "deny"] {
             let rules =
                 settings[behavior].as_array().into_iter().flatten().filter_map(Value::as_str);
-            rules.for_each(|rule| self.add(behavior, rule, "flagSettings"));
+            rules.for_each(|rule| self.add(behavior, rule, source));
         }
     }
 
@@ -159,6 +164,11 @@ impl Permissions {
         }
     }
 
+    pub(super) fn guard_server(&mut self, prefix: String, is_guarded: bool) {
+        self.guarded_servers.retain(|own| *own != prefix);
+        self.guarded_servers.extend(is_guarded.then_some(prefix));
+    }
+
     pub(super) fn host_answers(&self) -> bool {
         self.prompt_tool.as_deref() == Some("stdio")
     }
@@ -181,12 +191,17 @@ impl Permissions {
         TOOLS.into_iter().filter(move |tool| self.has_tool(tool) && is_usable(tool))
     }
 
-    pub(super) fn rule_on(&self, tool: &ToolUse) -> Ruling {
+    /// `is_inside` tells whether the call's file lies in a working directory.
+    pub(super) fn rule_on(&self, tool: &ToolUse, is_inside: impl Fn() -> bool) -> Ruling {
         let has_rule =
             |behavior| self.rules.iter().any(|rule| rule.behavior == behavior && rule.covers(tool));
+        let usually_asks = EDITORS.contains(&&*tool.name) || tool.name.starts_with("mcp__");
+        let follows_the_mode =
+            !self.guarded_servers.iter().any(|prefix| tool.name.starts_with(prefix));
         let is_granted = tool.asks == Asks::Never
-            || matches!(self.mode, Mode::BypassPermissions | Mode::Auto)
-            || (self.mode == Mode::AcceptEdits && edits_files(tool))
+            || (tool.asks == Asks::AsUsual && !usually_asks)
+            || (matches!(self.mode, Mode::BypassPermissions | Mode::Auto) && follows_the_mode)
+            || (self.mode == Mode::AcceptEdits && edits_files(tool) && is_inside())
             || has_rule("allow");
         let is_guarded = tool.asks == Asks::Always || needs_a_person(&tool.name) || has_rule("ask");
         let name = &tool.name;
@@ -195,17 +210,15 @@ impl Permissions {
                 Ruling::Deny(format!("Permission to use {name} has been denied."))
             }
             _ if is_granted && !is_guarded => Ruling::Run,
-            Some(_) if self.mode != Mode::DontAsk && self.host_answers() => Ruling::Ask,
-            Some(other) if self.mode != Mode::DontAsk => {
-                Ruling::Deny(format!("turnspec: the stand-in cannot ask the prompt tool {other}."))
-            }
+            Some(_) if self.mode != Mode::DontAsk => Ruling::Ask,
             _ => Ruling::Deny(format!("{name} needs approval, and there is nobody to ask.")),
         }
     }
 
     pub(super) fn listing(&self) -> Value {
         let entry = |rule: &Rule| {
-            let editability = if rule.source == "flagSettings" { "readonly" } else { "session" };
+            let editability =
+                if rule.source.ends_with("Settings") { "readonly" } else { "session" };
             json!({ "behavior": rule.behavior, "source": rule.source, "rule": rule.text, "editability": editability })
         };
         self.rules.iter().map(entry).collect()
@@ -216,6 +229,6 @@ fn edits_files(tool: &ToolUse) -> bool {
     let program = tool.input["command"].as_str().and_then(|command| command.split(' ').next());
     match &*tool.name {
         "Bash" => matches!(program, Some("mkdir" | "touch" | "rm" | "rmdir" | "mv" | "cp" | "sed")),
-        name => ["Edit", "Write", "NotebookEdit"].contains(&name),
+        name => EDITORS.contains(&name),
     }
 }

@@ -65,7 +65,6 @@ impl Playback {
             if turn.has_init {
                 turn::admit(&prompt, cx);
                 cx.out.write_owed_replays();
-                cx.save();
             } else {
                 turn.openers += 1;
             }
@@ -84,8 +83,7 @@ impl Playback {
                 cx.out.wake();
                 turn::write_init(&turn.members, frame, cx);
                 turn.members.iter().for_each(|prompt| turn::admit(prompt, cx));
-                cx.out.write_owed_replays();
-                return cx.save();
+                return cx.out.write_owed_replays();
             }
             ("assistant", _)
                 if frame["parent_tool_use_id"].is_null()

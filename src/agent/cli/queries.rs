@@ -38,7 +38,7 @@ pub(super) fn answer(subtype: &str, request: &Value, cx: &Context) -> Reply {
         })?,
         "set_has_subscribers" | "seed_read_state" | "mcp_message" => Value::Null,
         "get_binary_version" => {
-            json!({ "version": catalogue::VERSION, "buildTime": "2026-12-24T00:00:00Z" })
+            json!({ "version": cx.setup.version, "buildTime": "2026-12-24T00:00:00Z" })
         }
         "get_context_usage" => context_usage(cx),
         "get_session_cost" => json!({ "text": cx.usage.summary() }),
@@ -70,10 +70,12 @@ pub(super) fn answer(subtype: &str, request: &Value, cx: &Context) -> Reply {
             } })
         }
         "reload_plugins" => json!({
-            "commands": catalogue::commands(), "agents": agents(cx), "plugins": [], "mcpServers": cx.servers.details(),
+            "commands": cx.commands(), "agents": agents(cx), "plugins": [], "mcpServers": cx.servers.details(),
             "error_count": 0,
         }),
-        "reload_skills" => json!({ "skills": [] }),
+        "reload_skills" => {
+            json!({ "skills": cx.options.skills.iter().map(|name| catalogue::command(name, "")).collect::<Value>() })
+        }
         "reload_output_styles" => json!({ "available_output_styles": catalogue::OUTPUT_STYLES }),
         "mcp_status" => json!({ "mcpServers": cx.servers.details() }),
         "mcp_read_resource" => {
@@ -92,19 +94,12 @@ pub(super) fn answer(subtype: &str, request: &Value, cx: &Context) -> Reply {
             cx.tasks.get(id).ok_or_else(|| format!("No task found with ID: {id}"))?;
             json!({ "output": "", "total_bytes": 0, "truncated": false, "task_id": id })
         }
-        // No tool ever changes a file, so there is never a checkpoint.
-        "rewind_files" if request["dry_run"] == true => {
-            json!({ "canRewind": false, "error": NO_CHECKPOINT })
-        }
-        "rewind_files" => return Err(NO_CHECKPOINT.to_owned()),
         "rewind_conversation" => json!({ "rewound": false }),
         "side_question" => json!({ "response": "Here is a short answer.", "synthetic": false }),
         "generate_session_title" => json!({ "title": "A conversation with the stand-in" }),
         _ => return Err(format!("Unsupported control request subtype: {subtype}")),
     })
 }
-
-const NO_CHECKPOINT: &str = "No file checkpoint found for this message.";
 
 fn context_usage(cx: &Context) -> Value {
     let (used, free) = (cx.usage.context(), CONTEXT_WINDOW.saturating_sub(cx.usage.context()));

@@ -61,7 +61,7 @@ impl Prompt {
 /// What a turn starts with.
 pub(super) enum Batch {
     Prompts(Vec<Prompt>),
-    /// Of several pieces of news in a row, only the last is put to the model.
+    /// Of several commands that end in a row, only the last is put to the model.
     News {
         news: News,
         is_last: bool,
@@ -150,27 +150,24 @@ impl Queue {
         self.entries.get(self.head()?)?.prompt()
     }
 
-    /// The prompts of one priority, up to a slash command, which always runs alone.
-    fn take_run(&mut self, priority: Priority, mut room: usize) -> Vec<Prompt> {
-        self.withdraw(|prompt| {
-            let is_in_line = prompt.priority == priority && !prompt.is_reserved;
-            let joins = is_in_line && !prompt.is_local() && room > 0;
-            room = if joins {
-                room - 1
-            } else if is_in_line {
-                0
-            } else {
-                room
-            };
-            joins
-        })
+    /// The prompts of one priority, up to news or a slash command, which always run alone.
+    fn take_run(&mut self, priority: Priority, room: usize) -> Vec<Prompt> {
+        let in_line = self
+            .entries
+            .iter()
+            .filter(|entry| entry.priority() == priority && !entry.is_reserved());
+        let run = in_line.map_while(|entry| entry.prompt().filter(|prompt| !prompt.is_local()));
+        let ids: Vec<_> = run.take(room).map(|prompt| prompt.id).collect();
+        self.withdraw(|prompt| ids.contains(&prompt.id))
     }
 
     /// Prompts that have waited together are merged into one turn.
     pub(super) fn next_batch(&mut self) -> Option<Batch> {
         Some(match self.entries.remove(self.head()?) {
             Entry::News(news) => {
-                let is_last = self.head().is_none() || self.next_prompt().is_some();
+                let next = self.head().map(|index| &self.entries[index]);
+                let is_last = !(news.is_of_a_command
+                    && matches!(next, Some(Entry::News(next)) if next.is_of_a_command));
                 Batch::News { news, is_last }
             }
             Entry::Prompt(first) => {

@@ -59,6 +59,11 @@ impl Requests {
         self.open.push(frame);
     }
 
+    /// Takes an answer that has not come from the host.
+    pub(super) fn deliver(&mut self, id: RequestId, answer: Answer) {
+        self.answers.insert(id, answer);
+    }
+
     pub(super) fn was_denied(&self, call: &str) -> bool {
         self.denied.contains(call)
     }

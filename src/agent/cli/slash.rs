@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{Conversation, catalogue, context::Context, speaker::Speaker, usage::Usage};
+use super::{catalogue, context::Context, speaker::Speaker, transcript::Transcript, usage::Usage};
+
+const SUMMARY: &str = "The conversation so far, in short.";
 
 #[derive(Clone)]
 pub(super) enum Command {
@@ -31,6 +33,7 @@ impl Command {
     pub(super) fn prepare(&self, uuid: Option<&str>, cx: &mut Context) {
         match self {
             Self::Clear => {
+                cx.notify_hooks("SessionEnd", "clear", json!({ "reason": "clear" }));
                 // The id that this frame announces is not the session's next.
                 let announced = cx.out.ids.uuid();
                 let mut reset = json!({ "type": "conversation_reset", "new_conversation_id": announced, "trigger": "clear" });
@@ -38,17 +41,32 @@ impl Command {
                 cx.out.frame(reset);
                 cx.tasks.list_background(&mut cx.out);
                 cx.out.session_id = cx.out.ids.uuid();
-                let (id, cwd) = (cx.out.session_id.clone(), cx.setup.cwd.clone());
-                cx.conversation = Conversation { id, cwd, ..Conversation::default() };
+                cx.out.write_mirror();
+                let earlier = std::mem::replace(
+                    &mut cx.out.transcript,
+                    Transcript::new(&cx.out.session_id, &cx.setup),
+                );
+                (cx.out.transcript.is_kept, cx.out.transcript.mirror) =
+                    (earlier.is_kept, earlier.mirror);
                 cx.cleared += std::mem::take(&mut cx.prompts).len();
                 cx.usage = Usage::default();
-                cx.save();
+                let message =
+                    json!({ "role": "user", "content": "<command-name>/clear</command-name>" });
+                cx.out.record(&json!({ "type": "user", "message": message }));
+                cx.notify_hooks("SessionStart", "clear", json!({ "source": "clear" }));
             }
-            Self::Compact => {
-                cx.out.system("status", json!({ "status": "compacting" }));
-                cx.out.system("status", json!({ "status": null, "compact_result": "success" }));
+            Self::Compact => cx.begin_compaction("manual", SUMMARY),
+            Self::Model(name) if !name.is_empty() => {
+                let from = std::mem::replace(&mut cx.options.model, catalogue::model(name));
+                let fields = json!({
+                    "from_model": from, "to_model": cx.options.model, "requested_model": name, "source": "command",
+                    "context_tokens": cx.usage.context(), "prompt_cache_warm": false, "cache_ttl": "5m",
+                    "estimated_cache_write_usd": 0, "pricing": "catalog",
+                });
+                ["PreModelSwitch", "PostModelSwitch"]
+                    .into_iter()
+                    .for_each(|event| cx.notify_hooks(event, "", fields.clone()));
             }
-            Self::Model(name) if !name.is_empty() => cx.options.model = catalogue::model(name),
             _ => {}
         }
     }
@@ -58,7 +76,7 @@ impl Command {
         let text = match self {
             Self::Clear => return String::new(),
             Self::Compact => {
-                cx.compact("manual", "The conversation so far, in short.");
+                cx.compact("manual", SUMMARY);
                 echo("Compacted", cx);
                 return String::new();
             }

@@ -37,6 +37,12 @@ impl Speaker {
         out.frame(frame);
     }
 
+    /// For a message that only the transcript gets.
+    pub(super) fn record(&self, mut frame: Value, out: &mut Outbox) {
+        frame["agent_id"] = self.task().into();
+        out.record(&frame);
+    }
+
     /// Text that the CLI puts into the conversation on the user's side.
     pub(super) fn user_text(&self, text: &str, fields: Value, out: &mut Outbox) {
         let content = json!([{ "type": "text", "text": text }]);

@@ -68,6 +68,9 @@ pub(crate) trait Status {
 
     fn host_has_hooks(&self) -> bool;
 
+    /// A kind of dialog that the host has said it can show.
+    fn host_dialog(&self) -> Option<&str>;
+
     fn host_schema(&self) -> Option<&Value>;
 
     /// The tools of the host's own MCP servers, by full name, as each server lists them.

@@ -51,6 +51,10 @@ impl Model {
                 self.cx.out.push(Output::Stdout(text));
                 0
             }
+            EarlyExit::LoggedOut(text) => {
+                self.cx.out.push(Output::Stdout(text));
+                1
+            }
             EarlyExit::Refused(reason) => {
                 self.cx.out.push(Output::Stderr(reason.clone()));
                 self.cx.out.push(Output::Refused(reason));
@@ -221,12 +225,12 @@ impl Model {
             text,
         };
         self.queue.received += 1;
-        cx.out.tell(Fact::Prompted(prompt.id));
+        cx.out.tell(Fact::Prompted(prompt.id, prompt.text.clone()));
 
         let is_in =
             |uuids: &BTreeSet<String>| prompt.uuid.as_ref().is_some_and(|own| uuids.contains(own));
         let (is_repeat, was_answered_earlier) =
-            (is_in(&self.queue.uuids), is_in(&cx.conversation.uuids));
+            (is_in(&self.queue.uuids), is_in(&cx.out.transcript.earlier));
         self.queue.uuids.extend(prompt.uuid.clone());
         if is_repeat {
             return cx
@@ -245,7 +249,7 @@ impl Model {
         self.queue.push(prompt);
         // An idle agent takes it at once, so a prompt in the same write is already a follow-up.
         // One that waits for background work only looks at its queue from time to time.
-        if !self.cx.tasks.any_runs() {
+        if !(self.awaits_background && self.cx.tasks.any_runs()) {
             self.begin_turn();
         }
     }

@@ -23,21 +23,31 @@ pub(super) struct Subagent {
 }
 
 enum Stage {
-    /// With the prompt to show.
-    Briefed(Option<String>),
+    Briefed {
+        prompt: String,
+        is_background: bool,
+        /// What its transcript says of it.
+        about: Value,
+    },
     Starting(HookRun),
     Working,
     Reporting(HookRun, tasks::End),
+    Stopped {
+        is_in_a_call: bool,
+    },
     Done,
 }
 
 impl Subagent {
-    pub(super) fn new(Brief { speaker, kind, prompt, script }: Brief) -> Self {
+    pub(super) fn new(
+        Brief { speaker, kind, prompt, is_background, call, description, script }: Brief,
+    ) -> Self {
+        let about = json!({ "agentType": kind, "description": description, "toolUseId": call });
         Self {
             thread: Thread::of(speaker),
             kind,
             script: script.into_iter(),
-            stage: Stage::Briefed(prompt),
+            stage: Stage::Briefed { prompt, is_background, about },
         }
     }
 
@@ -53,11 +63,17 @@ impl Subagent {
     }
 
     /// Returns whether it moved.
-    pub(super) fn step(&mut self, cx: &mut Context) -> bool {
+    pub(super) fn step(&mut self, is_turn_moving: bool, cx: &mut Context) -> bool {
         let id = self.thread.speaker.task().unwrap_or_default().to_owned();
         let was_stopped =
             cx.tasks.get(&id).is_none_or(|task| task.end.is_some() || task.is_stopping);
         self.stage = match &mut self.stage {
+            // It only finds out after the turn has dealt with its own work.
+            Stage::Stopped { .. } if is_turn_moving => return false,
+            Stage::Stopped { is_in_a_call } => {
+                self.thread.speaker.interrupted(*is_in_a_call, &mut cx.out);
+                Stage::Done
+            }
             stage if was_stopped => {
                 if let Stage::Starting(hooks) | Stage::Reporting(hooks, _) = stage {
                     cx.cancel_hooks(hooks);
@@ -65,16 +81,22 @@ impl Subagent {
                 let is_in_a_call = self.thread.activity() == Activity::RunningTool;
                 cx.tasks.get_mut(&id).into_iter().for_each(|task| task.ends_late = is_in_a_call);
                 self.thread.abandon(cx);
-                // In the foreground, the parent's turn says so.
-                if cx.tasks.get(&id).is_some_and(|task| task.is_background) {
-                    self.thread.speaker.interrupted(is_in_a_call, &mut cx.out);
+                // In the foreground, the parent's turn says that it was stopped.
+                match cx.tasks.get(&id).is_some_and(|task| task.is_background) {
+                    true => Stage::Stopped { is_in_a_call },
+                    false => Stage::Done,
                 }
-                Stage::Done
             }
-            Stage::Briefed(prompt) => {
-                prompt.iter().for_each(|prompt| {
-                    self.thread.speaker.user_text(prompt, Value::Null, &mut cx.out)
-                });
+            Stage::Briefed { prompt, is_background, about } => {
+                let file = cx.out.transcript.describe_subagent(&id, about.take());
+                cx.out.change(file);
+                match is_background {
+                    true => self.thread.speaker.record(
+                        json!({ "type": "user", "message": { "role": "user", "content": prompt } }),
+                        &mut cx.out,
+                    ),
+                    false => self.thread.speaker.user_text(prompt, Value::Null, &mut cx.out),
+                }
                 let fields = json!({ "agent_id": id, "agent_type": self.kind });
                 Stage::Starting(cx.start_hooks("SubagentStart", &self.kind, fields))
             }
@@ -113,7 +135,8 @@ impl Subagent {
                     _ => tasks::End::Failed(report),
                 };
                 let fields = json!({
-                    "agent_id": id, "agent_type": self.kind, "agent_transcript_path": "/dev/null", "stop_hook_active": false,
+                    "agent_id": id, "agent_type": self.kind, "stop_hook_active": false,
+                    "agent_transcript_path": cx.out.transcript.path(Some(id)).to_string_lossy(),
                 });
                 self.stage =
                     Stage::Reporting(cx.start_hooks("SubagentStop", &self.kind, fields), end);

@@ -21,6 +21,8 @@ pub(super) struct Tasks {
     all: Vec<Task>,
     briefs: Vec<Brief>,
     news: Vec<News>,
+    /// News that starts no turn, and is told with the next one.
+    pub quiet_news: Vec<News>,
 }
 
 pub(super) struct Task {
@@ -56,7 +58,10 @@ pub(super) struct Brief {
     pub speaker: Speaker,
     pub kind: String,
     /// Shown to the host if the subagent runs in the foreground.
-    pub prompt: Option<String>,
+    pub prompt: String,
+    pub is_background: bool,
+    pub call: String,
+    pub description: String,
     pub script: Vec<Step>,
 }
 
@@ -64,11 +69,17 @@ pub(super) struct Brief {
 pub(super) struct News {
     pub run: String,
     pub summary: String,
+    pub is_of_a_command: bool,
 }
 
 impl News {
     pub(super) fn prompt(&self) -> String {
         format!("<task-notification>{}</task-notification>", self.summary)
+    }
+
+    pub(super) fn replay(&self) -> Value {
+        let message = json!({ "role": "user", "content": self.prompt() });
+        json!({ "type": "user", "message": message, "isReplay": true, "origin": self.origin() })
     }
 
     pub(super) fn origin(&self) -> Value {
@@ -167,7 +178,10 @@ impl Tasks {
                     is_heard: tool.background || forwards_text,
                 },
                 kind: kind.clone(),
-                prompt: (!tool.background).then(|| prompt.clone()),
+                prompt: prompt.clone(),
+                is_background: tool.background,
+                call: tool.id.clone(),
+                description: description.clone(),
                 script: tool.reply.clone().unwrap_or_default(),
             });
             Work::Subagent { kind, prompt }
@@ -267,9 +281,13 @@ impl Tasks {
             });
             task.report("task_notification", fields, out);
         }
-        // Whoever stopped it knows, so that starts no turn.
-        let is_news = task.is_background && !matches!(end, End::Stopped);
-        self.news.extend(is_news.then(|| News { run: task.run.clone(), summary }));
+        let news = News { run: task.run.clone(), summary, is_of_a_command: !task.is_subagent() };
+        match end {
+            _ if !task.is_background => {}
+            // Whoever stopped it knows.
+            End::Stopped => self.quiet_news.extend(task.is_subagent().then_some(news)),
+            _ => self.news.push(news),
+        }
         task.end = Some(end);
         if task.is_background {
             self.list_background(out);

@@ -13,11 +13,13 @@ use super::{
 };
 use crate::agent::{
     Millis,
-    model::{Content, Step},
+    model::{self, CUT_OFF, Content, Step},
     situation::Activity,
 };
 
 const MOST_RETRIES: u32 = 10;
+/// It gives up sooner on an API that is overloaded.
+const MOST_OVERLOADS: u32 = 3;
 const MOST_STRUCTURED_ATTEMPTS: usize = 5;
 
 #[derive(Default)]
@@ -30,6 +32,9 @@ pub(super) struct Thread {
     pub names: Value,
     pub record: Record,
     retries: u32,
+    overloads: u32,
+    /// What cuts off its every message, and how often that has happened.
+    cut_off: Option<(model::Stop, usize)>,
     missed_schema: usize,
     was_nudged: bool,
 }
@@ -48,6 +53,8 @@ pub(super) struct Record {
     pub stop_reason: Option<&'static str>,
     pub structured: Option<Value>,
     pub lingers: Millis,
+    /// A call of its last message was not allowed.
+    pub was_denied: bool,
 }
 
 #[derive(Default)]
@@ -66,7 +73,8 @@ pub(super) enum Phase {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum End {
     Answered,
-    ApiError(u16),
+    /// With the status, if the API gave one.
+    ApiError(Option<u16>),
     AbortedStreaming,
     AbortedTools,
     HookStopped,
@@ -93,10 +101,20 @@ impl Thread {
     }
 
     pub(super) fn ask(&mut self, cx: &mut Context) {
-        (self.phase, self.retries) = (Phase::Asking, 0);
+        (self.phase, self.retries, self.overloads) = (Phase::Asking, 0, 0);
         self.record.rounds += 1;
         if cx.options.partials && self.speaker.task().is_none() && self.stop.is_none() {
             cx.out.system("status", json!({ "status": "requesting" }));
+        }
+        if cx.setup.is_logged_out {
+            self.fail(
+                None,
+                "authentication_failed",
+                "Not logged in · Please run /login".into(),
+                cx,
+            );
+        } else if let Some((cause, _)) = self.cut_off.filter(|_| self.stop.is_none()) {
+            self.feed(&Step::Stop(cause), cx);
         }
     }
 
@@ -112,9 +130,14 @@ impl Thread {
         }
         let most = cx.setup.env.get("CLAUDE_CODE_MAX_RETRIES").and_then(|most| most.parse().ok());
         let most = most.unwrap_or(MOST_RETRIES);
+        if let Step::Retry { status, .. } = step {
+            self.overloads = if *status == 529 { self.overloads + 1 } else { 0 };
+        }
         match *step {
             Step::Wait(time) => self.phase = Phase::Silent { until: cx.out.after(time) },
-            Step::Retry { status, after } if self.retries < most => {
+            Step::Retry { status, after }
+                if self.retries < most && self.overloads < MOST_OVERLOADS =>
+            {
                 let delay = after.unwrap_or(600 << self.retries.min(6));
                 self.retries += 1;
                 let fields = json!({
@@ -124,11 +147,23 @@ impl Thread {
                 cx.out.system("api_retry", fields);
                 self.phase = Phase::Silent { until: cx.out.after(delay) };
             }
-            Step::Retry { status, .. } | Step::Error(status) => self.fail(status, cx),
-            Step::Stop(_) => {}
+            Step::Retry { status, .. } => self.fail_with_status(status, None, cx),
+            Step::Error { status, ref text } => self.fail_with_status(status, text.as_deref(), cx),
+            Step::Stop(cause @ (model::Stop::Refusal | model::Stop::MaxTokens)) => {
+                self.cut_off.get_or_insert((cause, 0)).1 += 1;
+                self.feed(&Step::text(CUT_OFF), cx);
+                if let Phase::Responding(message, _) = &mut self.phase {
+                    message.cut_off_by(if cause == model::Stop::Refusal {
+                        "refusal"
+                    } else {
+                        "max_tokens"
+                    });
+                }
+            }
+            // A script that has one of these is refused.
+            Step::Stop(_) | Step::ServiceError { .. } => {}
             Step::Compact(ref summary) => {
-                cx.out.system("status", json!({ "status": "compacting" }));
-                cx.out.system("status", json!({ "status": null, "compact_result": "success" }));
+                cx.begin_compaction("auto", summary);
                 cx.compact("auto", summary);
             }
             Step::RateLimit(ref status) => {
@@ -136,6 +171,9 @@ impl Thread {
                 let info =
                     json!({ "status": status, "resetsAt": resets, "rateLimitType": "five_hour" });
                 cx.out.frame(json!({ "type": "rate_limit_event", "rate_limit_info": info }));
+                if status == "rejected" {
+                    self.fail(Some(429), "rate_limit", "You've hit your limit".into(), cx);
+                }
             }
             Step::Message(ref blocks) => {
                 cx.is_in_burst &= self.speaker.task().is_some() || !cx.options.partials;
@@ -149,13 +187,52 @@ impl Thread {
         }
     }
 
-    fn fail(&mut self, status: u16, cx: &mut Context) {
-        let text = format!("API Error: {status} {}", error_name(status).replace('_', " "));
-        let mut fields = json!({ "error": error_name(status), "is_api_error_message": true, "api_error_status": status });
+    fn fail_with_status(&mut self, status: u16, text: Option<&str>, cx: &mut Context) {
+        let cause = text.map_or_else(|| error_name(status).replace('_', " "), Into::into);
+        self.fail(Some(status), error_name(status), format!("API Error: {status} {cause}"), cx);
+    }
+
+    fn fail(&mut self, status: Option<u16>, error: &str, text: String, cx: &mut Context) {
+        let mut fields = json!({ "error": error, "is_api_error_message": true });
+        status.into_iter().for_each(|status| fields["api_error_status"] = status.into());
         crate::wire::json::fill(&mut fields, self.names.take());
         self.speaker.synthetic(&text, fields, &mut cx.out);
+        if self.speaker.task().is_none() {
+            cx.notify_hooks(
+                "StopFailure",
+                error,
+                json!({ "error": error, "last_assistant_message": text }),
+            );
+        }
         (self.record.answer, self.record.stop_reason) = (Some(text), Some("stop_sequence"));
         self.phase = Phase::Over(End::ApiError(status));
+    }
+
+    /// The model is told to go on a few times, and then the turn fails.
+    fn after_a_cut(&mut self, cause: model::Stop, count: usize, cx: &mut Context) {
+        match (cause, count) {
+            (model::Stop::Refusal, ..2) => {
+                self.nudge("The last response was stopped by a safety classifier.", cx)
+            }
+            (model::Stop::Refusal, _) => {
+                let fields = json!({ "original_model": cx.options.model, "request_id": null, "content": "" });
+                cx.out.system("model_refusal_no_fallback", fields);
+                self.fail(
+                    None,
+                    "invalid_request",
+                    "API Error: The model's safeguards flagged this message.".into(),
+                    cx,
+                );
+                self.record.stop_reason = Some("refusal");
+            }
+            (_, ..4) => self.nudge("Output token limit hit. Go on from there.", cx),
+            _ => self.fail(
+                None,
+                "max_output_tokens",
+                "API Error: The response exceeded the output token maximum.".into(),
+                cx,
+            ),
+        }
     }
 
     /// Returns whether it moved.
@@ -235,6 +312,11 @@ impl Thread {
         let (was_cut, has_calls, is_empty) =
             (message.was_aborted(), !calls.is_empty(), message.is_empty());
         let mut is_hook_stopped = false;
+        self.record.was_denied = calls.iter().any(|call| call.was_denied);
+        if has_calls && self.stop.is_none() && !is_over_budget {
+            let batch: Value = calls.iter().map(Call::describe).collect();
+            cx.notify_hooks("PostToolBatch", "", json!({ "tool_calls": batch }));
+        }
         for mut call in calls.drain(..) {
             call.abandon(cx);
             match call.effect {
@@ -250,6 +332,10 @@ impl Thread {
             _ if was_cut => End::AbortedStreaming,
             _ if self.stop.is_some() => End::AbortedTools,
             _ if is_over_budget => End::OverBudget,
+            _ if let Some((cause, count)) = self.cut_off => {
+                self.after_a_cut(cause, count, cx);
+                return true;
+            }
             _ if is_hook_stopped => End::HookStopped,
             _ if self.missed_schema >= MOST_STRUCTURED_ATTEMPTS => End::SchemaNeverMet,
             _ if is_empty && !std::mem::replace(&mut self.was_nudged, true) => {

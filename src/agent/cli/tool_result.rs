@@ -1,8 +1,9 @@
-//! What a tool returns. Nothing is ever run, so it is what the script says, or something plausible.
+//! What a tool returns. Unless it really runs, that is what the script says, or something plausible.
 
 use serde_json::{Value, json};
 
 use super::{
+    catalogue::TOOLS,
     requests::Answer,
     tasks::{End, Task},
 };
@@ -19,6 +20,75 @@ pub(super) struct ToolResult {
 
 fn blocks(text: &str) -> Value {
     json!([{ "type": "text", "text": text }])
+}
+
+/// What the SDK's types declare for a built-in tool whose output is this text.
+fn detail_of(tool: &ToolUse, output: &str) -> Value {
+    let (input, lines) = (&tool.input, output.lines().count());
+    let given = |key: &str| input[key].as_str().unwrap_or_default();
+    let files: Vec<_> = output.lines().filter(|_| tool.result.is_some()).collect();
+    match &*tool.name {
+        "Bash" => json!({ "stdout": output, "stderr": "", "interrupted": false, "isImage": false }),
+        "AskUserQuestion" | "ExitPlanMode" => input.clone(),
+        "Read" => {
+            let file = json!({ "filePath": given("file_path"), "content": output, "numLines": lines, "startLine": 1, "totalLines": lines });
+            json!({ "type": "text", "file": file })
+        }
+        "Write" => json!({
+            "type": "create", "filePath": given("file_path"), "content": given("content"), "structuredPatch": [],
+            "originalFile": null, "userModified": false,
+        }),
+        "Edit" => json!({
+            "filePath": given("file_path"), "oldString": given("old_string"), "newString": given("new_string"),
+            "originalFile": given("old_string"), "structuredPatch": patch(given("old_string"), given("new_string")),
+            "userModified": false, "replaceAll": input["replace_all"] == true,
+        }),
+        "NotebookEdit" => json!({
+            "new_source": given("new_source"), "cell_type": "code", "language": "python", "edit_mode": "replace",
+            "notebook_path": given("notebook_path"), "original_file": "", "updated_file": "",
+        }),
+        "Glob" => {
+            json!({ "durationMs": 0, "numFiles": files.len(), "filenames": files, "truncated": false })
+        }
+        "Grep" => {
+            json!({ "mode": "content", "numFiles": 0, "filenames": [], "content": output, "numLines": lines })
+        }
+        "WebFetch" => {
+            json!({ "bytes": output.len(), "code": 200, "codeText": "OK", "result": output, "durationMs": 0, "url": given("url") })
+        }
+        "WebSearch" => {
+            json!({ "query": given("query"), "results": [output], "durationSeconds": 0 })
+        }
+        "EnterPlanMode" => json!({ "message": output }),
+        "TaskStop" => {
+            json!({ "message": output, "task_id": given("task_id"), "task_type": "local_bash" })
+        }
+        "Monitor" => json!({ "taskId": tool.id, "timeoutMs": 0 }),
+        "Skill" => json!({ "success": true, "commandName": given("skill") }),
+        "ToolSearch" => {
+            json!({ "matches": [], "query": given("query"), "total_deferred_tools": 0 })
+        }
+        _ => output.into(),
+    }
+}
+
+fn patch(old: &str, new: &str) -> Value {
+    let diff = similar::TextDiff::from_lines(old, new);
+    let hunk = |changes: Vec<similar::DiffOp>| {
+        let (first, last) = (changes.first()?, changes.last()?);
+        let (old, new) = (
+            first.old_range().start..last.old_range().end,
+            first.new_range().start..last.new_range().end,
+        );
+        let lines = changes.iter().flat_map(|change| diff.iter_changes(change));
+        let lines: Vec<_> = lines
+            .map(|line| format!("{}{}", line.tag(), line.value().trim_end_matches('\n')))
+            .collect();
+        Some(
+            json!({ "oldStart": old.start + 1, "oldLines": old.len(), "newStart": new.start + 1, "newLines": new.len(), "lines": lines }),
+        )
+    };
+    diff.grouped_ops(3).into_iter().filter_map(hunk).collect()
 }
 
 impl ToolResult {
@@ -52,14 +122,25 @@ impl ToolResult {
             content.as_str().unwrap_or_default().chars().take(LONGEST_DETAIL).collect();
         let detail = match &*tool.name {
             _ if tool.fails => format!("Error: {head}").into(),
-            _ if content.is_array() => content.clone(),
-            "Bash" => {
-                json!({ "stdout": head, "stderr": "", "interrupted": false, "isImage": false })
+            "Read" if content[0]["type"] == "image" => {
+                let source = &content[0]["source"];
+                json!({ "type": "image", "file": { "base64": source["data"], "type": source["media_type"], "originalSize": 0 } })
             }
-            "AskUserQuestion" | "ExitPlanMode" => tool.input.clone(),
-            _ => head.into(),
+            name if content.is_array() && !TOOLS.contains(&name) => content.clone(),
+            _ => detail_of(tool, &head),
         };
         Self { content, is_error: tool.fails, detail }
+    }
+
+    pub(super) fn of_edit(tool: &ToolUse, old: Option<&str>, new: &str) -> Self {
+        let (path, mut detail) =
+            (tool.input["file_path"].as_str().unwrap_or_default(), detail_of(tool, ""));
+        let Some(old) = old else {
+            return Self::ok(format!("File created successfully at: {path}"), detail);
+        };
+        (detail["originalFile"], detail["structuredPatch"]) = (old.into(), patch(old, new));
+        detail.get_mut("type").into_iter().for_each(|kind| *kind = "update".into());
+        Self::ok(format!("The file {path} has been updated successfully."), detail)
     }
 
     /// `None` while the call has to wait for its task.
@@ -89,7 +170,7 @@ impl ToolResult {
         })
     }
 
-    /// From the host's answer to `tools/call`.
+    /// From a server's answer to `tools/call`.
     pub(super) fn of_server(answer: Answer) -> Self {
         let answer = match answer {
             Answer::Success(answer) => answer,

@@ -30,6 +30,10 @@ pub(super) struct Turn {
     /// The answer that the model has been told to repeat in the host's schema.
     restating: Option<String>,
     stop_hook_blocked: bool,
+    /// Of several commands that end in a row, only the last does.
+    asks_the_model: bool,
+    /// How it ends, once its last hooks have answered.
+    ending: Option<Ending>,
 }
 
 enum Stage {
@@ -63,14 +67,13 @@ pub(super) enum Progress {
 
 impl Turn {
     pub(super) fn new(batch: Batch) -> Self {
+        let asks_the_model = !matches!(batch, Batch::News { is_last: false, .. });
         let (members, origin, news) = match batch {
             Batch::Prompts(prompts) => {
                 let origin = prompts.last().and_then(|prompt| prompt.origin.clone());
                 (prompts, origin, None)
             }
-            Batch::News { news, is_last } => {
-                (Vec::new(), Some(news.origin()), is_last.then(|| news.prompt()))
-            }
+            Batch::News { news, .. } => (Vec::new(), Some(news.origin()), Some(news.prompt())),
         };
         Self {
             openers: members.len(),
@@ -82,6 +85,8 @@ impl Turn {
             follow_up: None,
             restating: None,
             stop_hook_blocked: false,
+            asks_the_model,
+            ending: None,
         }
     }
 
@@ -140,6 +145,7 @@ impl Turn {
             prompts: &cx.prompts,
             cleared: cx.cleared,
             restate,
+            was_denied: self.thread.record.was_denied,
         })
     }
 
@@ -156,6 +162,21 @@ impl Turn {
     }
 
     pub(super) fn step(&mut self, queue: &mut Queue, cx: &mut Context) -> Progress {
+        if cx.awaits_hooks(self.thread.stop.is_some()) {
+            return Progress::Blocked;
+        } else if let Some(ending) = self.ending.take() {
+            return Progress::Over(ending);
+        }
+        match self.advance(queue, cx) {
+            Progress::Over(ending) if cx.awaits_hooks(false) => {
+                self.ending = Some(ending);
+                Progress::Moved
+            }
+            progress => progress,
+        }
+    }
+
+    fn advance(&mut self, queue: &mut Queue, cx: &mut Context) -> Progress {
         let stop = self.thread.stop;
         match &mut self.stage {
             Stage::Dequeued { .. } if stop.is_none() && !cx.servers.are_ready() => {
@@ -179,12 +200,9 @@ impl Turn {
                     let ends_turn = verdict.as_ref().is_some_and(|verdict| verdict.ends_turn);
                     let block =
                         verdict.and_then(|verdict| verdict.block).or(ends_turn.then(String::new));
-                    self.open(
-                        block.map(|reason| {
-                            format!("A UserPromptSubmit hook blocked this: {reason}")
-                        }),
-                        cx,
-                    )
+                    let block = block
+                        .map(|reason| format!("A UserPromptSubmit hook blocked this: {reason}"));
+                    self.open(block.or((!self.asks_the_model).then(String::new)), cx)
                 }
             },
             Stage::Running => self.run(queue, cx),
@@ -232,9 +250,11 @@ impl Turn {
         }
         self.members.iter().for_each(|prompt| prompt.report("started", &mut cx.out));
         let Some(first) = self.members.first() else {
-            let Some(news) = news else { return self.open(Some(String::new()), cx) };
+            let news = news.unwrap_or_default();
             self.stage = Stage::Screening(screen(&news, cx));
-            cx.prompts.push(news);
+            cx.out
+                .record(&json!({ "type": "user", "message": { "role": "user", "content": news } }));
+            cx.prompts.extend(self.asks_the_model.then_some(news));
             return Progress::Moved;
         };
         match &first.kind {
@@ -258,9 +278,11 @@ impl Turn {
     /// Writes its `init`, and turns to the model unless it has its `answer` already.
     fn open(&mut self, answer: Option<String>, cx: &mut Context) -> Progress {
         write_init(&self.members, json!({}), cx);
+        for news in std::mem::take(&mut cx.tasks.quiet_news).iter().filter(|_| cx.options.replays) {
+            cx.out.owe_replay(news.replay());
+        }
         self.members.iter().for_each(|prompt| remember(prompt, cx));
         self.members.last().into_iter().for_each(|prompt| owe_replay(prompt, cx));
-        cx.save();
         if let Some(text) = answer {
             return Progress::Over(Ending::Local(text));
         }
@@ -325,10 +347,7 @@ impl Turn {
                     admit(&prompt, cx);
                     self.members.push(prompt);
                 }
-                Entry::News(news) if cx.options.replays => {
-                    let message = json!({ "role": "user", "content": news.prompt() });
-                    cx.out.owe_replay(json!({ "type": "user", "message": message, "isReplay": true, "origin": news.origin() }));
-                }
+                Entry::News(news) if cx.options.replays => cx.out.owe_replay(news.replay()),
                 Entry::News(_) => {}
             }
         }
@@ -336,7 +355,6 @@ impl Turn {
         if self.members.len() > earlier {
             self.members[earlier..].iter().for_each(|prompt| prompt.report("started", &mut cx.out));
             self.thread.names = self.names();
-            cx.save();
         }
         self.stage = Stage::Running;
         self.thread.ask(cx);
@@ -439,5 +457,6 @@ pub(super) fn admit(prompt: &Prompt, cx: &mut Context) {
 fn remember(prompt: &Prompt, cx: &mut Context) {
     cx.usage.remember(&prompt.text);
     cx.prompts.push(prompt.text.clone());
-    cx.conversation.uuids.extend(prompt.uuid.clone());
+    cx.out.record(&prompt.replay());
+    cx.checkpoints.begin(prompt.uuid.as_deref());
 }

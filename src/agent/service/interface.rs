@@ -17,6 +17,8 @@ pub(crate) struct Setup {
     pub is_self_hosted: bool,
     pub has_workflows: bool,
     pub kind: Kind,
+    /// It takes no key.
+    pub is_logged_out: bool,
 }
 
 /// What runs the turns.
@@ -132,32 +134,53 @@ pub(crate) struct Failure {
     pub stored: bool,
 }
 
-/// A status and its message. The request has changed nothing.
+/// The request has changed nothing.
 #[derive(Debug)]
-pub(crate) struct Refusal(pub u16, pub String);
+pub(crate) struct Refusal {
+    status: u16,
+    /// The error's `type`.
+    kind: &'static str,
+    pub message: String,
+}
 
 pub(super) type Answer<T = Value> = Result<T, Refusal>;
 
 pub(super) fn invalid<T>(message: impl Into<String>) -> Answer<T> {
-    Err(Refusal(400, message.into()))
+    Err(Refusal::new(400, message.into()))
 }
 
 pub(super) fn not_found(what: &str, id: &str) -> Refusal {
-    Refusal(404, format!("No {what} has the id `{id}`."))
+    Refusal::new(404, format!("No {what} has the id `{id}`."))
 }
 
-impl From<Refusal> for Reply {
-    fn from(Refusal(status, message): Refusal) -> Self {
+impl Refusal {
+    pub(crate) fn new(status: u16, message: impl Into<String>) -> Self {
         let kind = match status {
             401 => "authentication_error",
+            402 => "billing_error",
+            403 => "permission_error",
             404 => "not_found_error",
+            409 => "conflict_error",
             413 => "request_too_large",
             429 => "rate_limit_error",
             529 => "overloaded_error",
             500.. => "api_error",
             _ => "invalid_request_error",
         };
-        let error = json!({ "type": kind, "message": message });
-        Self::Json(status, json!({ "type": "error", "error": error, "request_id": "req_turnspec" }))
+        Self { status, kind, message: message.into() }
+    }
+
+    pub(super) fn of_kind(self, kind: &'static str) -> Self {
+        Self { kind, ..self }
+    }
+
+    pub(crate) fn body(&self) -> Value {
+        json!({ "type": "error", "error": { "type": self.kind, "message": self.message }, "request_id": "req_turnspec" })
+    }
+}
+
+impl From<Refusal> for Reply {
+    fn from(refusal: Refusal) -> Self {
+        Self::Json(refusal.status, refusal.body())
     }
 }

@@ -5,7 +5,9 @@
 
 mod context;
 mod interface;
+mod limits;
 mod listing;
+mod parameters;
 mod routes;
 mod session;
 mod store;
@@ -27,6 +29,7 @@ pub(crate) use self::{
     },
     session::{
         Session,
+        errors::is_error_type,
         tools::{Family, Tool},
     },
 };
@@ -46,7 +49,7 @@ pub(crate) struct Service {
 
 /// Why an agent that the user describes could not have been made.
 pub(crate) fn check_agent(agent: &Value) -> Result<(), String> {
-    AGENT.made_with(agent).map(drop).map_err(|Refusal(_, reason)| reason)
+    AGENT.made_with(agent).map(drop).map_err(|refusal| refusal.message)
 }
 
 impl Service {
@@ -80,6 +83,9 @@ impl Service {
         }
         for session in &mut self.sessions {
             session.advance(&mut self.cx);
+            for call in session.take_edits() {
+                self.store.edit(&session.id, &call, &mut self.cx);
+            }
             if let Some(environment) = session.worker_wanted() {
                 self.store.queue_work(&environment, &session.id, &mut self.cx);
             }
@@ -95,9 +101,11 @@ impl Service {
         self.sessions.iter().find(|session| session.id == id)
     }
 
-    /// A host counts as polling only once it polls again.
-    pub(crate) fn forget_polls(&mut self) {
-        self.sessions.iter_mut().for_each(Session::forget_polls);
+    /// Returns the streams of one session, or of all. Its host counts as polling only once it polls again.
+    pub(crate) fn forget_listeners(&mut self, id: Option<&str>) -> Vec<usize> {
+        let chosen =
+            self.sessions.iter_mut().filter(|session| id.is_none_or(|id| session.id == id));
+        chosen.flat_map(Session::forget_listeners).collect()
     }
 
     pub(crate) fn quirks(&mut self) -> &mut Quirks {
@@ -114,13 +122,13 @@ impl Service {
         let body = request.body.as_ref().unwrap_or(&Value::Null);
         let below = parts.strip_prefix(&["v1"]).unwrap_or_default();
         let call = Call { request, path: below, query: &Query::parse(query), body };
-        let reply = match admit(&call).map(|()| self.route(&call)) {
+        let reply = match admit(&call, &self.setup).map(|()| self.route(&call)) {
             Ok(Some(Ok(reply))) => reply,
             Ok(Some(Err(refusal))) | Err(refusal) => refusal.into(),
             Ok(None) => {
                 let route = format!("{} {path}", request.method);
                 let refusal =
-                    Refusal(404, format!("The turnspec stand-in has no such route: {route}"));
+                    Refusal::new(404, format!("The turnspec stand-in has no such route: {route}"));
                 self.cx.out.push(Output::Gap(route));
                 refusal.into()
             }
@@ -134,23 +142,25 @@ impl Service {
 }
 
 /// What is asked of every request.
-fn admit(call: &Call<'_>) -> Answer<()> {
+fn admit(call: &Call<'_>, setup: &Setup) -> Answer<()> {
     let header = |name: &'static str| {
         let all = call.request.headers.iter();
         all.filter(move |(own, value)| own == name && !value.is_empty())
             .map(|(_, value)| value.as_str())
     };
     if header("x-api-key").chain(header("authorization")).next().is_none() {
-        Err(Refusal(401, "No API key was given.".to_owned()))
+        Err(Refusal::new(401, "No API key was given."))
+    } else if setup.is_logged_out {
+        Err(Refusal::new(401, "The API key is not valid."))
     } else if call.path.first().is_some_and(|first| IN_THE_BETA.contains(first))
         && !header("anthropic-beta").any(names_beta)
     {
-        Err(Refusal(404, format!("Not found. This route needs `anthropic-beta: {BETA}`.")))
+        Err(Refusal::new(404, format!("Not found. This route needs `anthropic-beta: {BETA}`.")))
     } else if header("anthropic-version").next().is_none() {
         invalid("anthropic-version: The header is required.")
     } else if call.request.body.is_none() {
         invalid("The body is not valid JSON.")
     } else {
-        Ok(())
+        parameters::check(call)
     }
 }

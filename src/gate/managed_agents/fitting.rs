@@ -5,7 +5,7 @@
 use super::Api;
 use crate::{
     agent::{
-        model::{Asks, Content, Step, Stop, ToolUse},
+        model::{Content, Step, Stop, ToolUse},
         service::{Family, Session, Tool},
     },
     gate::state::{Flow, State},
@@ -96,7 +96,7 @@ impl Api {
                 PLACEHOLDERS.into_iter().find(|(name, _)| *name == call.name)
             {
                 let tool = self.choose(session.tools(is_delegated), family, call, state);
-                let need = if call.asks != Asks::Never { "ask" } else { "custom_tool" };
+                let need = if call.asks.is_scripted() { "ask" } else { "custom_tool" };
                 if self.needs(need) && (need == "ask" || family == Family::Custom) {
                     (calls.wanted, calls.made) =
                         (calls.wanted.or(Some(need)), calls.made || tool.is_some());
@@ -115,7 +115,7 @@ impl Api {
         call: &ToolUse,
         state: &State,
     ) -> Option<Tool> {
-        let (screen, should_ask) = (state.screen(), call.asks != Asks::Never);
+        let (screen, should_ask) = (state.screen(), call.asks.is_scripted());
         let is_vouched_for =
             |feature: &str| screen.has(feature) || self.required.iter().any(|own| own == feature);
         let answers = |feature: &str| {

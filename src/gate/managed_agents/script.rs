@@ -145,8 +145,8 @@ impl Api {
         if step.frame.is_some() || step.text.is_some() || step.cut {
             self.server.write_options = Default::default();
         }
-        if step.eof || step.cut {
-            self.server.end_streams(now(), step.eof);
+        if step.eof || step.cut || step.stream_error.is_some() {
+            self.server.end_streams(now(), None, step.eof || !step.cut, step.stream_error);
         }
         self.take_notes(state).map(drop)
     }

@@ -104,7 +104,8 @@ fn steady(step: &Step, process: &mut Process, world: &mut World, state: &mut Sta
         && process.push_on(world, state)?
     {}
     let routine = process.owed(|frame| !is_permission(frame));
-    if process.is_busy() {
+    let is_a_crash = matches!(step, Step::Agent(step) if step.exit.is_some());
+    if process.is_busy() || (is_a_crash && process.may_be_saving()) {
         return Ok(Some(Awaited::Agent));
     } else if routine.is_some() && process.has_unread() {
         // The answer would lie behind what is unread.

@@ -6,6 +6,7 @@ mod approach;
 mod output;
 mod process;
 mod real;
+mod saved;
 mod script;
 mod world;
 
@@ -99,6 +100,7 @@ impl StandIn for Cli {
         let mut cli = Self::new(site.scenario, &site.gate.allowed_flags, token);
         let seat = |program| real::Seat::new(program, site.folder, events.clone());
         cli.world.seat = site.cli.cloned().map(seat).transpose()?;
+        cli.world.config = Some(site.folder.join("config"));
         // An agent under test may be a fake that has no use for a model.
         cli.world.has_fed_model = site.gate.tests_agent;
         Ok((cli, start))

@@ -19,8 +19,9 @@ use crate::{
     screen::Place,
     transport::{
         connection::Connection,
+        disk::read_text,
         relay::{Hello, Order, Report},
-        stdio::{Arrival, read_text},
+        stdio::Arrival,
     },
     wire::text::clip,
 };
@@ -118,6 +119,10 @@ impl Process {
                 && self.agent().next_timer().is_some_and(|due| due <= world.now))
     }
 
+    pub(super) fn may_be_saving(&self) -> bool {
+        self.real.as_ref().is_some_and(Real::may_be_saving)
+    }
+
     pub(super) fn is_over(&self) -> bool {
         self.out.is_gone() && self.agent().has_ended()
     }
@@ -212,14 +217,20 @@ impl Process {
                     self.out.awaits_answer = self.has_open_send(state);
                 }
                 Effect::Stderr(text) => self.out.order(Order::Stderr(text.as_bytes())),
-                Effect::Save(conversation) => {
-                    world.sessions.retain(|own| own.id != conversation.id);
-                    world.sessions.push(conversation);
+                Effect::File(change) => {
+                    flow = flow.and(
+                        world
+                            .sessions
+                            .apply(change)
+                            .map_err(|error| Stop::Broken(error.to_string())),
+                    )
                 }
+                // The gate's agent starts none.
+                Effect::Server(_) => {}
                 Effect::Fact(Fact::Fatal) => flow = Err(Stop::Stuck),
                 Effect::Fact(Fact::NoSuchTool(name)) => state
                     .miss(None, format!("the host's flags leave out the tool {}", clip(&name, 80))),
-                Effect::Fact(Fact::Prompted(prompt)) => {
+                Effect::Fact(Fact::Prompted(prompt, _)) => {
                     flow = flow.and(self.prompted(prompt, world, state))
                 }
                 Effect::Fact(Fact::TurnEnded { .. } | Fact::RemoteTurnEnded) => {
@@ -299,6 +310,7 @@ impl Process {
             ("preempt", agent.host_declared_preempt()),
             ("hooks", agent.host_has_hooks()),
             ("mcp", !agent.host_tools().is_empty()),
+            ("dialog", agent.host_dialog().is_some()),
             ("structured", agent.host_schema().is_some()),
             (
                 "uuids",
@@ -388,7 +400,11 @@ impl Process {
 
     /// What a placeholder stands for. A message without a uuid has a name, and no value.
     pub(super) fn live(&self, name: &str, state: &State) -> Option<Option<String>> {
-        let session = (name == "SESSION").then(|| self.agent().session_id().to_owned());
+        let session = match name {
+            "SESSION" => Some(self.agent().session_id().to_owned()),
+            "DIALOG" => self.agent().host_dialog().map(str::to_owned),
+            _ => None,
+        };
         let arrival =
             self.prompt_of(name).and_then(|_| state.screen().send(name)?.arrival.as_ref());
         arrival.map(|own| own.id.clone()).or(session.or(self.asks.get(name).cloned()).map(Some))

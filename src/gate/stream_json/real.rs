@@ -90,6 +90,11 @@ impl Seat {
 }
 
 impl Real {
+    /// The CLI writes its transcript a little late, and a crash before that would lose the session.
+    pub(super) fn may_be_saving(&self) -> bool {
+        self.last_active.elapsed() < SILENCE_IF_UNSURE
+    }
+
     pub(super) fn is_busy(&self, readiness: Readiness) -> bool {
         match readiness {
             Readiness::Busy => true,

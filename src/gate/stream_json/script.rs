@@ -46,7 +46,7 @@ pub(super) fn perform(
                 None => {}
             }
             if step.forget {
-                world.sessions.clear();
+                world.sessions.forget();
                 if world.seat.as_ref().is_some_and(|seat| !seat.forget_sessions()) {
                     return state.skip(None, "the host keeps its sessions in a folder of its own");
                 }
@@ -83,6 +83,8 @@ fn answer(step: &Value, process: &mut Process, world: &mut World, state: &mut St
         let input = sample::of(&tool["inputSchema"], "Oslo");
         (step["tool"], step["input"]) =
             (name.into(), input.as_object().cloned().unwrap_or_default().into());
+        // The call is meant to reach the server, whatever the host allows.
+        crate::wire::json::fill(&mut step, serde_json::json!({ "asks": false }));
     }
     if let Some(text) = step["structured"].as_str().and_then(|text| text.strip_prefix("$SCHEMA:")) {
         step["structured"] = in_schema(process.agent().host_schema().unwrap_or(&Value::Null), text);
@@ -144,6 +146,9 @@ fn act(step: &AgentStep, process: &mut Process, world: &mut World, state: &mut S
             world,
             state,
         )?;
+    }
+    if let Some(event) = &step.hook {
+        process.feed(Input::Hook(event, step.input.clone().into()), world, state)?;
     }
     step.exit.map_or(Ok(()), |status| process.feed(Input::Crash(status), world, state))
 }

@@ -1,25 +1,30 @@
 //! What all the processes of one scenario share.
 
-use std::{io, time::Instant};
+use std::{io, path::PathBuf, time::Instant};
 
 use serde_json::Value;
 
-use super::real::{Real, Seat};
+use super::{
+    real::{Real, Seat},
+    saved::Saved,
+};
 use crate::{
     agent::{
         Millis,
-        cli::{Conversation, Driver, Setup, Tampering, remote::Pace},
+        cli::{Driver, Setup, Tampering, remote::Pace},
         model, sample,
     },
     screen::RESTATED,
     script::{replies, scenario::Scenario},
-    transport::{self, connection::Connection, stdio::Start},
+    transport::{self, connection::Connection, disk, stdio::Start},
 };
 
 #[derive(Default)]
 pub(super) struct World {
     pub now: Millis,
-    pub sessions: Vec<Conversation>,
+    pub sessions: Saved,
+    /// The config folder of a process whose host names none.
+    pub config: Option<PathBuf>,
     /// How many processes are in the capture.
     pub processes: usize,
     /// The command lines that no step has claimed.
@@ -65,8 +70,9 @@ impl World {
         let setup = Setup {
             preempts: self.preempts,
             allowed_flags: self.allowed_flags.clone(),
-            ..start.clone().setup()
+            ..start.clone().setup(&disk::own_profiles(), &self.config.clone().unwrap_or_default())
         };
+        self.sessions.config = self.config.as_ref().map(|_| setup.config.clone());
         self.now += 1;
         match &mut self.seat {
             Some(seat) => (

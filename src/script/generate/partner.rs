@@ -47,7 +47,11 @@ impl Cli {
     pub(super) fn start(preempts: bool) -> Self {
         let flags = "--input-format=stream-json --output-format=stream-json --verbose --include-partial-messages --permission-prompt-tool=stdio";
         let setup = cli::Setup::new(flags.split(' ').map(str::to_owned).collect(), 0);
-        let driver = cli::Driver::of_model(cli::Setup { preempts, ..setup }, &Vec::new(), 0);
+        let driver = cli::Driver::of_model(
+            cli::Setup { preempts, ..setup },
+            &cli::SessionsInMemory::new(),
+            0,
+        );
         let (labels, prompts, endings) = Default::default();
         let mut own = Self { driver, preempts, now: 0, labels, prompts, endings };
         own.request(json!({ "subtype": "initialize", "rapidFollowupPreempt": true }));
@@ -57,7 +61,7 @@ impl Cli {
     fn take(&mut self, input: cli::Input<'_>) {
         for effect in self.driver.on(self.now, input) {
             match effect {
-                cli::Effect::Fact(cli::Fact::Prompted(prompt)) => self.prompts.push(prompt),
+                cli::Effect::Fact(cli::Fact::Prompted(prompt, _)) => self.prompts.push(prompt),
                 cli::Effect::Fact(cli::Fact::TurnEnded { prompts, outcome }) => {
                     let taken = self
                         .labels

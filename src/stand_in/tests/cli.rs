@@ -9,7 +9,6 @@ use crate::{
         Millis,
         cli::{Input, Setup},
     },
-    script::replies::Replies,
     stand_in::session::Session,
 };
 
@@ -72,7 +71,10 @@ impl Host {
                 json!({ "when": format!("prompt {n}"), "reply": steps(&mut rng, true) })
             )
         };
-        let replies = Replies::parse(&(0..PROMPTS).map(entry).collect::<String>()).unwrap();
+        let replies = super::replies(
+            &(0..PROMPTS).map(entry).collect::<String>(),
+            crate::Protocol::StreamJson,
+        );
         let optional = [
             "--include-partial-messages",
             "--replay-user-messages",
@@ -90,7 +92,8 @@ impl Host {
         setup.env.extend(
             rng.bool().then(|| ("CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS".into(), "1".into())),
         );
-        let session = Session::start(setup, replies, &Vec::new(), 0);
+        let session =
+            Session::start(setup, replies, &crate::agent::cli::SessionsInMemory::new(), 0);
         Self {
             rng,
             session,

@@ -31,3 +31,8 @@ fn check_sessions(session: impl Fn(u64) -> String + Sync, rules: &[&str]) {
     assert_eq!(session(7), session(7));
     assert_ne!(session(7), session(8));
 }
+
+fn replies(text: &str, protocol: crate::Protocol) -> crate::script::replies::Replies {
+    use crate::script::replies::{Replies, RepliesFile, TallyInMemory};
+    Replies::new(RepliesFile::parse(text, protocol).unwrap(), TallyInMemory::default())
+}

@@ -13,7 +13,6 @@ use crate::{
         service::{READY_SESSION, Setup},
     },
     capture::writer,
-    script::replies::Replies,
     stand_in::api::Api,
     transport::{
         connection::Connection,
@@ -73,7 +72,10 @@ impl Host {
     fn start(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
         let reply: Vec<_> = (0..rng.u8(..6)).map(|_| step(&mut rng, true)).collect();
-        let replies = Replies::parse(&json!({ "when": "Hi", "reply": reply }).to_string()).unwrap();
+        let replies = super::replies(
+            &json!({ "when": "Hi", "reply": reply }).to_string(),
+            crate::Protocol::ManagedAgents,
+        );
         let setup = Setup {
             seed,
             is_self_hosted: rng.u8(..4) == 0,

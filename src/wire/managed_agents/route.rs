@@ -77,6 +77,12 @@ impl Query {
         self.0.iter().filter(move |(key, _)| is_named(key)).flat_map(|(_, value)| value.split(','))
     }
 
+    /// Without what follows in brackets.
+    #[cfg(all(feature = "cli", unix))]
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter_map(|(key, _)| key.split('[').next())
+    }
+
     pub(crate) fn value(&self, name: &str) -> Option<&str> {
         self.0.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
     }

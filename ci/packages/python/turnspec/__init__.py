@@ -25,9 +25,12 @@ Protocol = Literal["stream-json", "managed-agents"]
 Replies = Iterable[Mapping[str, Any]] | str | os.PathLike[str]
 """The entries of a replies file, or the path of one."""
 
+_UNPLAYED = 3
+"""The exit status of a stand-in whose script was not played out."""
+
 
 class ConformanceError(AssertionError):
-    """The host broke a rule, or never reached the stand-in."""
+    """The host broke a rule or never reached the stand-in, or the script was not played out."""
 
 
 class ConformanceWarning(UserWarning):
@@ -49,6 +52,7 @@ class StandIn:
     """A running stand-in. Leaving its `with` block ends its processes, and judges the host.
 
     While it runs, this process has its environment, so an SDK in the test reaches it too.
+    With `preempt=True` a turn must be preempted, and with `"optional"` it may be.
     `cli`, or else `TURNSPEC_CLI`, names a real CLI to run; a test with `preempt` is then skipped.
     `keep_home` leaves `HOME` and `XDG_*` as they are. `check_flags` go to `turnspec check`,
     such as `["--allow=preempt/no-resend-content"]`.
@@ -68,7 +72,7 @@ class StandIn:
         replies: Replies = (),
         *,
         protocol: Protocol = "stream-json",
-        preempt: bool = False,
+        preempt: bool | Literal["optional"] = False,
         cli: str | os.PathLike[str] | None = None,
         keep_home: bool = False,
         check_flags: Iterable[str] = (),
@@ -89,7 +93,8 @@ class StandIn:
             replies.write_text(text)
         command = [executable(), "stand-in", str(self._folder), "--hold", f"--protocol={protocol}"]
         command += ["--replies", os.fspath(replies)]
-        command += ["--preempt"] * preempt + ["--keep-home"] * keep_home
+        command += ["--preempt=optional" if preempt == "optional" else "--preempt"] * bool(preempt)
+        command += ["--keep-home"] * keep_home
         command += ["--cli", os.fspath(cli)] if cli else []
         pipe, original = subprocess.PIPE, _environment.original()
         with _environment.suspended():
@@ -178,11 +183,13 @@ class StandIn:
         complaint = self._holder.communicate()[1]
         self._last_records = self.records
         try:
+            # A broken rule may well be why the script was not played.
+            is_judged = judge and self._holder.returncode in (0, _UNPLAYED)
+            if is_judged and "the host is at fault" in (report := self._judge()):
+                warnings.warn(f"turnspec:\n{report}", ConformanceWarning, stacklevel=2)
             if judge and self._holder.returncode != 0:
                 self._keeps_captures = True
                 raise ConformanceError(f"turnspec:\n{complaint}")
-            if judge and "the host is at fault" in (report := self._judge()):
-                warnings.warn(f"turnspec:\n{report}", ConformanceWarning, stacklevel=2)
         finally:
             if not self._keeps_captures:
                 shutil.rmtree(self._folder, ignore_errors=True)

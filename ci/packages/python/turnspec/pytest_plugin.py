@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Generator, Iterable
+from typing import Literal
 
 import pytest
 
@@ -20,7 +21,7 @@ class StandIns:
         replies: Replies = (),
         *,
         protocol: Protocol = "stream-json",
-        preempt: bool = False,
+        preempt: bool | Literal["optional"] = False,
         cli: str | os.PathLike[str] | None = None,
         keep_home: bool = False,
         check_flags: Iterable[str] = (),

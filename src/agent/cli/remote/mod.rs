@@ -5,6 +5,7 @@
 //! to know where the program stands, answers its requests in [`model`], and has the calls of a scenario
 //! [`staged`].
 
+mod events;
 mod model;
 mod pipes;
 mod staged;
@@ -15,39 +16,15 @@ use std::{collections::BTreeMap, path::PathBuf};
 use serde_json::Value;
 
 use self::model::{Call, Thread};
-pub(crate) use self::staged::SLEEP_PREFIX;
+pub(crate) use self::{
+    events::{Event, Order},
+    staged::SLEEP_PREFIX,
+};
 use super::{
     Agent, Input, Output, PromptId, Setup, Status,
     flags::{BadFlag, Flags},
 };
-use crate::agent::{Millis, messages};
-
-/// What the program has done.
-pub(crate) enum Event {
-    Stdout(Vec<u8>),
-    Stderr(String),
-    /// `agent` names the subagent that asks, if the program says.
-    Request {
-        id: usize,
-        agent: Option<String>,
-        body: messages::Request,
-    },
-    /// It has given up on this request.
-    Hangup(usize),
-    /// The staged command with this number has begun to sleep.
-    Sleeping(usize),
-    Exited(u8),
-}
-
-pub(crate) enum Order {
-    Stdin(Vec<u8>),
-    CloseStdin,
-    Signal(u8),
-    Reply(usize, messages::Reply),
-    /// Ends the sleep of a staged command.
-    Wake(usize),
-    WriteFile(PathBuf, Vec<u8>),
-}
+use crate::agent::Millis;
 
 #[derive(Clone)]
 pub(crate) enum Pace {
@@ -95,6 +72,9 @@ struct Host {
     takes_prompts: bool,
     declared_preempt: bool,
     has_hooks: bool,
+    dialog: Option<String>,
+    /// It has denied a call since the model's last step.
+    has_denied: bool,
     schema: Option<Value>,
     /// The tools of its own MCP servers, by full name.
     tools: BTreeMap<String, Value>,
@@ -201,6 +181,8 @@ impl Remote {
             Input::Remote(Event::Exited(status)) => self.exit(status),
             Input::Time
             | Input::Literal(_)
+            | Input::Hook(..)
+            | Input::Server(..)
             | Input::TakeUp(_)
             | Input::Release(_)
             | Input::EndOfScript => {}

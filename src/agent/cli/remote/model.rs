@@ -10,7 +10,7 @@ use crate::agent::{
     Millis,
     cli::subagent::LATENCY,
     messages::{Reply, Request},
-    model::{Block, Content, Step, ToolUse},
+    model::{Content, Step, ToolUse},
 };
 
 /// One conversation with the model.
@@ -22,8 +22,8 @@ pub(super) struct Thread {
     pub silent_until: Option<Millis>,
     /// The parts of a reply that are still to come, each with its request and its time.
     pub stalled: VecDeque<(usize, Millis, Reply)>,
-    /// The error that ends its turn. The CLI may repeat the request before it gives up.
-    pub refusal: Option<u16>,
+    /// The step that ends its turn. The CLI may repeat the request before it gives up.
+    pub last_word: Option<Step>,
 }
 
 pub(super) struct Pending {
@@ -112,16 +112,15 @@ impl Remote {
             && self.host.writes_frames
             && (self.turn.is_none() || !self.tools.is_empty());
         if call.is_none() && (is_aside || agent.is_some()) {
-            let Step::Message(blocks) = Step::text("OK.") else { return };
-            let parts = request.reply(&self.new_id("msg"), &blocks);
+            let parts = request.reply(&self.new_id("msg"), &Step::text("OK."));
             return parts.into_iter().for_each(|(_, part)| self.order(Order::Reply(id, part)));
         }
         let Some(thread) = self.thread(call) else { return };
-        if let Some(status) = thread.refusal {
-            return self.order(Order::Reply(id, Reply::Error { status, is_final: true }));
-        }
         thread.hang_up_all();
         thread.pending = Some(Pending { id, request, prompts });
+        if let Some(step) = thread.last_word.clone() {
+            return self.answer(call, step);
+        }
         match call {
             Some(number) => {
                 self.subagent(number)
@@ -152,22 +151,27 @@ impl Remote {
         }
     }
 
-    pub(super) fn answer(&mut self, subagent: Option<usize>, step: Step) {
+    pub(super) fn answer(&mut self, subagent: Option<usize>, mut step: Step) {
         let now = self.now;
         let Some(thread) = self.thread(subagent).filter(|thread| thread.pending.is_some()) else {
             return;
         };
-        let (status, is_final) = match step {
-            Step::Message(blocks) => return self.reply(subagent, blocks),
-            Step::Wait(time) => return thread.silent_until = Some(now.saturating_add(time)),
-            Step::Retry { status, .. } => (status, false),
-            Step::Error(status) => (*thread.refusal.insert(status), true),
+        match &mut step {
+            Step::Wait(time) => return thread.silent_until = Some(now.saturating_add(*time)),
             // The program decides these by itself.
-            Step::Compact(_) | Step::RateLimit(_) | Step::Stop(_) => return,
-        };
-        let id = thread.pending.take().map(|pending| pending.id);
-        id.into_iter()
-            .for_each(|id| self.order(Order::Reply(id, Reply::Error { status, is_final })));
+            Step::Compact(_) | Step::RateLimit(_) | Step::ServiceError { .. } => return,
+            Step::Error { .. } | Step::Stop(_) => thread.last_word = Some(step.clone()),
+            Step::Retry { .. } => {}
+            Step::Message(blocks) => {
+                for block in blocks {
+                    if let Content::Tool(call) = &mut block.content {
+                        self.make_call(call, subagent);
+                    }
+                }
+            }
+        }
+        self.host.has_denied &= subagent.is_some();
+        self.reply(subagent, &step);
     }
 
     fn new_id(&mut self, prefix: &str) -> String {
@@ -175,17 +179,12 @@ impl Remote {
         format!("{prefix}_{:016x}{:04}", self.seed, self.numbered)
     }
 
-    fn reply(&mut self, subagent: Option<usize>, mut blocks: Vec<Block>) {
-        for block in &mut blocks {
-            if let Content::Tool(call) = &mut block.content {
-                self.make_call(call, subagent);
-            }
-        }
+    fn reply(&mut self, subagent: Option<usize>, step: &Step) {
         let (message, mut due) = (self.new_id("msg"), self.now);
         let Some(thread) = self.thread(subagent) else { return };
         let Some(Pending { id, request, .. }) = thread.pending.take() else { return };
         let mut at_once = Vec::new();
-        for (pause, part) in request.reply(&message, &blocks) {
+        for (pause, part) in request.reply(&message, step) {
             due = due.saturating_add(pause);
             match pause {
                 0 => at_once.push(Order::Reply(id, part)),

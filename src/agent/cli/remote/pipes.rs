@@ -4,7 +4,10 @@ use serde_json::{Value, json};
 
 use super::{Life, Order, Remote};
 use crate::{
-    agent::cli::{Fact, Output, PromptId},
+    agent::{
+        cli::{Fact, Output, PromptId},
+        messages::texts,
+    },
     wire::json,
 };
 
@@ -42,16 +45,17 @@ impl Remote {
 
     pub(super) fn take_plain_text(&mut self) {
         if let Some(text) = self.host.plain_text.take().filter(|text| !text.is_empty()) {
-            self.out.push(Output::PlainPrompt(String::from_utf8_lossy(&text).into()));
-            self.prompted(None);
+            let text = String::from_utf8_lossy(&text).into_owned();
+            self.out.push(Output::PlainPrompt(text.clone()));
+            self.prompted(None, text);
         }
     }
 
-    fn prompted(&mut self, uuid: Option<&str>) {
+    fn prompted(&mut self, uuid: Option<&str>, text: String) {
         let id = PromptId(self.prompts);
         self.prompts += 1;
         self.queue.push((id, uuid.map(str::to_owned)));
-        self.out.push(Output::Fact(Fact::Prompted(id)));
+        self.out.push(Output::Fact(Fact::Prompted(id, text)));
     }
 
     fn take_line(&mut self) {
@@ -62,7 +66,10 @@ impl Remote {
         match frame["type"].as_str().unwrap_or_default() {
             "user" => {
                 self.unacknowledged.extend(frame.get("uuid").cloned());
-                self.prompted(frame["uuid"].as_str());
+                self.prompted(
+                    frame["uuid"].as_str(),
+                    texts(&frame["message"]).collect::<Vec<_>>().join("\n"),
+                );
             }
             "control_request" => {
                 self.unacknowledged.extend(frame.get("request_id").cloned());
@@ -71,11 +78,13 @@ impl Remote {
                     self.host.declared_preempt = request["rapidFollowupPreempt"] == true;
                     self.host.has_hooks =
                         request["hooks"].as_object().is_some_and(|hooks| !hooks.is_empty());
+                    self.host.dialog = request["supportedDialogKinds"][0].as_str().map(Into::into);
                     self.host.schema =
                         request.get("jsonSchema").cloned().or(self.host.schema.take());
                 }
             }
             "control_response" => {
+                self.host.has_denied |= response["response"]["behavior"] == "deny";
                 let asked = self
                     .requests
                     .extract_if(.., |open| open["request_id"] == response["request_id"])
@@ -174,7 +183,7 @@ impl Remote {
     fn end_turn(&mut self) {
         self.turn = None;
         self.calls.retain(|call| call.is_background || call.parent.is_some());
-        (self.is_stopping, self.main.refusal) = (false, None);
+        (self.is_stopping, self.main.last_word) = (false, None);
         self.main.hang_up_all();
         self.out.push(Output::Fact(Fact::RemoteTurnEnded));
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::json;
 
-use crate::agent::model::{Asks, ToolUse};
+use crate::agent::model::ToolUse;
 
 /// A `sleep` for this long, with a call's number added, lasts until the call is woken.
 pub(crate) const SLEEP_PREFIX: &str = "0.00731";
@@ -20,7 +20,7 @@ pub(super) struct Stage {
 
 /// The CLI may use `folder/open` as its own. For anything in `folder/closed` it has to ask.
 pub(super) fn stage(call: &mut ToolUse, number: usize, folder: &Path) -> Stage {
-    let place = folder.join(if call.asks == Asks::Never { "open" } else { "closed" });
+    let place = folder.join(if call.asks.is_scripted() { "closed" } else { "open" });
     let image =
         call.result.as_ref().map(|result| &result[0]["source"]).filter(|source| source.is_object());
     let extension = image.and_then(|source| source["media_type"].as_str()?.strip_prefix("image/"));
@@ -28,7 +28,7 @@ pub(super) fn stage(call: &mut ToolUse, number: usize, folder: &Path) -> Stage {
         "{number}.{}",
         extension.filter(|own| own.chars().all(char::is_alphanumeric)).unwrap_or("txt")
     ));
-    let mut stage = Stage { sleeps: call.takes > 0 && call.asks == Asks::Never, file: None };
+    let mut stage = Stage { sleeps: call.takes > 0 && !call.asks.is_scripted(), file: None };
     let (name, input) = match call.name.as_str() {
         _ if stage.sleeps => {
             let command = format!(
@@ -37,12 +37,12 @@ pub(super) fn stage(call: &mut ToolUse, number: usize, folder: &Path) -> Stage {
             );
             ("Bash", json!({ "command": command, "run_in_background": call.background }))
         }
-        _ if call.asks == Asks::Never && !call.fails && call.result.is_none() => return stage,
-        "Bash" if call.asks != Asks::Never && !call.fails => {
+        _ if !call.asks.is_scripted() && !call.fails && call.result.is_none() => return stage,
+        "Bash" if call.asks.is_scripted() && !call.fails => {
             let quoted = path.to_string_lossy().replace('\'', r"'\''");
             ("Bash", json!({ "command": format!("touch '{quoted}'") }))
         }
-        "Bash" if call.asks == Asks::Never && call.fails => ("Bash", json!({ "command": "false" })),
+        "Bash" if !call.asks.is_scripted() && call.fails => ("Bash", json!({ "command": "false" })),
         _ => {
             let content = match image.and_then(|source| source["data"].as_str()) {
                 Some(data) => BASE64_STANDARD.decode(data).unwrap_or_default(),

@@ -43,6 +43,7 @@ impl Status for Remote {
         Some(Wish {
             prompts: &pending.prompts,
             cleared: 0,
+            was_denied: self.host.has_denied || pending.request.reports_a_denial(),
             restate: answer.zip(self.host.schema.as_ref()),
         })
     }
@@ -150,6 +151,10 @@ impl Status for Remote {
 
     fn host_has_hooks(&self) -> bool {
         self.host.has_hooks
+    }
+
+    fn host_dialog(&self) -> Option<&str> {
+        self.host.dialog.as_deref()
     }
 
     fn host_schema(&self) -> Option<&Value> {

@@ -8,7 +8,7 @@ use super::{
     turn::requires_action,
 };
 use crate::agent::{
-    model::{Asks, ToolUse},
+    model::ToolUse,
     service::{
         context::Context,
         interface::{Fact, Lag},
@@ -72,7 +72,7 @@ impl Session {
             && !self.has_async_tools();
         event["evaluated_permission"] = match () {
             _ if call.denied => "deny",
-            _ if tool.asks(call.asks != Asks::Never) => "ask",
+            _ if tool.asks(call.asks.is_scripted()) => "ask",
             _ if is_plain => return Some(event),
             _ => "allow",
         }
@@ -129,11 +129,13 @@ impl Session {
         self.wake(thread, cx);
         let call = self.threads[thread].uses[index].clone();
         if self.has_denied(&call.id) {
+            self.threads[thread].was_denied = true;
             self.close(&call.id, true, "Permission was denied.".into(), cx);
         } else if call.takes > 0 {
             (self.threads[thread].due, self.threads[thread].uses[index].takes) =
                 (cx.after(call.takes), 0);
         } else {
+            self.edits.extend((call.acts && !call.fails).then(|| call.clone()));
             self.close(&call.id, call.fails, call.result.unwrap_or_else(|| "ok".into()), cx);
         }
     }

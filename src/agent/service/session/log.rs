@@ -15,8 +15,10 @@ use crate::{
     wire::json::fill,
 };
 
-/// The list price of an input and an output token, in millionths of a dollar.
-const PRICE: (u64, u64) = (3, 15);
+/// The list price of input, output and cached tokens, in millionths of a dollar.
+pub(super) fn cost([input, output, cached]: [u64; 3]) -> u64 {
+    input * 3 + output * 15 + cached * 3 / 10
+}
 
 impl Session {
     /// Logs an event of the session's own, and returns its id.
@@ -61,10 +63,15 @@ impl Session {
             "session.status_terminated" => self.end(Status::Terminated, Outcome::Failed, cx),
             "session.deleted" => self.end(Status::Deleted, Outcome::Failed, cx),
             "span.model_request_end" => {
-                let [input, output] = ["input_tokens", "output_tokens"]
-                    .map(|key| event["model_usage"][key].as_u64().unwrap_or(0).min(1 << 32));
-                self.tokens = (self.tokens.0 + input, self.tokens.1 + output);
-                self.spent = self.spent.saturating_add(input * PRICE.0 + output * PRICE.1);
+                let keys = ["input_tokens", "output_tokens", "cache_read_input_tokens"];
+                let tokens =
+                    keys.map(|key| event["model_usage"][key].as_u64().unwrap_or(0).min(1 << 32));
+                self.threads[thread]
+                    .tokens
+                    .iter_mut()
+                    .zip(tokens)
+                    .for_each(|(sum, more)| *sum += more);
+                self.spent = self.spent.saturating_add(cost(tokens));
             }
             _ if let Some(status) = kind.strip_prefix("session.thread_status_") => {
                 self.threads[thread].status = status.replace("rescheduled", "rescheduling")

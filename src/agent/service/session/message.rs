@@ -4,12 +4,14 @@ use serde_json::json;
 
 use super::{Message, Phase, Session, text_blocks};
 use crate::agent::{
-    model::{Block, Content},
+    model::{Block, Content, Tokens},
     service::{context::Context, interface::Lag},
 };
 
 impl Session {
     pub(super) fn begin_message(&mut self, thread: usize, blocks: &[Block]) {
+        (self.threads[thread].request_tokens, self.threads[thread].was_denied) =
+            (Some(Tokens::of(blocks)), false);
         self.threads[thread].phase = Phase::Speaking(Message {
             blocks: blocks.iter().cloned().collect(),
             begun: None,

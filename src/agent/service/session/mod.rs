@@ -1,9 +1,10 @@
 //! One session. Its [`log`] is the truth: the status, the calls and the turn all follow from the
-//! events, whether a [`thread`] worked them out or a script [dictated](dictation) them.
+//! events, whether a [`thread`] worked them out or a script [spelled them out](literal).
 
 mod calls;
 mod delegation;
 mod engine;
+pub(super) mod errors;
 mod literal;
 mod log;
 mod message;
@@ -29,7 +30,7 @@ use super::{
 };
 use crate::agent::{
     Millis,
-    model::{Block, Step, ToolUse, Wish},
+    model::{Block, Step, Tokens, ToolUse, Wish},
     situation::{Activity, Situation},
 };
 
@@ -50,8 +51,8 @@ pub(crate) struct Session {
     calls: Vec<Call>,
     /// As the session describes them.
     outcomes: Vec<Value>,
-    /// Input and output tokens.
-    tokens: (u64, u64),
+    /// The calls that have changed a file, until the store has taken note.
+    edits: Vec<ToolUse>,
     /// What it has cost, in millionths of a dollar.
     spent: u64,
 
@@ -133,6 +134,11 @@ struct Thread {
     uses: Vec<ToolUse>,
     /// What a subagent's model does.
     script: VecDeque<Step>,
+    /// Its input, output and cached tokens so far, and those of the open request if the script gives them.
+    tokens: [u64; 3],
+    request_tokens: Option<Tokens>,
+    /// A call of its last message was not allowed.
+    was_denied: bool,
 }
 
 enum Phase {
@@ -197,7 +203,7 @@ impl Session {
             turn: None,
             calls: Vec::new(),
             outcomes: Vec::new(),
-            tokens: (0, 0),
+            edits: Vec::new(),
             spent: 0,
             queue: Vec::new(),
             prompts: Vec::new(),
@@ -215,6 +221,7 @@ impl Session {
             prompts: &self.prompts,
             cleared: 0,
             restate: None,
+            was_denied: self.threads[PRIMARY].was_denied,
         })
     }
 
@@ -285,6 +292,10 @@ impl Session {
             .then(|| text(&self.fields["environment_id"]).to_owned())
     }
 
+    pub(super) fn take_edits(&mut self) -> Vec<ToolUse> {
+        std::mem::take(&mut self.edits)
+    }
+
     fn tell(&self, fact: Fact, cx: &mut Context) {
         cx.out.push(Output::Fact(fact));
     }
@@ -304,6 +315,9 @@ impl Thread {
             request: None,
             uses: Vec::new(),
             script: VecDeque::new(),
+            tokens: [0; 3],
+            request_tokens: None,
+            was_denied: false,
         }
     }
 

@@ -4,7 +4,10 @@ use serde_json::Value;
 
 use super::{PRIMARY, Session, Status, call_of, items, text, tools::Family};
 use crate::{
-    agent::service::interface::{Answer, invalid},
+    agent::service::{
+        interface::{Answer, invalid},
+        limits::MOST_INITIAL_EVENTS,
+    },
     wire::{
         json,
         managed_agents::{LONGEST_RUBRIC, SENT},
@@ -30,6 +33,9 @@ pub(crate) fn check_initial(events: &Value, is_deployed: bool) -> Answer<&[Value
         return invalid("initial_events: It must be an array.");
     }
     let events = items(events);
+    if events.len() > MOST_INITIAL_EVENTS {
+        return invalid(format!("initial_events: There can be {MOST_INITIAL_EVENTS} at most."));
+    }
     each(events, |event, earlier| match text(&event["type"]) {
         "user.define_outcome" if earlier.iter().any(|own| own["type"] == event["type"]) => {
             Err("There can be one outcome only.".to_owned())

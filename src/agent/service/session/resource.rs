@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{PRIMARY, Session, Status, text};
+use super::{PRIMARY, Session, Status, log::cost, text};
 use crate::{
     Outcome,
     agent::{
@@ -22,6 +22,15 @@ const CENT: u64 = 10_000;
 
 fn only(body: &Value, keys: &[&str]) -> Value {
     keys.iter().filter_map(|key| Some((*key, body.get(key)?.clone()))).collect()
+}
+
+fn amount(budget: &Value) -> Option<u64> {
+    Some(budget["max_list_cost"]["amount"].as_str()?.parse::<u64>().ok()?.saturating_mul(CENT))
+}
+
+fn usage([input, output, cached]: [u64; 3], spent: u64) -> Value {
+    let cost = json!({ "amount": (spent / CENT).to_string(), "currency": "USD" });
+    json!({ "input_tokens": input, "output_tokens": output, "cache_read_input_tokens": cached, "list_cost": cost })
 }
 
 impl Session {
@@ -48,24 +57,21 @@ impl Session {
         self.polls = self.polls.saturating_add(1);
         match self.status {
             Status::Running if cx.lags(Lag::Start) => "idle",
-            Status::Idle if self.tokens.0 > 0 && cx.lags(Lag::End) => "running",
+            Status::Idle if self.spent > 0 && cx.lags(Lag::End) => "running",
             _ => self.status_name(),
         }
     }
 
     pub(super) fn usage(&self) -> Value {
-        let cost = json!({ "amount": (self.spent / CENT).to_string(), "currency": "USD" });
-        json!({ "input_tokens": self.tokens.0, "output_tokens": self.tokens.1, "cache_read_input_tokens": 0, "list_cost": cost })
+        let mut all = [0; 3];
+        self.threads
+            .iter()
+            .for_each(|thread| all = std::array::from_fn(|kind| all[kind] + thread.tokens[kind]));
+        usage(all, self.spent)
     }
 
     fn budget(&self) -> Option<u64> {
-        Some(
-            self.fields["budget"]["max_list_cost"]["amount"]
-                .as_str()?
-                .parse::<u64>()
-                .ok()?
-                .saturating_mul(CENT),
-        )
+        amount(&self.fields["budget"])
     }
 
     pub(crate) fn has_budget(&self) -> bool {
@@ -95,6 +101,10 @@ impl Session {
             return invalid("vault_ids: They cannot be changed once the session exists.");
         } else if !body["budget"].is_null() && !self.has_budget() {
             return invalid("budget: A session that has none cannot be given one.");
+        } else if !body["agent"].is_null() && self.status == Status::Running {
+            return invalid("agent: It cannot be changed while the session is running.");
+        } else if amount(&body["budget"]).is_some_and(|amount| amount <= self.spent) {
+            return invalid("budget: It must be above what the session has spent.");
         }
         let mut fields =
             SESSION.changed(&self.fields, &only(body, &["title", "metadata", "budget"]))?;
@@ -159,7 +169,7 @@ impl Session {
             "parent_thread_id": (!is_primary).then(|| &self.threads[PRIMARY].id), "workflow_run_id": null,
             "status": if self.has_ended() { self.status_name() } else if is_primary { self.engine.primary_status(self) } else { &thread.status },
             "created_at": thread.created_at, "updated_at": latest.unwrap_or(&thread.created_at), "archived_at": thread.archived_at,
-            "stats": null, "usage": is_primary.then(|| self.usage()),
+            "stats": null, "usage": (thread.tokens != [0; 3]).then(|| usage(thread.tokens, cost(thread.tokens))),
         })
     }
 

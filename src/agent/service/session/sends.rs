@@ -20,8 +20,9 @@ impl Session {
         let Some(Failure { status, .. }) = failure else {
             return Ok(Reply::Json(200, json!({ "data": echoes })));
         };
-        status
-            .map_or(Ok(Reply::Lost), |status| Err(Refusal(status, "Please try again.".to_owned())))
+        status.map_or(Ok(Reply::Lost), |status| {
+            Err(Refusal::new(status, "Please try again.".to_owned()))
+        })
     }
 
     /// Returns the echo for the reply.

@@ -46,8 +46,9 @@ impl Session {
         self.streams.retain(|stream| stream.id != id);
     }
 
-    pub(crate) fn forget_polls(&mut self) {
+    pub(crate) fn forget_listeners(&mut self) -> Vec<usize> {
         self.polls = 0;
+        self.streams.iter().map(|stream| stream.id).collect()
     }
 
     /// Whether the host would get what is written now.

@@ -2,26 +2,17 @@
 
 use serde_json::{Value, json};
 
-use super::{PRIMARY, Phase, Session, Status, turn::reason};
+use super::{PRIMARY, Phase, Session, Status, errors, turn::reason};
 use crate::agent::{
     Millis,
-    model::{Step, Stop},
+    model::{Step, Stop, Tokens},
     service::{context::Context, interface::Fact},
 };
 
 const BACK_OFF: Millis = 500;
 
 pub(super) fn model_usage() -> Value {
-    json!({ "input_tokens": 100, "output_tokens": 12, "cache_creation_input_tokens": 0, "cache_read_input_tokens": 0 })
-}
-
-fn error(status: u16, retry_status: &str) -> Value {
-    let (kind, message) = match status {
-        429 => ("model_rate_limited_error", "The model's rate limit was reached."),
-        529 => ("model_overloaded_error", "The model is overloaded."),
-        _ => ("model_request_failed_error", "The request to the model failed."),
-    };
-    json!({ "type": "session.error", "error": { "type": kind, "message": message, "retry_status": { "type": retry_status } } })
+    json!(Tokens::of(&[]))
 }
 
 impl Session {
@@ -74,7 +65,8 @@ impl Session {
 
     pub(super) fn end_request(&mut self, thread: usize, is_error: bool, cx: &mut Context) {
         if let Some(start) = self.threads[thread].request.take() {
-            let end = json!({ "type": "span.model_request_end", "model_request_start_id": start, "is_error": is_error, "model_usage": model_usage() });
+            let tokens = self.threads[thread].request_tokens.take().unwrap_or(Tokens::of(&[]));
+            let end = json!({ "type": "span.model_request_end", "model_request_start_id": start, "is_error": is_error, "model_usage": tokens });
             self.emit_in(thread, end, cx);
         }
     }
@@ -90,10 +82,11 @@ impl Session {
             Step::Compact(_) => {
                 _ = self.emit_in(thread, json!({ "type": "agent.thread_context_compacted" }), cx)
             }
+            // A script that has one is refused.
             Step::RateLimit(_) => {}
             Step::Retry { status, after } => {
                 self.end_request(thread, true, cx);
-                self.emit_in(thread, error(status, "retrying"), cx);
+                self.report_error(thread, errors::of_status(status), None, "retrying", cx);
                 self.emit_in(thread, self.thread_event(thread, "status_rescheduled"), cx);
                 if thread == PRIMARY {
                     self.emit(json!({ "type": "session.status_rescheduled" }), cx);
@@ -101,10 +94,14 @@ impl Session {
                 (self.threads[thread].phase, self.threads[thread].due) =
                     (Phase::Ready, cx.after(after.unwrap_or(BACK_OFF)));
             }
-            Step::Error(status) => {
-                self.end_request(thread, true, cx);
-                self.emit_in(thread, error(status, "exhausted"), cx);
-                self.give_up(thread, "retries_exhausted", cx);
+            Step::Error { status, ref text } => {
+                self.fail(thread, errors::of_status(status), text.as_deref(), cx)
+            }
+            Step::ServiceError { ref kind, ref text } if errors::ends_the_turn(kind) => {
+                self.fail(thread, kind, text.as_deref(), cx)
+            }
+            Step::ServiceError { ref kind, ref text } => {
+                self.report_error(thread, kind, text.as_deref(), "retrying", cx)
             }
             Step::Stop(Stop::Budget) if !self.has_budget() => {
                 self.tell(Fact::Unfit("the session has no budget to reach".to_owned()), cx)
@@ -113,16 +110,33 @@ impl Session {
         }
     }
 
+    fn report_error(
+        &mut self,
+        thread: usize,
+        kind: &str,
+        text: Option<&str>,
+        retry_status: &str,
+        cx: &mut Context,
+    ) {
+        self.emit_in(thread, errors::event(kind, text, retry_status, &self.fields["agent"]), cx);
+    }
+
+    fn fail(&mut self, thread: usize, kind: &str, text: Option<&str>, cx: &mut Context) {
+        self.end_request(thread, true, cx);
+        self.report_error(thread, kind, text, "exhausted", cx);
+        self.give_up(thread, "retries_exhausted", cx);
+    }
+
     fn cut_off(&mut self, thread: usize, stop: Stop, cx: &mut Context) {
         self.end_request(thread, matches!(stop, Stop::Terminated), cx);
         match stop {
-            Stop::Refusal => self.give_up(thread, "refusal", cx),
+            Stop::Refusal | Stop::MaxTokens => self.give_up(thread, "refusal", cx),
             Stop::Budget => {
                 self.spend_budget();
                 self.threads[thread].phase = Phase::Ready;
             }
             Stop::Terminated => {
-                self.emit(error(500, "terminal"), cx);
+                self.report_error(PRIMARY, errors::of_status(500), None, "terminal", cx);
                 self.emit(json!({ "type": "session.status_terminated" }), cx);
             }
             Stop::Deleted => _ = self.emit(json!({ "type": "session.deleted" }), cx),

@@ -71,7 +71,7 @@ impl Store {
                 agent["version"] = version.into();
                 Ok(agent)
             }
-            None => Err(Refusal(404, format!("The agent `{id}` has no version {version}."))),
+            None => Err(Refusal::new(404, format!("The agent `{id}` has no version {version}."))),
         }
     }
 

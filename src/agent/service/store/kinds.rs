@@ -4,7 +4,10 @@ use serde_json::{Value, json};
 
 use super::shapes;
 use crate::{
-    agent::service::interface::{Answer, invalid},
+    agent::service::{
+        interface::{Answer, invalid},
+        limits,
+    },
     wire::json::fill,
 };
 
@@ -174,6 +177,10 @@ impl Kind {
                 fields.retain(|_, value| !value.is_null());
             }
             resource[key] = value;
+        }
+        limits::check(self.name, &resource)?;
+        if resource["id"].is_null() || body.get("tools").and(body.get("mcp_servers")).is_some() {
+            limits::check_toolsets(&resource)?;
         }
         (self.shape)(&mut resource);
         Ok(resource)

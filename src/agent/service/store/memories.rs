@@ -5,19 +5,17 @@ use serde_json::{Value, json};
 use super::Store;
 use crate::agent::service::{
     context::Context,
-    interface::{Answer, Refusal, invalid},
+    interface::{Answer, Refusal},
 };
 
 impl Store {
     pub(super) fn check_path(&self, collection: &str, memory: &Value) -> Answer<()> {
         let is_in_the_way =
             |other: &Value| other["path"] == memory["path"] && other["id"] != memory["id"];
-        match memory["path"].as_str() {
-            Some(path) if !path.starts_with('/') => invalid("path: It must start with `/`."),
-            _ if self.all(collection).any(|(_, other)| is_in_the_way(other)) => {
-                Err(Refusal(409, "path: Another memory has it.".to_owned()))
-            }
-            _ => Ok(()),
+        match self.all(collection).any(|(_, other)| is_in_the_way(other)) {
+            true => Err(Refusal::new(409, "path: Another memory has it.")
+                .of_kind("memory_path_conflict_error")),
+            false => Ok(()),
         }
     }
 

@@ -2,6 +2,7 @@
 //! the other files hold what is particular to one of them.
 
 mod agents;
+mod edits;
 pub(super) mod kinds;
 mod memories;
 mod shapes;
@@ -16,6 +17,7 @@ use self::kinds::{Kind, Verb};
 use super::{
     context::Context,
     interface::{Answer, Refusal, Request, invalid, not_found},
+    limits::MOST_CREDENTIALS,
     listing::RESOURCES,
 };
 use crate::wire::{json::fill, managed_agents::route::Query};
@@ -91,6 +93,15 @@ impl Store {
                         _ => ("active".into(), Value::Null),
                     }
                 })
+            }
+            ("DELETE", "memory_stores/memories", [id])
+                if let Some(expected) = call.query.value("expected_content_sha256")
+                    && self
+                        .find(&collection, id, cx)
+                        .is_ok_and(|memory| memory["content_sha256"] != expected) =>
+            {
+                Err(Refusal::new(409, "content_sha256: It is no longer the current one.")
+                    .of_kind("memory_precondition_failed_error"))
             }
             ("DELETE", _, [id]) if kind.can(Verb::Delete) => self.delete(&collection, kind, id, cx),
             _ => return None,
@@ -173,6 +184,9 @@ impl Store {
 
     fn create(&mut self, collection: &str, kind: &Kind, body: &Value, cx: &mut Context) -> Answer {
         let mut resource = kind.made_with(body)?;
+        if let Some((parents @ ("vaults" | "memory_stores"), rest)) = collection.split_once('/') {
+            self.find_live(parents, rest.split('/').next().unwrap_or_default(), cx)?;
+        }
         resource["id"] = cx.id(kind.prefix).into();
         self.settle(collection, &mut resource, cx)?;
         Ok(self.add(collection, resource, cx))
@@ -194,7 +208,12 @@ impl Store {
         if let Some((key, _)) =
             expected.iter().find(|(key, value)| !value.is_null() && before[key] != **value)
         {
-            return Err(Refusal(409, format!("{key}: It is no longer the current one.")));
+            let refusal = Refusal::new(409, format!("{key}: It is no longer the current one."));
+            return Err(if *key == "version" {
+                refusal
+            } else {
+                refusal.of_kind("memory_precondition_failed_error")
+            });
         }
         let mut after = kind.changed(&before, body)?;
         self.settle(collection, &mut after, cx)?;
@@ -227,10 +246,32 @@ impl Store {
                 resource["agent"] = agents::reference(&self.agent_for(&resource["agent"], cx)?)
             }
             Some("memory_stores/memories") => self.check_path(collection, resource)?,
-            Some("sessions/resources") => self.check_mount(resource)?,
+            Some("sessions/resources") => self.settle_mount(resource, cx)?,
+            Some("vaults/credentials") => self.check_credential(collection, resource)?,
             _ => {}
         }
         Ok(())
+    }
+
+    fn check_credential(&self, vault: &str, credential: &Value) -> Answer<()> {
+        let others: Vec<_> = self
+            .all(vault)
+            .map(|(_, own)| own)
+            .filter(|own| own["id"] != credential["id"] && own["archived_at"].is_null())
+            .collect();
+        let is_taken = |key: &&str| {
+            credential["auth"][key].is_string()
+                && others.iter().any(|own| own["auth"][key] == credential["auth"][key])
+        };
+        match ["mcp_server_url", "secret_name"].into_iter().find(is_taken) {
+            Some(key) => {
+                Err(Refusal::new(409, format!("{key}: Another credential of this vault has it.")))
+            }
+            None if others.len() >= MOST_CREDENTIALS => {
+                invalid(format!("A vault holds at most {MOST_CREDENTIALS} credentials."))
+            }
+            None => Ok(()),
+        }
     }
 
     /// Some kinds keep every state that they have had.

@@ -56,8 +56,24 @@ impl Store {
         Ok(if call.path.len() > 1 { version } else { skill })
     }
 
+    /// A memory store is mounted by its name.
+    pub(super) fn settle_mount(&mut self, mount: &mut Value, cx: &mut Context) -> Answer<()> {
+        self.check_mount(mount)?;
+        if let Some(id) = mount["memory_store_id"].as_str() {
+            let store = self.find_live("memory_stores", id, cx)?;
+            let name = store["name"].as_str().unwrap_or_default().to_lowercase();
+            let words: Vec<_> = name
+                .split(|c: char| !c.is_ascii_alphanumeric())
+                .filter(|word| !word.is_empty())
+                .collect();
+            (mount["mount_path"], mount["name"]) =
+                (format!("/mnt/memory/{}", words.join("-")).into(), store["name"].clone());
+        }
+        Ok(())
+    }
+
     /// A file that is unknown may have been uploaded beforehand. One that was deleted is gone.
-    pub(super) fn check_mount(&self, mount: &Value) -> Answer<()> {
+    fn check_mount(&self, mount: &Value) -> Answer<()> {
         let key = match mount["type"].as_str() {
             Some("file") => "file_id",
             Some("github_repository") => "url",

@@ -9,7 +9,9 @@ use crate::{
     Side,
     agent::{
         Millis,
-        cli::{Conversation, Driver, Effect, Input, PromptId, Sessions, Setup, Status},
+        cli::{
+            Driver, Effect, FileChange, Input, PromptId, Sessions, SessionsInMemory, Setup, Status,
+        },
         model::Step,
     },
     wire::json::fill,
@@ -20,13 +22,14 @@ const SDK: &str = "claude --verbose --input-format=stream-json --output-format=s
 #[derive(Default)]
 pub(super) struct Cli {
     driver: Option<Driver>,
-    sessions: Vec<Conversation>,
+    sessions: SessionsInMemory,
     steps: VecDeque<Step>,
     now: Millis,
 }
 
 fn read_file(path: &Path) -> Option<Vec<u8>> {
     let content = match path.file_name()?.to_str()? {
+        _ if path.starts_with("/config") || path.starts_with("/app/.claude") => return None,
         "notes.txt" => "It rains.",
         "settings.json" => r#"{"model":"haiku"}"#,
         "servers.json" => r#"{"mcpServers":{"filed":{"command":"serve"}}}"#,
@@ -111,12 +114,20 @@ impl Cli {
                         _ => {}
                     }
                 }
-                Effect::Save(saved) => {
-                    page.note(format!("saved: {} {:?} {:?}", saved.id, saved.title, saved.uuids));
-                    self.sessions.push(saved);
+                Effect::File(FileChange::Append(path, text)) => {
+                    *self.sessions.entry(path).or_default() += &text
+                }
+                Effect::File(FileChange::Replace(path, text)) if path.starts_with("/app") => {
+                    page.note(format!("written: {} {text:?}", path.display()))
+                }
+                Effect::File(FileChange::Remove(path)) => {
+                    page.note(format!("removed: {}", path.display()))
+                }
+                Effect::Fact(crate::agent::cli::Fact::Prompted(id, _)) => {
+                    page.note(format!("fact: Prompted({id:?})"))
                 }
                 Effect::Fact(fact) => page.note(format!("fact: {fact:?}")),
-                Effect::Remote(_) => {}
+                Effect::Remote(_) | Effect::Server(_) | Effect::File(_) => {}
                 Effect::Exit(status) => page.note(format!("exit {status}")),
             }
         }

@@ -61,7 +61,7 @@ impl Page {
         ];
         let holds: Vec<_> = holds.iter().chain(more).filter(|own| own.1).map(|own| own.0).collect();
         self.note(format!("{:?} {}", own.activity, holds.join(" ")));
-        if let Some(Wish { prompts, cleared, restate }) = wish {
+        if let Some(Wish { prompts, cleared, restate, .. }) = wish {
             let restate = restate.map(|(answer, _)| format!(", to restate {answer:?}"));
             self.note(format!(
                 "the model has {prompts:?} after {cleared}{}",

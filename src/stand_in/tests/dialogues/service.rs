@@ -90,6 +90,7 @@ impl Client {
         let has = |word| line.split(' ').any(|own| own == word);
         *self = Self::new(Setup {
             seed: 0,
+            is_logged_out: false,
             agent: line.find('{').map(|start| json(&line[start..])).transpose()?,
             is_self_hosted: has("self-hosted"),
             has_workflows: has("workflows"),
@@ -171,7 +172,7 @@ impl Player for Client {
             "hasten" => self.feed(Input::Hasten(&id), page)?,
             "close" => self.feed(Input::Closed(rest.parse()?), page)?,
             "literal" => self.feed(Input::Literal(&id, json(rest)?), page)?,
-            "forget-polls" => self.service.forget_polls(),
+            "forget-polls" => _ = self.service.forget_listeners(None),
             "lag" => self.service.quirks().lags.push(serde_json::from_value(rest.into())?),
             "failure" => self.service.quirks().failures.push(serde_json::from_str(rest)?),
             "page-size" => self.service.quirks().page_size = Some(rest.parse()?),
