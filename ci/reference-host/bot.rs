@@ -13,6 +13,7 @@ use turnspec::stream_json::Frame;
 
 use super::{
     Result, fault, flag,
+    stream_json::is_about_a_lost_session,
     ui::{Input, Ui},
 };
 
@@ -27,7 +28,7 @@ pub(super) fn run(ui: &Ui) -> Result {
     let start = ui.first_op()?;
     let (mut queue, mut running, mut session) = (VecDeque::new(), None::<Turn>, None);
     loop {
-        match (ui.inputs.recv()?, &mut running) {
+        match (ui.next().1, &mut running) {
             (Input::Op(op), Some(turn)) if op["op"] == "interrupt" => {
                 turn.was_stopped = true;
                 match flag("--sigint") {
@@ -48,7 +49,7 @@ pub(super) fn run(ui: &Ui) -> Result {
             (Input::AgentGone(_), _) => {
                 running.take().map_or(Ok(()), |turn| turn.end(&mut session, ui))?
             }
-            (Input::Quit, _) => return Ok(()),
+            (Input::Quit, _) => return Ok(running.map_or(Ok(()), |mut turn| turn.process.kill())?),
             _ => {}
         }
         if let Some(send) = queue.pop_front_if(|_| running.is_none()) {
@@ -67,11 +68,11 @@ impl Turn {
             .args(session.into_iter().flat_map(|id| ["--resume", id]))
             .args((!fault("passes-the-prompt-bare")).then_some("--"))
             .arg(send["text"].as_str().unwrap_or_default())
-            .stdin(Stdio::null())
+            .stdin(if fault("leaves-stdin-open") { Stdio::piped() } else { Stdio::null() })
             .stdout(Stdio::piped())
             .stderr(Stdio::null())
             .spawn()?;
-        let (mut stdout, inputs) = (process.stdout.take().ok_or("no stdout")?, ui.sender.clone());
+        let (mut stdout, inputs) = (process.stdout.take().ok_or("no stdout")?, ui.inbox(0));
         thread::spawn(move || {
             let mut text = String::new();
             let _ = stdout.read_to_string(&mut text);
@@ -90,6 +91,8 @@ impl Turn {
         *session = named
             .or(session.take())
             .filter(|_| !(self.was_stopped && fault("forgets-after-a-kill")));
+
+        session.take_if(|_| self.frames.iter().any(is_about_a_lost_session));
 
         // A later result is that of background work.
         let result = self.frames.iter().find(|frame| frame["type"] == "result");

@@ -33,8 +33,8 @@ impl Session {
             thread::sleep(Duration::from_millis(10 * attempt));
             let mut socket = TcpStream::connect(self.base_url.trim_start_matches("http://"))?;
             let head = format!(
-                "{method} /v1/sessions/{}{path} HTTP/1.1\r\nhost: localhost\r\nx-api-key: secret-key\r\ncookie: secret-cookie\r\n",
-                self.id
+                "{method} /v1/sessions{}{path} HTTP/1.1\r\nhost: localhost\r\nx-api-key: secret-key\r\ncookie: secret-cookie\r\n",
+                if self.id.is_empty() { String::new() } else { format!("/{}", self.id) }
             );
             socket.write_all(
                 format!("{head}{version}{beta}content-length: {length}\r\n\r\n{body}").as_bytes(),
@@ -52,6 +52,15 @@ impl Session {
             }
         }
         Err("the server keeps failing".into())
+    }
+
+    /// A new session of the same agent.
+    pub(super) fn sibling(&self) -> Result<Self> {
+        let own = self.call("GET", "", "")?;
+        let body = serde_json::json!({ "agent": own["agent"]["id"], "environment_id": own["environment_id"] });
+        let all = Self { id: String::new(), ..self.clone() };
+        let id = all.call("POST", "", &body.to_string())?["id"].as_str().ok_or("no id")?.to_owned();
+        Ok(Self { id, ..all })
     }
 
     pub(super) fn call(&self, method: &str, path: &str, body: &str) -> Result<Value> {

@@ -1,13 +1,14 @@
 //! A small host for both protocols that fails no scenario. It is the example of an adapter.
 //!
 //! ```text
-//! reference-host [--adapter] [--schema | --resets | --bot [--json] [--sigint] | --managed-agents [--poll] [--archives]] [--fault NAME]
+//! reference-host [--adapter] [--schema | --resets | --chat-app | --bot [--json] [--sigint] | --managed-agents [--poll] [--archives]] [--fault NAME]
 //! ```
 //!
 //! Each `fault("NAME")` marks a mistake that real hosts make. The gate's own tests switch them on
 //! one at a time; when reading, take every one to be false.
 
 mod bot;
+mod chat_app;
 mod http;
 mod managed_agents;
 mod stream_json;

@@ -15,7 +15,7 @@ use turnspec::managed_agents::{
 use super::{
     Result, fault, flag,
     http::Session,
-    ui::{Input, Ui},
+    ui::{Inbox, Input, Ui},
 };
 
 #[derive(PartialEq)]
@@ -26,8 +26,14 @@ enum Step {
     Running,
 }
 
+/// One chat.
 struct Host<'a> {
     ui: &'a Ui,
+    conversation: Value,
+    /// It has given way to another, and its events are passed over.
+    is_retired: bool,
+    /// Of the running turn.
+    input_tokens: u64,
     session: Session,
     seen: HashSet<Value>,
     calls: Vec<(Value, Step)>,
@@ -40,8 +46,9 @@ struct Host<'a> {
     has_workflow: bool,
     is_in_turn: bool,
     was_interrupted: bool,
-    /// Which only a fault remembers.
+    /// Which only faults remember.
     has_met_error: bool,
+    has_waited: bool,
     /// How many bytes of each message have been shown as deltas.
     previewed: HashMap<Value, usize>,
 }
@@ -50,57 +57,63 @@ pub(super) fn run(ui: &Ui) -> Result {
     let start = ui.first_op()?;
     let [base_url, id] =
         ["base_url", "session_id"].map(|key| start[key].as_str().unwrap_or_default().to_owned());
-    let (session, sender, (ready, listening)) =
-        (Session { base_url, id }, ui.sender.clone(), channel());
-    let mut host = Host {
-        ui,
-        session: session.clone(),
-        seen: HashSet::new(),
-        calls: Vec::new(),
-        allowed: Vec::new(),
-        awaited_echoes: Vec::new(),
-        labels: Vec::new(),
-        has_workflow: false,
-        is_in_turn: false,
-        was_interrupted: false,
-        has_met_error: false,
-        previewed: HashMap::new(),
-    };
-    if fault("listens-late") || fault("trusts-the-status") {
-        host.op(&ui.first_op()?)?;
-        host.is_in_turn = true;
-    }
-    thread::spawn(move || {
-        follow(&session, &sender, &ready)
-            .map_err(|error| sender.send(Input::AgentGone(error.to_string())))
-    });
-    listening.recv()?;
+    let ready = Session { base_url, id };
+    let mut chats = vec![Host::open(ui, 0, ready.clone(), start["conversation"].clone())?];
     loop {
-        match ui.inputs.recv()? {
-            Input::Op(op) => host.op(&op).inspect_err(|_| host.give_up())?,
-            Input::Quit => return Ok(()),
-            Input::Agent(events) => {
-                events.iter().try_for_each(|event| host.event(event))?;
-                // Only after a whole list is it known which of its calls are still open.
-                host.dispatch();
+        match ui.next() {
+            (_, Input::Quit) => return Ok(()),
+            (_, Input::Op(op)) if op["op"] == "restart" => {
+                for number in
+                    (0..chats.len()).filter(|number| !chats[*number].is_retired).collect::<Vec<_>>()
+                {
+                    let old = &mut chats[number];
+                    old.is_retired = true;
+                    let session = if fault("forgets-at-a-restart") {
+                        ready.sibling()?
+                    } else {
+                        old.session.clone()
+                    };
+                    let conversation = old.conversation.clone();
+                    chats.push(Host::open(ui, chats.len(), session, conversation)?);
+                }
             }
-            Input::AgentGone(why) if host.is_in_turn || !host.awaited_echoes.is_empty() => {
-                return Err(why.into());
+            (_, Input::Op(op)) if op["op"] == "interrupt" && fault("stops-every-chat") => {
+                chats.iter_mut().try_for_each(|chat| chat.take(Input::Op(op.clone())))?
             }
-            Input::AgentGone(_) | Input::Broken(_) => {}
+            (_, Input::Op(op)) => {
+                let is_missed = |chat: &Host<'_>| {
+                    fault("misses-a-starting-session")
+                        && chats.len() == 1
+                        && !chat.labels.is_empty()
+                };
+                let known = chats
+                    .iter()
+                    .rposition(|chat| chat.conversation == op["conversation"] && !is_missed(chat));
+                let number = known.unwrap_or(chats.len());
+                if known.is_none() {
+                    let session = if fault("shares-one-session") {
+                        ready.clone()
+                    } else {
+                        ready.sibling()?
+                    };
+                    chats.push(Host::open(ui, number, session, op["conversation"].clone())?);
+                }
+                chats[number].take(Input::Op(op))?
+            }
+            (number, input) => chats[number].take(input)?,
         }
     }
 }
 
 /// Opens the stream, lists every page, and reads on; then again, after every drop.
-fn follow(session: &Session, sender: &Sender<Input>, ready: &Sender<()>) -> Result {
+fn follow(session: &Session, sender: &Inbox, ready: &Sender<()>) -> Result {
     while fault("trusts-the-status") {
         if session.call("GET", "", "")?["status"] == "idle" {
             let mut events =
                 session.call("GET", "/events", "")?["data"].as_array().cloned().unwrap_or_default();
             events.push(json!({ "type": "session.status_idle" }));
             ready.send(())?;
-            return Ok(sender.send(Input::Agent(events))?);
+            return sender.send(Input::Agent(events));
         }
     }
     loop {
@@ -131,7 +144,62 @@ fn follow(session: &Session, sender: &Sender<Input>, ready: &Sender<()>) -> Resu
     }
 }
 
-impl Host<'_> {
+impl<'a> Host<'a> {
+    /// Returns when it listens, so that no event can be missed.
+    fn open(ui: &'a Ui, number: usize, session: Session, conversation: Value) -> Result<Self> {
+        let mut host = Self {
+            ui,
+            conversation,
+            is_retired: false,
+            input_tokens: 0,
+            session: session.clone(),
+            seen: HashSet::new(),
+            calls: Vec::new(),
+            allowed: Vec::new(),
+            awaited_echoes: Vec::new(),
+            labels: Vec::new(),
+            has_workflow: false,
+            is_in_turn: false,
+            was_interrupted: false,
+            has_met_error: false,
+            has_waited: false,
+            previewed: HashMap::new(),
+        };
+        if fault("listens-late") || fault("trusts-the-status") {
+            host.op(&ui.first_op()?)?;
+            host.is_in_turn = true;
+        }
+        let (inbox, (ready, listening)) = (ui.inbox(number), channel());
+        thread::spawn(move || {
+            follow(&session, &inbox, &ready)
+                .map_err(|error| inbox.send(Input::AgentGone(error.to_string())))
+        });
+        listening.recv()?;
+        Ok(host)
+    }
+
+    fn take(&mut self, input: Input) -> Result {
+        self.ui.conversation.replace(self.conversation.clone());
+        match input {
+            _ if self.is_retired => {}
+            Input::Op(op) => self.op(&op).inspect_err(|_| self.give_up())?,
+            Input::Agent(events) => {
+                events.iter().try_for_each(|event| self.event(event))?;
+                // Only after a whole list is it known which of its calls are still open.
+                self.dispatch();
+            }
+            Input::AgentGone(why) if self.is_in_turn || !self.awaited_echoes.is_empty() => {
+                return Err(why.into());
+            }
+            Input::Silence if fault("gives-up-after-a-silence") && self.is_in_turn => {
+                self.end("failed")
+            }
+            Input::Silence => self.has_waited = true,
+            Input::AgentGone(_) | Input::Broken(_) | Input::Quit => {}
+        }
+        Ok(())
+    }
+
     fn send(&self, event: impl serde::Serialize) -> Result<Value> {
         Ok(self.session.call("POST", "/events", &json!({ "events": [event] }).to_string())?["data"]
             [0]["id"]
@@ -141,6 +209,8 @@ impl Host<'_> {
     fn give_up(&self) {
         if flag("--archives") {
             let _ = self.session.call("POST", "/archive", "");
+        } else if !fault("leaves-the-session") {
+            let _ = self.send(OutgoingUserEvent::interrupt());
         }
     }
 
@@ -291,6 +361,9 @@ impl Host<'_> {
                 self.session.call("POST", "/archive", "")?;
                 self.end("completed")
             }
+            ("span.model_request_end", _) => {
+                self.input_tokens += event["model_usage"]["input_tokens"].as_u64().unwrap_or(0)
+            }
             ("workflow_run.created", _) => self.has_workflow = !fault("stops-during-a-workflow"),
             ("workflow_run.status_ended", _) => self.has_workflow = false,
             ("session.status_idle", Some("end_turn")) if self.has_workflow => {}
@@ -354,7 +427,12 @@ impl Host<'_> {
         self.has_met_error |= outcome == "failed";
         (self.is_in_turn, self.was_interrupted) = (false, false);
         self.calls.clear();
-        let mut ending = json!({ "ev": "turn_end", "outcome": outcome });
+        let outcome =
+            if self.has_waited && fault("misses-a-late-error") { "completed" } else { outcome };
+        let mut ending = json!({ "ev": "turn_end", "outcome": outcome, "usage": { "input_tokens": self.input_tokens } });
+        if !fault("shows-the-running-total") {
+            self.input_tokens = 0;
+        }
         if fault("ends-every-message-at-an-idle") {
             ending["of"] = std::mem::take(&mut self.labels).into();
         } else if fault("counts-idles") {

@@ -1,16 +1,17 @@
 //! The user's side: the adapter protocol, or without `--adapter` one prompt that agrees to everything.
 
 use std::{
-    cell::Cell,
+    cell::{Cell, RefCell},
     env, io,
     process::ExitCode,
     sync::mpsc::{Receiver, Sender, channel},
     thread,
+    time::Duration,
 };
 
 use serde_json::{Value, json};
 
-use super::{fault, flag};
+use super::{chat_app::ChatApp, fault, flag};
 
 pub(super) enum Input {
     Op(Value),
@@ -20,12 +21,27 @@ pub(super) enum Input {
     AgentGone(String),
     /// The host itself cannot go on.
     Broken(String),
+    /// Nothing has come for two seconds, which only a fault takes note of.
+    Silence,
+}
+
+/// Passes on what the agent of one chat does, with the number of that chat.
+#[derive(Clone)]
+pub(super) struct Inbox(usize, Sender<(usize, Input)>);
+
+impl Inbox {
+    pub(super) fn send(&self, input: Input) -> super::Result {
+        Ok(self.1.send((self.0, input))?)
+    }
 }
 
 pub(super) struct Ui {
     is_adapter: bool,
-    pub sender: Sender<Input>,
-    pub inputs: Receiver<Input>,
+    sender: Sender<(usize, Input)>,
+    inputs: Receiver<(usize, Input)>,
+    /// The one that is being served.
+    pub conversation: RefCell<Value>,
+    chat_app: Option<RefCell<ChatApp>>,
     has_failed: Cell<bool>,
     /// Which only a fault reads.
     pub resets: Cell<usize>,
@@ -44,16 +60,30 @@ fn hello() -> Value {
                 "outcome",
                 "async_tools",
                 "self_hosted",
-                "workflow"
+                "workflow",
+                "conversations",
+                "restart"
             ])
         }
-        _ if flag("--resets") => {
-            json!(["follow_up", "interrupt", "ask", "picked_up", "resume", "reset"])
-        }
-        _ => json!(["follow_up", "interrupt", "ask", "picked_up", "resume"]),
+        _ => json!([
+            "follow_up",
+            "interrupt",
+            "ask",
+            "picked_up",
+            "resume",
+            "notice",
+            "conversations",
+            "restart"
+        ]),
     };
+    hello["features"]
+        .as_array_mut()
+        .into_iter()
+        .for_each(|features| features.extend(flag("--resets").then(|| json!("reset"))));
     if flag("--bot") && !fault("declares-no-style") {
         hello["style"] = json!({ "follow_up": "queue", "text": "final", "interrupt": "kill" });
+    } else if fault("stops-by-closing-stdin") {
+        hello["style"] = json!({ "interrupt": "kill" });
     }
     hello
 }
@@ -65,6 +95,8 @@ impl Ui {
             is_adapter,
             sender: sender.clone(),
             inputs,
+            conversation: RefCell::default(),
+            chat_app: flag("--chat-app").then(RefCell::default),
             has_failed: Cell::new(false),
             resets: Cell::new(0),
         };
@@ -75,7 +107,9 @@ impl Ui {
                     .lines()
                     .map_while(Result::ok)
                     .filter_map(|line| serde_json::from_str(&line).ok());
-                ops.map(Input::Op).chain([Input::Quit]).try_for_each(|input| sender.send(input))
+                ops.map(Input::Op)
+                    .chain([Input::Quit])
+                    .try_for_each(|input| sender.send((0, input)))
             });
         } else {
             let [base_url, session_id, prompt] =
@@ -88,18 +122,40 @@ impl Ui {
     }
 
     fn act(&self, op: Value) {
-        let _ = self.sender.send(Input::Op(op));
+        let _ = self.sender.send((0, Input::Op(op)));
     }
 
-    pub(super) fn first_op(&self) -> super::Result<Value> {
-        if let Input::Op(start) = self.inputs.recv()? {
-            Ok(start)
-        } else {
-            Err("no `start` came".into())
+    pub(super) fn inbox(&self, chat: usize) -> Inbox {
+        Inbox(chat, self.sender.clone())
+    }
+
+    /// With the number of its chat, if it is the agent's.
+    pub(super) fn next(&self) -> (usize, Input) {
+        match (self.inputs.recv_timeout(Duration::from_secs(2)), &self.chat_app) {
+            (Ok((_, Input::Op(op))), Some(app)) => {
+                let taken = app.borrow_mut().take(op);
+                taken.map(|op| (0, Input::Op(op))).unwrap_or_else(|refusal| {
+                    self.show(refusal);
+                    self.next()
+                })
+            }
+            (input, _) => input.unwrap_or((0, Input::Silence)),
         }
     }
 
-    pub(super) fn show(&self, event: Value) {
+    pub(super) fn first_op(&self) -> super::Result<Value> {
+        match self.next().1 {
+            Input::Op(op) => Ok(op),
+            Input::Silence => self.first_op(),
+            _ => Err("no `start` came".into()),
+        }
+    }
+
+    pub(super) fn show(&self, mut event: Value) {
+        self.chat_app.iter().for_each(|app| app.borrow_mut().show(&mut event));
+        if self.conversation.borrow().is_string() {
+            event["conversation"] = self.conversation.borrow().clone();
+        }
         match event["ev"].as_str() {
             _ if self.is_adapter => println!("{event}"),
             Some("text") => print!("{}", event["text"].as_str().unwrap_or_default()),
@@ -117,7 +173,7 @@ impl Ui {
     /// The agent has nothing left to do, which for a single prompt is the end.
     pub(super) fn idle(&self) {
         if !self.is_adapter {
-            let _ = self.sender.send(Input::Quit);
+            let _ = self.sender.send((0, Input::Quit));
         }
     }
 

@@ -129,7 +129,12 @@ impl Log {
         let mut emit = |body: Body<'_>| {
             if !matches!(
                 body,
-                Body::Eof | Body::Signal(_) | Body::Exit(_) | Body::Prompt(_) | Body::Aside(..)
+                Body::Eof
+                    | Body::Signal(_)
+                    | Body::Exit(_)
+                    | Body::Prompt(_)
+                    | Body::StdinWarning(_)
+                    | Body::Aside(..)
             ) {
                 self.counts.frame(line, value.text);
             }
@@ -160,6 +165,13 @@ impl Log {
                 "refused" => emit(Body::Refused(value.unwrap_member("refused", member))),
                 "eof" if member.is_true() => emit(Body::Eof),
                 "prompt" => emit(Body::Prompt(value.unwrap_member("prompt", member))),
+                "stderr"
+                    if member
+                        .str()
+                        .is_some_and(|line| line.starts_with("Warning: no stdin data")) =>
+                {
+                    emit(Body::StdinWarning(value.unwrap_member("stderr", member)))
+                }
                 "user" => emit(Body::Aside(Aside::User, value.unwrap_member("user", member))),
                 "shown" => emit(Body::Aside(Aside::Shown, value.unwrap_member("shown", member))),
                 "observed" => {

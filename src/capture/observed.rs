@@ -31,6 +31,9 @@ pub(crate) struct Terms {
     /// The features whose lack is a failure.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub requires: Vec<String>,
+    /// A prompt with any of these words is a side call, as the preflight has shown.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub side_calls: Vec<String>,
     /// The host is turnspec's own, and the agent is under test.
     #[serde(skip_serializing_if = "is_false")]
     pub tests_agent: bool,
@@ -69,6 +72,16 @@ pub(crate) enum Observed {
     // What happens.
     /// The host starts a process of the agent, with these arguments.
     Started(Vec<String>),
+    /// The CLI asks an MCP server of the host's for permission to make this call.
+    PromptToolCalled {
+        call: String,
+        tool: String,
+        input: Value,
+    },
+    PromptToolAnswered {
+        call: String,
+        verdict: Value,
+    },
     /// An event joins a session's log, whether or not the host fetches it.
     Logged {
         session: String,
@@ -103,6 +116,10 @@ pub(crate) enum Observed {
         status: i32,
         stdout: Option<String>,
     },
+    /// The host has shut down, and this process of the CLI has not ended.
+    ProcessLeft(usize),
+    /// The host has shut down, and this session is in the middle of a turn.
+    SessionLeft(String),
     /// Why the host cannot have read as far as its answer.
     Unread(String),
 
@@ -111,6 +128,9 @@ pub(crate) enum Observed {
     Skipped {
         need: Option<String>,
         reason: String,
+        /// The wire shows that it does not have that feature.
+        #[serde(default, skip_serializing_if = "is_false")]
+        is_missing: bool,
     },
     /// The script was played to its end.
     Finished,
@@ -193,6 +213,14 @@ impl Observed {
     pub(crate) fn summary(&self) -> Option<String> {
         Some(match self {
             Self::Started(_) => "[starts the agent]".to_owned(),
+            Self::PromptToolCalled { tool, .. } => {
+                format!("[the prompt tool is asked about {tool}]")
+            }
+            Self::PromptToolAnswered { verdict, .. } => {
+                format!("[the prompt tool answers {}]", verdict["behavior"])
+            }
+            Self::ProcessLeft(_) => "[a process of the agent is left]".to_owned(),
+            Self::SessionLeft(_) => "[a session is left in mid-turn]".to_owned(),
             Self::Forgot => "[the saved sessions are deleted]".to_owned(),
             Self::BadRequest { why, .. } => format!("[a request {why}]"),
             Self::Garbled(_) => "[shows a line that is not JSON]".to_owned(),

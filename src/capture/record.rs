@@ -72,6 +72,8 @@ pub(crate) enum Body<'a> {
     Refused(Parsed<'a>),
     /// A prompt that came as an argument, or as plain text.
     Prompt(Parsed<'a>),
+    /// The CLI's warning on standard error, that it has waited for stdin in vain.
+    StdinWarning(Parsed<'a>),
     Aside(Aside, Parsed<'a>),
 }
 

@@ -14,6 +14,7 @@ use crate::{
     wire::text::{clip, count},
 };
 
+pub(crate) const ANY_RULE: &str = "*";
 pub(crate) const SKIPPED_ON_REQUEST: &str = "`--skip` or the settings name it";
 
 #[derive(Default)]
@@ -98,6 +99,8 @@ pub(crate) enum Status {
     Fail,
     Skip,
     KnownFailure,
+    /// It failed, and passed on a later try.
+    Flaky,
     /// It could not be judged. For a scenario, that is the gate's own fault.
     Error,
 }
@@ -106,10 +109,20 @@ pub(crate) enum Status {
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Known {
     pub name: String,
+    /// `*` stands for any rule.
     pub rule: String,
+    /// It fails in some runs only, so the entry is never stale.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub flaky: bool,
     /// The user's own words on why it fails.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
+}
+
+impl Known {
+    pub(crate) fn covers(&self, name: &str, rule: &str) -> bool {
+        self.name == name && (self.rule == rule || self.rule == ANY_RULE)
+    }
 }
 
 impl fmt::Display for Known {
@@ -130,6 +143,7 @@ impl Status {
             Self::Fail => "fail",
             Self::Skip => "skip",
             Self::KnownFailure => "known-failure",
+            Self::Flaky => "flaky",
             Self::Error => "error",
         }
     }
@@ -162,6 +176,28 @@ impl Item {
             Verdict::Pass => Status::Pass,
         };
         self.trial.as_ref().and_then(|trial| trial.status).unwrap_or(own)
+    }
+
+    /// The status that it will have once a baseline has been applied.
+    pub(crate) fn status_under(&self, known: &[Known]) -> Status {
+        let mut errors =
+            self.report.findings.iter().filter(|finding| finding.level == Level::Error);
+        let is_known =
+            errors.all(|error| known.iter().any(|entry| entry.covers(&self.name, error.rule)));
+        match self.status() {
+            Status::Fail if is_known => Status::KnownFailure,
+            status => status,
+        }
+    }
+
+    /// Its errors are still shown, and fail nothing.
+    pub(crate) fn mark_as_flaky(&mut self) {
+        self.trial.get_or_insert_default().status = Some(Status::Flaky);
+        self.report
+            .findings
+            .iter_mut()
+            .for_each(|finding| finding.known = finding.level == Level::Error);
+        self.report.sum_up();
     }
 
     /// The file whose lines its findings give, if there is one.

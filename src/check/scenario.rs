@@ -68,6 +68,7 @@ impl Judge {
                 judge.record(record, ledger);
             }
         }
+        let in_process = matches!(self.agent, Agent::Cli(..)).then_some(process);
         let told = match &mut self.agent {
             Agent::Cli(processes, _) => processes
                 .get_mut(&process)
@@ -76,7 +77,7 @@ impl Judge {
             Agent::Service(_, story) => Some(&mut story.told),
         };
         for (at, happening) in told.map(std::mem::take).unwrap_or_default() {
-            self.screen.happened(at, happening, ledger);
+            self.screen.happened(at, in_process, happening, ledger);
         }
     }
 
@@ -124,7 +125,7 @@ impl Judge {
             let story = stream_json::Story::new(process, argv.clone(), earlier);
             processes.insert(process, (stream_json::Judge::telling(story), *fresh));
         }
-        self.screen.observed(at, observed, ledger);
+        self.screen.observed(at, process, observed, ledger);
     }
 
     pub(super) fn finish(self, ledger: &mut Ledger) -> Result<Conclusion, Refusal> {

@@ -12,7 +12,7 @@ use super::{
     berth::Start,
     managed_agents::Api,
     options::Gate,
-    session::{Phase, Session},
+    session::{GRACE, Phase, Session},
     stand_in::StandIn,
     state::{Flow, State, Stop},
     stream_json::Cli,
@@ -68,10 +68,19 @@ impl<S: StandIn> Session<'_, S> {
     fn play(mut self, scenario: &Scenario) -> Played {
         let ending = match scenario.steps.iter().try_for_each(|step| self.step(step, scenario)) {
             Ok(()) | Err(Stop::Spent) => self.finish(scenario),
+            Err(Stop::Shutdown) => {
+                self.holds_turn_until = Some(Instant::now() + GRACE.min(self.timeout / 4));
+                self.state.observe(Observed::Finished);
+                self.close()
+            }
             Err(stop) => Err(stop),
         };
         match &ending {
-            Err(Stop::Excused) => self.state.observe(Observed::Finished),
+            Err(Stop::Excused) => {
+                self.state.observe(Observed::Finished);
+                // It may yet tidy up on its way out.
+                let _ = self.close();
+            }
             Err(Stop::Broken(why) | Stop::OtherCli(why)) => {
                 self.state.recorder.add(Side::Host, writer::not_judged(why))
             }
@@ -106,6 +115,11 @@ impl<S: StandIn> Session<'_, S> {
     }
 
     fn step(&mut self, step: &Step, scenario: &Scenario) -> Flow {
+        if let Step::Conversation(name) = step {
+            self.agent.switch_to(name);
+            self.state.conversation.clone_from(name);
+            return Ok(());
+        }
         if let Step::Sees(Sight::TurnEnd { of, outcome }) = step {
             self.state.observe(Observed::Expects { of: of.clone(), outcome: *outcome });
         }
@@ -136,9 +150,13 @@ impl<S: StandIn> Session<'_, S> {
                 Ok(())
             }
             Step::Host(HostStep::Listens(wanted)) => self.await_listener(*wanted),
-            Step::Agent(_)
-            | Step::Model(_)
-            | Step::Host(HostStep::Argv(_) | HostStep::NeverArgv(_)) => {
+            Step::Agent(agent_step) => {
+                let silence = Duration::from_millis(agent_step.silence.unwrap_or(0).into());
+                self.linger(silence, |_| true)?;
+                self.agent.perform(step, &mut self.state)
+            }
+            Step::Conversation(_) => Ok(()),
+            Step::Model(_) | Step::Host(HostStep::Argv(_) | HostStep::NeverArgv(_)) => {
                 self.agent.perform(step, &mut self.state)
             }
         }
@@ -149,7 +167,14 @@ impl<S: StandIn> Session<'_, S> {
     }
 
     fn act(&mut self, op: &Op, scenario: &Scenario) -> Flow {
-        let (style, is_idle) = (self.state.screen().style, !self.state.screen().awaits_answer());
+        if let Op::Send { id, hurried: true, .. } = op {
+            // What follows depends on the host's style.
+            self.wait(|session| {
+                Ok((!session.state.screen().has_said_hello()).then(|| Awaited::Send(id.clone())))
+            })?;
+        }
+        let screen = self.state.screen();
+        let (style, is_idle) = (screen.style, !screen.awaits_answer_in(&self.state.conversation));
         let is_held_back = style.queues && !is_idle;
         if matches!(op, Op::Interrupt {}) {
             if is_idle && style.kills {
@@ -163,9 +188,14 @@ impl<S: StandIn> Session<'_, S> {
                 Some("follow_up"),
                 "the host queues follow-ups, and the scenario's frames are for one that does not",
             ),
-            Op::Send { .. } if is_held_back => self.let_adapter_catch_up(),
+            Op::Send { hurried: true, .. } => Ok(()),
+            Op::Send { .. } if is_held_back => {
+                self.let_adapter_catch_up()?;
+                self.await_hurried_send()
+            }
             Op::Send { id, .. } | Op::DefineOutcome { id } => {
                 self.wait(|session| session.state.awaited_send(id))?;
+                self.await_hurried_send()?;
                 // A real agent takes its time, so a host may send first and listen afterwards.
                 self.await_listener(!self.agent.holds_reply())?;
                 match op {
@@ -175,9 +205,28 @@ impl<S: StandIn> Session<'_, S> {
             }
             // With no turn to stop, a host may keep it to itself.
             Op::Interrupt {} if is_idle => Ok(()),
-            Op::Interrupt {} => self.await_frame(&S::interrupt()),
-            Op::Decide { .. } | Op::ToolResult { .. } => Ok(()),
+            Op::Interrupt {} => {
+                self.await_frame(&S::interrupt())?;
+                // The SDKs close stdin first, and send a signal up to five seconds later.
+                let time = self.timeout.min(Duration::from_secs(10)) * 7 / 10;
+                self.linger(time, |session| style.kills && session.agent.runs_on_without_input())
+            }
+            Op::Shutdown {} => Err(Stop::Shutdown),
+            Op::Restart {} | Op::Decide { .. } | Op::ToolResult { .. } => Ok(()),
         }
+    }
+
+    /// Whatever a host does with a follow-up, it passes on the conversation's oldest open message.
+    fn await_hurried_send(&mut self) -> Flow {
+        let oldest = self
+            .state
+            .screen()
+            .sends()
+            .find(|send| send.conversation == self.state.conversation && send.is_open());
+        let label = oldest
+            .map(|send| send.label.clone())
+            .filter(|label| self.state.user.hurried.contains(label));
+        label.map_or(Ok(()), |label| self.wait(|session| session.state.awaited_send(&label)))
     }
 
     /// The last send must stop the running turn. If the host has not seen to that, the user does.
@@ -259,7 +308,10 @@ impl<S: StandIn> Session<'_, S> {
         if !scenario.is_literal {
             let screen = self.state.screen();
             let sent = screen.sends().filter(|send| send.arrival.is_some() || !screen.is_spent());
-            for label in sent.map(|send| send.label.clone()).collect::<Vec<_>>() {
+            for (label, conversation) in
+                sent.map(|send| (send.label.clone(), send.conversation.clone())).collect::<Vec<_>>()
+            {
+                self.agent.switch_to(&conversation);
                 let sight = Sight::TurnEnd { of: vec![label], outcome: Outcome::Open };
                 self.approach(&Step::Sees(sight.clone()))?;
                 self.await_sight(&sight)?;
@@ -286,6 +338,7 @@ impl<S: StandIn> Session<'_, S> {
     }
 
     fn close(&mut self) -> Flow {
+        self.linger(GRACE, |session| session.state.screen().has_abandoned_a_process())?;
         let resets = self.state.screen().has("reset");
         self.state.observe(Observed::Closing);
         if resets {
@@ -297,6 +350,7 @@ impl<S: StandIn> Session<'_, S> {
         let awaited = if resets { Awaited::Reset } else { Awaited::Exit };
         self.wait(|session| Ok((!session.is_gone()).then(|| awaited.clone())))?;
         self.record_exit();
+        self.agent.leftovers().into_iter().for_each(|alive| self.state.observe(alive));
         Ok(())
     }
 }

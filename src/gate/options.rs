@@ -18,7 +18,7 @@ use super::{berth::Spares, recorder::Recorder};
 use crate::{
     Policy, Protocol,
     capture::{observed::Terms, writer},
-    check::LATEST_SUITE,
+    check::{LATEST_SUITE, run::Known},
     script::scenario::Scenario,
     transport::{client::Client, environment::Launch, program::Program},
 };
@@ -42,7 +42,12 @@ pub(crate) struct Gate {
     /// The names of the scenarios that the user skips.
     pub skipped: Vec<String>,
     pub timeout: Duration,
+    /// The pause before each of the agent's frames.
+    pub pace: Duration,
     pub jobs: usize,
+    /// How often a scenario is played again when it fails with an error that is not `known`.
+    pub retries: usize,
+    pub known: Vec<Known>,
     pub policy: Policy,
     pub artifacts: Option<PathBuf>,
     /// The scenarios that the baseline has as passed.
@@ -51,6 +56,9 @@ pub(crate) struct Gate {
     pub prints_answer: bool,
     /// Without an adapter: what shows that the command reads none of the agent's output.
     pub(super) reads_nothing: Option<String>,
+    /// From the preflight: the adapter's `hello`, and the words that mark a side call.
+    pub(super) hello: Option<serde_json::Value>,
+    pub(super) side_calls: Vec<String>,
     pub(super) spares: Spares,
     folder: TempDir,
     pub(super) signal: Arc<AtomicUsize>,
@@ -88,12 +96,17 @@ impl Gate {
             required: Vec::new(),
             skipped: Vec::new(),
             timeout: Duration::ZERO,
+            pace: Duration::ZERO,
             jobs: 0,
+            retries: 0,
+            known: Vec::new(),
             policy: Policy::default(),
             artifacts: None,
             passed_before: BTreeSet::new(),
             prints_answer: false,
             reads_nothing: None,
+            hello: None,
+            side_calls: Vec::new(),
             spares: Spares::default(),
             folder: tempfile::Builder::new().prefix("turnspec-").tempdir()?,
             signal,
@@ -109,6 +122,7 @@ impl Gate {
             replay: scenario.terms.replay,
             breaks: scenario.breaks.clone(),
             prints_answer: self.prints_answer,
+            side_calls: self.side_calls.clone(),
             requires: self.required.clone(),
             passed_before: self.passed_before.contains(&scenario.name),
         };

@@ -141,8 +141,12 @@ impl Host {
                 else {
                     return Ok(());
                 };
+                let mut input = ask["request"]["input"].clone();
+                if let (Some(fields), Some(answers)) = (input.as_object_mut(), op.get("answers")) {
+                    fields.insert("answers".to_owned(), answers.clone());
+                }
                 let verdict = match op["allow"] == true {
-                    true => json!({ "behavior": "allow", "updatedInput": ask["request"]["input"] }),
+                    true => json!({ "behavior": "allow", "updatedInput": input }),
                     false => {
                         json!({ "behavior": "deny", "message": op["message"].as_str().unwrap_or("The user said no.") })
                     }
@@ -158,6 +162,13 @@ impl Host {
         match (frame["type"].as_str().unwrap_or_default(), frame["request"]["subtype"].as_str()) {
             ("system", _) if frame["subtype"] == "init" => {
                 self.session = frame["session_id"].as_str().map(Into::into)
+            }
+            ("result", _)
+                if frame["errors"][0]
+                    .as_str()
+                    .is_some_and(|error| error.starts_with("No conversation found")) =>
+            {
+                self.session = None
             }
             ("result", _) => {
                 let outcome = match frame["terminal_reason"].as_str() {

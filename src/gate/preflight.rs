@@ -39,8 +39,17 @@ impl Gate {
             ..plain.ok_or("the preflight scenario is missing")?
         };
         let started = Instant::now();
-        let played =
-            play(self, &plain, self.timeout, Start::Fresh).map_err(|error| error.to_string())?;
+        let once = |gate: &Self| {
+            play(gate, &plain, gate.timeout, Start::Fresh).map_err(|error| error.to_string())
+        };
+        let mut played = once(self)?;
+        self.side_calls = played.state.screen().marks_of_side_calls();
+        // A side call may have come first, and have been taken for the message itself.
+        if !self.side_calls.is_empty() {
+            drop(played);
+            played = once(self)?;
+        }
+        self.hello = played.state.user.hello.clone();
         let (state, other_cli) = (&played.state, played.other_cli.clone());
         let lacks =
             NEEDS.into_iter().filter_map(|need| Some((need, self.lack(need, state)?))).collect();
@@ -98,6 +107,8 @@ impl Gate {
     fn profile(&self, lacks: &Lacks, state: &State) -> Profile {
         let has = |need| lacks.iter().all(|(own, _)| *own != need);
         let shows = |ability| state.abilities.contains(ability);
+        // These moves are about the host alone, and their rules came with suite 3.
+        let is_recent = self.suite >= 3 && !self.tests_agent;
         Profile {
             protocol: self.protocol,
             has_adapter: self.has_adapter,
@@ -112,6 +123,15 @@ impl Gate {
             has_built_in_tool: shows("built_in_tool"),
             has_subagents: shows("subagents"),
             reads_frames: shows("frames"),
+            answers_questions: is_recent
+                && self.has_adapter
+                && has("ask")
+                && shows("ask")
+                && shows("questions"),
+            hurries: is_recent && has("follow_up"),
+            has_conversations: is_recent && has("conversations"),
+            restarts: is_recent && has("restart"),
+            shuts_down: is_recent && self.has_adapter && self.protocol == Protocol::StreamJson,
             is_agent_real: self.cli.is_some(),
             queues: state.screen().style.queues,
             kills: state.screen().style.kills,
@@ -145,7 +165,7 @@ impl Gate {
                 },
             ),
             ("ask", false, Protocol::StreamJson) => {
-                (is_declared, "the host did not pass `--permission-prompt-tool stdio`")
+                (is_declared, "the CLI is started so that it never asks for permission")
             }
             ("ask" | "custom_tool", false, Protocol::ManagedAgents) | ("adapter", true, _) => {
                 return None;

@@ -76,6 +76,9 @@ fn obstacle(scenario: &Scenario) -> Option<&'static str> {
     };
     scenario.steps.iter().find_map(|step| match step {
         Step::Agent(_) => Some("another server cannot be made to write literal events, or to fail"),
+        Step::Conversation(_) | Step::Op(Op::Restart {} | Op::Shutdown {}) => {
+            Some("it is about the host's own conduct")
+        }
         Step::Op(Op::DefineOutcome { .. }) => Some("another server's grader cannot be scripted"),
         Step::Model(step) => match model_step::parse(step).ok()? {
             ModelStep::Message(blocks) if blocks.iter().all(|block| is_plain(&block.content)) => {
@@ -94,7 +97,7 @@ impl Gate {
         &self,
         server: &Server,
         scenarios: &[Scenario],
-        progress: impl Fn(),
+        progress: impl Fn(&Item),
     ) -> Result<Run, Failure> {
         let channel = mpsc::sync_channel(64);
         let sender = channel.0.clone();
@@ -119,7 +122,7 @@ impl Gate {
                 }
                 None => self.play_on(&server.client, scenario, &channel)?,
             });
-            progress();
+            items.last().into_iter().for_each(&progress);
         }
         Ok(Run { items, ..Run::default() })
     }

@@ -31,6 +31,8 @@ use crate::{
 
 /// Interpreters start slowly on a busy machine, so the first steps get this many timeouts.
 const START_UP: u32 = 3;
+/// How long a host may take to let go of a process, or wait for a turn at its shutdown.
+pub(super) const GRACE: Duration = Duration::from_millis(2500);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Phase {
@@ -49,7 +51,9 @@ pub(super) struct Session<'a, S: StandIn> {
     pub phase: Phase,
     /// What the adapter did not show in time. The script has gone on without it.
     pub forgone: Option<Awaited>,
-    timeout: Duration,
+    /// The host is to shut down in mid-turn. The turn only goes on if the host is still there by then.
+    pub holds_turn_until: Option<Instant>,
+    pub timeout: Duration,
     exited: Option<Instant>,
     is_exit_on_record: bool,
     reset: Option<Instant>,
@@ -96,6 +100,7 @@ impl<'a, S: StandIn> Session<'a, S> {
             state,
             phase,
             forgone: None,
+            holds_turn_until: None,
             timeout,
             exited,
             is_exit_on_record: false,
@@ -153,13 +158,12 @@ impl<'a, S: StandIn> Session<'a, S> {
 
     /// Serves the host until nothing is `awaited`, or until that can no longer happen.
     pub(super) fn wait(&mut self, mut awaited: impl FnMut(&mut Self) -> Wait) -> Flow {
-        let (started, has_prompted) = (Instant::now(), self.state.screen().has_prompted());
+        let (started, paused) = (Instant::now(), self.state.paused);
+        let is_up = self.state.screen().has_prompted() && !self.state.screen().is_restarting();
         while awaited(self)?.is_some() {
-            self.agent.settle(self.phase != Phase::Scripted, &mut self.state)?;
-            self.tell_adapter();
-            self.record_exit();
+            self.catch_up()?;
             let Some(what) = awaited(self)? else { break };
-            let (screen, patience) = (self.state.screen(), self.patience(has_prompted));
+            let (screen, patience) = (self.state.screen(), self.patience(is_up));
             let is_needed = self.phase != Phase::Closing;
             if self.gate.is_interrupted() {
                 return Err(Stop::Broken("the gate was interrupted".to_owned()));
@@ -170,7 +174,9 @@ impl<'a, S: StandIn> Session<'a, S> {
             } else if is_needed && screen.has_closed() {
                 self.state.observe(Observed::Left(what));
                 return Err(Stop::Stuck);
-            } else if started.elapsed() > patience && self.exited.or(self.reset).is_none() {
+            } else if started.elapsed() > patience + (self.state.paused - paused)
+                && self.exited.or(self.reset).is_none()
+            {
                 return self.time_out(what, patience);
             } else if let Ok(event) = self.berth.events.recv_timeout(TICK) {
                 self.handle(event)?;
@@ -179,12 +185,38 @@ impl<'a, S: StandIn> Session<'a, S> {
         Ok(())
     }
 
-    fn patience(&self, has_prompted: bool) -> Duration {
+    /// Serves the host for this long at most, while `goes_on`. Nothing is owed, so nothing times out.
+    pub(super) fn linger(&mut self, time: Duration, goes_on: impl Fn(&Self) -> bool) -> Flow {
+        let started = Instant::now();
+        while started.elapsed() < time
+            && goes_on(self)
+            && !self.gate.is_interrupted()
+            && !self.state.screen().has_closed()
+        {
+            self.catch_up()?;
+            if let Ok(event) = self.berth.events.recv_timeout(TICK) {
+                self.handle(event)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn catch_up(&mut self) -> Flow {
+        let has_left = self.exited.or(self.reset).is_some();
+        let holds_turn =
+            self.holds_turn_until.is_some_and(|until| has_left || Instant::now() < until);
+        self.agent.settle(self.phase != Phase::Scripted && !holds_turn, &mut self.state)?;
+        self.tell_adapter();
+        self.record_exit();
+        Ok(())
+    }
+
+    fn patience(&self, is_up: bool) -> Duration {
         const AFTER_A_FAULT: Duration = Duration::from_millis(2500);
         match self.state.screen().has_abandoned_a_turn() {
             // The scenario has failed by now, and the host has little reason to do what is awaited.
             true => AFTER_A_FAULT.min(self.timeout / 4),
-            false => self.timeout * if has_prompted { 1 } else { START_UP },
+            false => self.timeout * if is_up { 1 } else { START_UP },
         }
     }
 
@@ -206,7 +238,8 @@ impl<'a, S: StandIn> Session<'a, S> {
     pub(super) fn is_gone(&self) -> bool {
         let is_quiet =
             || (self.reset.is_some() || self.berth.open_pipes == 0) && self.agent.is_drained();
-        self.exited.or(self.reset).is_some_and(|at| is_quiet() || at.elapsed() > LAST_WORDS)
+        let time = if self.state.screen().keeps_a_process() { GRACE } else { LAST_WORDS };
+        self.exited.or(self.reset).is_some_and(|at| is_quiet() || at.elapsed() > time)
     }
 
     /// Whether the host has left this scenario behind, and can take another.
@@ -274,7 +307,10 @@ impl<'a, S: StandIn> Session<'a, S> {
         self.state.recorder.add(Side::Host, format_args!(r#""shown":{shown}"#));
         self.state.carry_out_plans();
         match shown["ev"].as_str() {
-            Some("hello") => _ = self.berth.hello.get_or_insert_with(|| line.to_vec()),
+            Some("hello") => {
+                self.berth.hello.get_or_insert_with(|| line.to_vec());
+                self.state.user.hello = Some(shown);
+            }
             Some("reset") if self.phase == Phase::Closing => self.reset = Some(Instant::now()),
             _ => {}
         }

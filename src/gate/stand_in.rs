@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     agent::situation::Situation,
+    capture::observed::Observed,
     script::{scenario::Scenario, step::Step},
     transport::{
         connection::Connection, environment::Environment, listener::Decoder, program::Program,
@@ -49,6 +50,9 @@ pub(super) trait StandIn: Sized {
         state: &mut State,
     ) -> Flow;
 
+    /// The steps that follow are for the agent of this conversation.
+    fn switch_to(&mut self, conversation: &str);
+
     /// Moves on to where `step` can be taken, or as far as it can without the host.
     fn approach(&mut self, step: &Step, state: &mut State) -> Wait;
 
@@ -79,6 +83,14 @@ pub(super) trait StandIn: Sized {
     /// Whether a frame that is still to come could match `pattern`. `Ok(false)` means that none is
     /// owed any more.
     fn is_owed(&self, pattern: &Value, state: &mut State) -> Flow<bool>;
+
+    /// Whether the scripted turn goes on, though the host has closed the agent's input.
+    fn runs_on_without_input(&self) -> bool {
+        false
+    }
+
+    /// What is still alive.
+    fn leftovers(&self) -> Vec<Observed>;
 
     /// Whether all that the host wrote before it exited has come in.
     fn is_drained(&self) -> bool;

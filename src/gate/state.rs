@@ -1,6 +1,6 @@
 //! What the script, the user and the stand-in share during one scenario.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
 use serde_json::Value;
 
@@ -10,7 +10,7 @@ use crate::{
     agent::situation::Situation,
     capture::observed::{Awaited, Observed},
     findings::At,
-    screen::Screen,
+    screen::{FIRST_CONVERSATION, Screen},
 };
 
 const MOST_FRAMES: usize = 100_000;
@@ -24,6 +24,8 @@ pub(super) enum Stop {
     Spent,
     /// The host has given up where it may, and has said so.
     Excused,
+    /// The script has the host shut down in the middle of a turn.
+    Shutdown,
     /// The gate's own fault, or the scenario's.
     Broken(String),
     OtherCli(String),
@@ -37,6 +39,10 @@ pub(super) type Wait = Flow<Option<Awaited>>;
 pub(super) struct State {
     pub recorder: Recorder,
     pub user: User,
+    /// The one that the script is in.
+    pub conversation: String,
+    /// How long `--pace` has held the agent back. That time is not the host's.
+    pub paused: Duration,
     /// What the host has shown on the wire that it can do.
     pub abilities: BTreeSet<&'static str>,
     pub was_contacted: bool,
@@ -54,10 +60,14 @@ pub(super) struct State {
 pub(super) struct User {
     /// Lines for the adapter that are still to be written.
     pub outbox: Vec<Value>,
+    /// The adapter's first line.
+    pub hello: Option<Value>,
     /// The answers that wait for their prompt or call to be shown. Hosts may show those in any order.
     pub plans: Vec<Value>,
     /// The calls whose prompt has an answer, or a plan.
     pub decided: Vec<String>,
+    /// The messages for which the script did not wait.
+    pub hurried: Vec<String>,
     /// The messages that the host has written, while the agent is not reading.
     pub in_pipe: Vec<String>,
 }
@@ -68,6 +78,8 @@ impl State {
         Self {
             recorder,
             user,
+            conversation: FIRST_CONVERSATION.to_owned(),
+            paused: Duration::ZERO,
             abilities,
             was_contacted: false,
             is_off_script: false,
@@ -88,11 +100,17 @@ impl State {
     /// The scenario has missed its point, perhaps for want of a `need`. It is still played out, so that
     /// no crash passes for a skip.
     pub(super) fn miss(&mut self, need: Option<&str>, reason: impl Into<String>) {
+        self.note_skip(need, reason.into(), false);
+    }
+
+    /// The same, where the wire shows that the host does not have a feature at all.
+    pub(super) fn lack(&mut self, feature: &str, reason: impl Into<String>) {
+        self.note_skip(Some(feature), reason.into(), true);
+    }
+
+    fn note_skip(&mut self, need: Option<&str>, reason: String, is_missing: bool) {
         if !self.screen().is_skipped() {
-            self.observe(Observed::Skipped {
-                need: need.map(str::to_owned),
-                reason: reason.into(),
-            });
+            self.observe(Observed::Skipped { need: need.map(str::to_owned), reason, is_missing });
         }
     }
 

@@ -35,7 +35,7 @@ impl Gate {
     pub(crate) fn run(
         self,
         scenarios: &[Scenario],
-        progress: impl Fn() + Sync,
+        progress: impl Fn(&Item) + Sync,
     ) -> Result<Run, Failure> {
         self.supervise(|gate, preflight| gate.run_all(scenarios, &preflight.lacks, &progress))
     }
@@ -80,8 +80,17 @@ impl Gate {
         Ok(self.preflight()?)
     }
 
-    fn run_all(&self, scenarios: &[Scenario], lacks: &Lacks, progress: &(impl Fn() + Sync)) -> Run {
-        let run_one = |scenario| (self.run_one(scenario, lacks), progress()).0;
+    fn run_all(
+        &self,
+        scenarios: &[Scenario],
+        lacks: &Lacks,
+        progress: &(impl Fn(&Item) + Sync),
+    ) -> Run {
+        let run_one = |scenario| {
+            let (item, leak) = self.run_one(scenario, lacks);
+            progress(&item);
+            (item, leak)
+        };
         let (mut items, leaks): (Vec<_>, Vec<_>) =
             scenarios.par_iter().with_max_len(1).map(run_one).unzip();
         for need in NEEDS.into_iter().filter(|need| self.requires(need)) {
@@ -109,7 +118,7 @@ impl Gate {
                 unplayed(Status::Skip, reason)
             }
             Some((need, reason)) => self.skip(scenario, need, reason.clone()),
-            None => match self.try_out(scenario, self.timeout, |_| {}) {
+            None => match self.try_with_retries(scenario) {
                 Ok((judged, leak)) => return (self.keep(judged), leak),
                 Err(error) => unplayed(Status::Error, &error.to_string()),
             },
@@ -117,8 +126,23 @@ impl Gate {
         (item, None)
     }
 
+    /// A scenario that passes on a later try is flaky. Its verdict and its capture are those of the failure.
+    fn try_with_retries(&self, scenario: &Scenario) -> io::Result<(Judged, Option<Judged>)> {
+        let (mut first, leak) = self.try_out(scenario, self.timeout, |_| {})?;
+        for _ in 0..self.retries {
+            if first.item.status_under(&self.known) != Status::Fail || self.is_interrupted() {
+                break;
+            }
+            let (again, _) = self.try_out(scenario, self.timeout, |_| {})?;
+            if matches!(again.item.status_under(&self.known), Status::Pass | Status::KnownFailure) {
+                first.item.mark_as_flaky();
+            }
+        }
+        Ok((first, leak))
+    }
+
     pub(super) fn skip(&self, scenario: &Scenario, need: &str, reason: String) -> Item {
-        let judged = self.judge_skip(scenario, need, reason);
+        let judged = self.judge_skip(scenario, need, reason, true);
         if judged.item.report.findings.is_empty() { judged.item } else { self.keep(judged) }
     }
 
@@ -168,7 +192,12 @@ impl Gate {
             .all(|(_, item)| item.status() == Status::Skip && item.report.findings.is_empty())
         {
             for (scenario, item) in about {
-                *item = self.skip(scenario, need, item.report.reason.take().unwrap_or_default());
+                *item = self.keep(self.judge_skip(
+                    scenario,
+                    need,
+                    item.report.reason.take().unwrap_or_default(),
+                    false,
+                ));
             }
         }
     }

@@ -14,7 +14,8 @@ impl State {
     pub(super) fn act(&mut self, op: &Op) {
         let unique = |id: &str| format!("This is message {id}, number {:08x}.", random() as u32);
         match op {
-            Op::Send { id, text, urgent } => {
+            Op::Send { id, text, urgent, hurried } => {
+                self.user.hurried.extend(hurried.then(|| id.clone()));
                 if *urgent {
                     self.observe(Observed::Urgent);
                 }
@@ -25,9 +26,15 @@ impl State {
                 self.tell(json!({ "op": "define_outcome", "id": id, "description": unique(id), "rubric": rubric }));
             }
             Op::Interrupt {} => self.tell(json!({ "op": "interrupt" })),
-            Op::Decide { id, allow, message } => {
+            Op::Restart {} => self.tell(json!({ "op": "restart" })),
+            // The driver sees to this, as at the end of any scenario.
+            Op::Shutdown {} => {}
+            Op::Decide { id, allow, message, answers } => {
                 let mut answer = json!({ "op": "decide", "id": id, "allow": allow });
                 message.iter().for_each(|message| answer["message"] = json!(message));
+                if !answers.is_empty() {
+                    answer["answers"] = json!(answers);
+                }
                 self.user.decided.push(id.clone());
                 self.plan(answer);
             }
@@ -36,7 +43,10 @@ impl State {
         }
     }
 
-    pub(super) fn tell(&mut self, op: Value) {
+    pub(super) fn tell(&mut self, mut op: Value) {
+        if self.screen().has_adapter() && op["conversation"].is_null() {
+            op["conversation"] = json!(self.conversation);
+        }
         self.recorder.add(Side::Host, format_args!(r#""user":{op}"#));
         self.user.outbox.push(op);
     }
@@ -48,23 +58,37 @@ impl State {
     }
 
     pub(super) fn carry_out_plans(&mut self) {
-        let screen = self.recorder.screen();
-        let is_shown = |answer: &mut Value| match (
-            answer["op"] == "decide",
-            answer["id"].as_str().unwrap_or_default(),
-        ) {
-            (true, call) => screen.shows_prompt(call),
-            (false, call) => screen.shows_call(call),
-        };
-        let due: Vec<_> = self.user.plans.extract_if(.., is_shown).collect();
-        due.into_iter().for_each(|answer| self.tell(answer));
+        for plan in std::mem::take(&mut self.user.plans) {
+            match self.as_shown(&plan) {
+                Some(answer) => self.tell(answer),
+                None => self.user.plans.push(plan),
+            }
+        }
+    }
+
+    /// An answer about a call, in the terms in which the host has shown that call. `None` until it has.
+    fn as_shown(&self, plan: &Value) -> Option<Value> {
+        let (screen, call, mut answer) = (self.screen(), plan["id"].as_str()?, plan.clone());
+        if plan["op"] == "tool_result" {
+            answer["conversation"] = screen.shown_call(call)?.into();
+            return Some(answer);
+        }
+        let (prompt, choices) = (screen.prompt_for(call)?, screen.usual_answers(call));
+        (answer["id"], answer["conversation"]) = (json!(prompt.id), json!(prompt.conversation));
+        if plan["allow"] == true && plan["answers"].is_null() && !choices.is_empty() {
+            answer["answers"] = json!(choices);
+        }
+        Some(answer)
     }
 
     /// Allows a call that the script did not expect to be asked about, so that the turn can go on.
     pub(super) fn allow_by_default(&mut self, call: &str) {
-        if self.screen().shows_prompt(call) && self.user.decided.iter().all(|own| own != call) {
+        if self.user.decided.iter().all(|decided| decided != call)
+            && let Some(answer) =
+                self.as_shown(&json!({ "op": "decide", "id": call, "allow": true }))
+        {
             self.user.decided.push(call.to_owned());
-            self.tell(json!({ "op": "decide", "id": call, "allow": true }));
+            self.tell(answer);
         }
     }
 

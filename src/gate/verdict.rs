@@ -29,9 +29,18 @@ impl Gate {
     }
 
     /// For a scenario that the host cannot be put through. It fails if the lack is not allowed.
-    pub(super) fn judge_skip(&self, scenario: &Scenario, need: &str, reason: String) -> Judged {
+    pub(super) fn judge_skip(
+        &self,
+        scenario: &Scenario,
+        need: &str,
+        reason: String,
+        is_missing: bool,
+    ) -> Judged {
         let mut recorder = self.recorder(scenario);
-        recorder.observe(&Observed::Skipped { need: Some(need.to_owned()), reason });
+        self.hello
+            .iter()
+            .for_each(|hello| recorder.add(Side::Host, format_args!(r#""shown":{hello}"#)));
+        recorder.observe(&Observed::Skipped { need: Some(need.to_owned()), reason, is_missing });
         let (capture, report) = recorder.finish();
         Judged { item: item(&scenario.name, &scenario.note, report, String::new()), capture }
     }

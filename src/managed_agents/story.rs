@@ -15,7 +15,7 @@ use crate::{
     Side,
     capture::{self, Record},
     findings::At,
-    screen::{Ending, Happening, Key, Place, Prompt, Voice},
+    screen::{Ending, Figures, Happening, Key, Place, Prompt, Spent, Voice, figures, growth},
     wire::{
         json::{Digest, Json, matches},
         managed_agents::{Answer, Body, Permission, View, route::Target},
@@ -44,6 +44,27 @@ struct Logged {
     session: Session,
     turns: usize,
     last_message: Option<String>,
+    /// By the running turn.
+    spent: Spent,
+    /// The session's totals when that turn began, and now.
+    totals: [Figures; 2],
+}
+
+impl Logged {
+    fn count_tokens(&mut self, kind: &str, event: Json<'_>) {
+        match kind {
+            "span.model_request_end" => {
+                for (key, tokens) in figures(&event.get("model_usage").to_value()) {
+                    *self.spent.main_thread.entry(key).or_default() += tokens;
+                }
+            }
+            "session.usage" => {
+                self.totals[1] = figures(&event.get("usage").to_value());
+                self.spent.with_subagents = growth(&self.totals[0], &self.totals[1]);
+            }
+            _ => {}
+        }
+    }
 }
 
 struct Posted {
@@ -140,6 +161,7 @@ impl Story {
                     text: text.join("\n"),
                     id: Some(id.into()),
                     queries: true,
+                    resumes: true,
                 }))
             }
             Body::Interrupt => Some(Happening::Interrupted),
@@ -149,6 +171,7 @@ impl Story {
                     call: call.into(),
                     allows: verdict == Some(Allow),
                     message,
+                    answers: Value::Null,
                 })
             }
             Body::Answer { call: Some(call), answer: Answer::Result { is_error, .. } } => {
@@ -172,6 +195,7 @@ impl Story {
             Source::Stream { connection: Digest::default(), target: None },
             true,
         );
+        logged.count_tokens(&view.type_name, event);
         let mut told =
             Vec::from_iter(logged.session.turn.is_some().then_some(Happening::Working(turn)));
         if view.type_name == "agent.message" {
@@ -205,6 +229,11 @@ impl Story {
                 Some(Permission::Ask) => matches!(call.verdict(), Some((Allow, _))),
                 permission => permission != Some(Permission::Deny),
             };
+            if matches!(view.body, Body::Call { .. }) && call.permission() == Some(Permission::Ask)
+            {
+                let tool = event.get("name").str().unwrap_or_default().into();
+                told.push(Happening::Asked { call: id.to_owned(), tool, input: Value::Null });
+            }
             told.push(Happening::Call {
                 id: id.to_owned(),
                 is_runnable: is_permitted && !is_history,
@@ -218,7 +247,9 @@ impl Story {
                 outcome: ended.outcome,
                 structured: None,
                 is_final_only: false,
+                spent: std::mem::take(&mut logged.spent),
             }));
+            logged.totals[0] = logged.totals[1].clone();
             self.endings.extend(view.id.as_deref().map(|id| (id.to_owned(), turn)));
             logged.last_message = None;
             logged.turns += 1;

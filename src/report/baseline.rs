@@ -10,7 +10,7 @@ use crate::{
     cases::read_text,
     check::{
         LATEST_SUITE,
-        run::{Known, Run, Status},
+        run::{ANY_RULE, Known, Run, Status},
     },
     rules,
 };
@@ -23,7 +23,7 @@ pub(crate) struct Baseline {
     /// The suite that it was written with.
     #[serde(default = "first_suite")]
     pub suite: u8,
-    known: BTreeSet<Known>,
+    pub known: BTreeSet<Known>,
     /// The scenarios that passed.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub passed: BTreeSet<String>,
@@ -53,7 +53,7 @@ impl Baseline {
         }
     }
 
-    /// The errors and the passes of a run. Of `earlier`, it keeps the notes, and what the run did
+    /// The errors and the passes of a run. Of `earlier`, it keeps the notes, the flaky entries, and what the run did
     /// not look at.
     pub(crate) fn of(
         run: &Run,
@@ -65,15 +65,24 @@ impl Baseline {
         let Self { known: earlier, passed, .. } = earlier.unwrap_or(&none);
         let notes: HashMap<_, _> =
             earlier.iter().filter_map(|known| Some((key(known), known.note.as_ref()?))).collect();
-        let errors = run.findings().filter(|(_, finding)| finding.level == Level::Error).map(
-            |(item, finding)| Known {
+        let flaky: Vec<_> =
+            earlier.iter().filter(|known| known.flaky && exists(&known.name)).collect();
+        let is_new = |name, rule| !flaky.iter().any(|known| known.covers(name, rule));
+        let errors = run
+            .findings()
+            .filter(|(item, finding)| {
+                finding.level == Level::Error && is_new(&item.name, finding.rule)
+            })
+            .map(|(item, finding)| Known {
                 name: item.name.clone(),
                 rule: finding.rule.to_owned(),
+                flaky: item.status() == Status::Flaky,
                 note: notes.get(&(plain(&item.name), finding.rule)).map(|note| (*note).clone()),
-            },
-        );
+            });
         let judged = Judged::of(run, suite);
-        let unjudged = earlier.iter().filter(|known| !judged.has(known) && exists(&known.name));
+        let kept = earlier
+            .iter()
+            .filter(|known| (known.flaky || !judged.has(known)) && exists(&known.name));
         let passes = (run.items.iter())
             .filter(|item| item.trial.is_some() && run.exploration.is_none())
             .filter(|item| item.status() == Status::Pass);
@@ -83,7 +92,7 @@ impl Baseline {
             baseline: VERSION,
             prints_answer: run.prints_answer,
             suite,
-            known: errors.chain(unjudged.cloned()).collect(),
+            known: errors.chain(kept.cloned()).collect(),
             passed: passes.map(|item| &item.name).chain(earlier_passes).cloned().collect(),
         }
     }
@@ -95,17 +104,24 @@ impl Baseline {
         for item in &mut run.items {
             let errors = item.report.findings.iter_mut().filter(|own| own.level == Level::Error);
             for finding in errors {
-                finding.known = known.contains(&(plain(&item.name), finding.rule));
+                finding.known |= [finding.rule, ANY_RULE]
+                    .iter()
+                    .any(|rule| known.contains(&(plain(&item.name), rule)));
             }
             item.report.sum_up();
         }
         let matched = run.findings().filter(|(_, finding)| finding.known);
-        let matched: HashSet<_> =
-            matched.map(|(item, own)| (plain(&item.name), own.rule)).collect();
+        let matched: HashSet<_> = matched
+            .flat_map(|(item, finding)| {
+                [finding.rule, ANY_RULE].map(|rule| (plain(&item.name), rule))
+            })
+            .collect();
         let judged = Judged::of(run, suite);
         let unmatched = self.known.iter().filter(|known| !matched.contains(&key(known)));
-        run.stale =
-            unmatched.filter(|known| judged.has(known) || !exists(&known.name)).cloned().collect();
+        run.stale = unmatched
+            .filter(|known| (judged.has(known) && !known.flaky) || !exists(&known.name))
+            .cloned()
+            .collect();
     }
 }
 

@@ -50,7 +50,7 @@ fn case(item: &Item) -> TestCase {
         .map(|finding| (finding.rule, finding.message.as_str()));
     let (rule, message) = error.unwrap_or(("", report.reason.as_deref().unwrap_or_default()));
     let (mut status, message) = match item.status() {
-        Status::Pass => (TestCaseStatus::success(), String::new()),
+        Status::Pass | Status::Flaky => (TestCaseStatus::success(), String::new()),
         Status::Fail => {
             (TestCaseStatus::non_success(NonSuccessKind::Failure), format!("{rule}: {message}"))
         }
@@ -66,7 +66,7 @@ fn case(item: &Item) -> TestCase {
     }
     let mut case = TestCase::new(clip(&item.name, usize::MAX), status);
     case.set_time(item.took);
-    if rule.is_empty() && !details.is_empty() {
+    if (rule.is_empty() || item.status() == Status::Flaky) && !details.is_empty() {
         case.set_system_out(details);
     }
     case

@@ -99,10 +99,13 @@ fn results(item: &Item, rules: &[&Rule]) -> Vec<Value> {
         let number = *alike.entry(hash).and_modify(|number| *number += 1).or_insert(1);
         let hex: String = hash[..16].iter().map(|byte| format!("{byte:02x}")).collect();
         let mut result = result(item, finding, rules, &lines);
-        result["partialFingerprints"] = json!({ "turnspec/v1": format!("{hex}:{number}") });
+        result["partialFingerprints"] =
+            json!({ "primaryLocationLineHash": format!("{hex}:{number}") });
         result
     };
-    item.report.findings.iter().map(with_fingerprint).collect()
+    // GitHub ignores suppressions, and would show a known error as an open alert.
+    let results = item.report.findings.iter().map(with_fingerprint).zip(&item.report.findings);
+    results.filter(|(_, finding)| !finding.known).map(|(result, _)| result).collect()
 }
 
 fn result(
@@ -116,7 +119,7 @@ fn result(
     let related = finding.related.iter().enumerate().map(|(id, other)| {
         json!({ "id": id, "physicalLocation": place(other.line, &other.excerpt), "message": message(other.label) })
     });
-    let mut result = json!({
+    json!({
         "ruleId": finding.rule,
         "ruleIndex": rules.iter().position(|rule| rule.id == finding.rule),
         "level": finding.level,
@@ -124,12 +127,7 @@ fn result(
         "locations": [{ "physicalLocation": place(finding.line, &finding.excerpt) }],
         "relatedLocations": related.collect::<Vec<_>>(),
         "properties": { "blame": finding.blame },
-    });
-    if finding.known {
-        result["suppressions"] =
-            json!([{ "kind": "external", "justification": "It is in the baseline." }]);
-    }
-    result
+    })
 }
 
 /// Even plain text in SARIF gives brackets and braces a meaning: links, and placeholders.

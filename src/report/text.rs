@@ -31,7 +31,11 @@ pub(crate) fn render(run: &Run, with_findings: bool) -> String {
     let mut text = String::new();
     let causes = Causes::of(run);
     for item in run.items.iter().filter(|item| item.status() != Status::Skip) {
-        let fresh = item.report.findings.iter().filter(|found| with_findings && !found.known);
+        let fresh = item
+            .report
+            .findings
+            .iter()
+            .filter(|found| with_findings && (!found.known || item.status() == Status::Flaky));
         let firsts: Vec<_> = fresh.filter(|found| causes.is_first(item, found)).collect();
         for found in &firsts {
             text += &finding(found, item.file().unwrap_or(&item.name));
@@ -64,7 +68,7 @@ fn status_line(item: &Item) -> String {
     let style = match item.status() {
         Status::Pass => GOOD,
         Status::Fail | Status::Error => BAD,
-        Status::Skip | Status::KnownFailure => NOTE,
+        Status::Skip | Status::KnownFailure | Status::Flaky => NOTE,
     };
     let mut details: Vec<_> = item
         .report
@@ -150,6 +154,7 @@ fn scenario_totals(run: &Run) -> String {
         (Status::Pass, "passed"),
         (Status::Fail, "failed"),
         (Status::KnownFailure, "known to fail"),
+        (Status::Flaky, "flaky"),
         (Status::Skip, "skipped"),
         (Status::Error, "not judged"),
     ];

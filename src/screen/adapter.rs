@@ -1,11 +1,17 @@
 //! What passes between the gate and an adapter. `schemas/adapter.json` describes the same.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::Outcome;
+
+/// The conversation of a line that names none.
+pub(crate) const FIRST_CONVERSATION: &str = "1";
+
+/// The label of the option that the user has chosen for each question.
+pub(crate) type Answers = BTreeMap<String, String>;
 
 /// What the user does, as far as rules read it.
 #[derive(Clone, Deserialize)]
@@ -24,7 +30,10 @@ pub(super) enum Op {
         id: String,
         allow: bool,
         message: Option<String>,
+        #[serde(default)]
+        answers: Answers,
     },
+    Restart,
     ToolResult {
         id: String,
         text: String,
@@ -46,12 +55,20 @@ pub(super) enum Shown {
     },
     Text {
         text: String,
+        #[serde(default)]
+        id: Value,
+    },
+    Notice,
+    Refused {
+        id: String,
     },
     PickedUp {
         id: String,
     },
     Ask {
         id: String,
+        #[serde(default)]
+        tool: Value,
     },
     AskClosed {
         id: String,
@@ -62,6 +79,10 @@ pub(super) enum Shown {
     TurnEnd {
         outcome: Outcome,
         of: Option<Vec<String>>,
+        #[serde(default)]
+        usage: Value,
+        #[serde(default)]
+        cost_usd: Value,
     },
     Closed {
         error: Option<Value>,
@@ -83,6 +104,10 @@ pub(crate) struct Style {
     pub shows_final_only: bool,
     /// It stops a turn by closing stdin, or by a signal.
     pub kills: bool,
+    /// It has no box for the reason of a denial.
+    pub denies_plainly: bool,
+    /// Between turns it denies a request for permission without asking.
+    pub denies_when_idle: bool,
 }
 
 type Declaration = (&'static str, &'static str);
@@ -91,11 +116,18 @@ impl Style {
     pub(crate) const QUEUE: Declaration = ("follow_up", "queue");
     pub(crate) const FINAL: Declaration = ("text", "final");
     pub(crate) const KILL: Declaration = ("interrupt", "kill");
+    pub(crate) const PLAIN_DENIAL: Declaration = ("deny", "plain");
+    pub(crate) const IDLE_DENIAL: Declaration = ("idle_ask", "deny");
 
     pub(super) fn of(style: &Value) -> Self {
-        let [queues, shows_final_only, kills] =
-            [Self::QUEUE, Self::FINAL, Self::KILL].map(|(key, value)| style[key] == value);
-        Self { queues, shows_final_only, kills }
+        let has = |(key, value): Declaration| style[key] == value;
+        Self {
+            queues: has(Self::QUEUE),
+            shows_final_only: has(Self::FINAL),
+            kills: has(Self::KILL),
+            denies_plainly: has(Self::PLAIN_DENIAL),
+            denies_when_idle: has(Self::IDLE_DENIAL),
+        }
     }
 
     /// The line for a host that behaves like a style which it has not declared.
@@ -112,6 +144,7 @@ pub(super) fn feature_of(op: &str) -> &'static str {
         "decide" => "ask",
         "tool_result" => "custom_tool",
         "define_outcome" => "outcome",
+        "restart" => "restart",
         _ => "adapter",
     }
 }

@@ -2,7 +2,9 @@
 
 use std::{cmp::Reverse, ops::Range};
 
-use super::{Arrival, Cause, Ending, Happening, Key, Place, Prompt, Screen, Send, Turn, Voice};
+use super::{
+    Arrival, Cause, Continuity, Ending, Happening, Key, Place, Prompt, Screen, Send, Turn, Voice,
+};
 use crate::{findings::At, wire::json::strings};
 
 /// A frame's tree is many times its text, so a flood must not pile up.
@@ -19,7 +21,8 @@ pub(super) struct Contents {
 }
 
 impl Screen {
-    pub(super) fn learn(&mut self, at: At, happening: Happening) {
+    pub(super) fn learn(&mut self, at: At, process: Option<usize>, happening: Happening) {
+        let conversation = self.conversation_in(process).cloned();
         match happening {
             Happening::Heard(frame) => {
                 self.host.heard.drain(..self.host.heard.len().saturating_sub(MOST_HEARD));
@@ -30,6 +33,11 @@ impl Screen {
                     let (key, place, id) = (prompt.key, prompt.place.clone(), prompt.id.clone());
                     self.sends[index].arrival =
                         Some(Arrival { at, key, place, id, text: prompt.text.clone() });
+                    if let Some(process) =
+                        process.and_then(|number| self.processes.get_mut(&number))
+                    {
+                        process.conversation.get_or_insert(self.sends[index].conversation.clone());
+                    }
                 }
             }
             Happening::PickedUp(key) => {
@@ -40,9 +48,11 @@ impl Screen {
             }),
             Happening::Working(turn) => self.texts.begin_turn(turn),
             Happening::Said { turn, text, voice } => self.texts.say(at, turn, &text, voice),
-            Happening::Ended(ending) => self.end_turn(at, ending),
+            // A process that has had no message of the user's is the host's own business.
+            Happening::Ended(_) if process.is_some() && conversation.is_none() => {}
+            Happening::Ended(ending) => self.end_turn(at, conversation, ending),
             Happening::Delivered(turn) => self.delivered.push(turn),
-            Happening::Epilogue { process, text } => {
+            Happening::Epilogue(text) if let Some(process) = process => {
                 let is_there = |send: &&Send| {
                     send.arrival.as_ref().is_some_and(|own| own.place == Place::Process(process))
                 };
@@ -54,15 +64,30 @@ impl Screen {
                 }
             }
             // A command without an adapter may interrupt by a policy of its own.
-            Happening::Interrupted if !self.terms.adapter => self.give_cause(Cause::Interrupt),
+            Happening::Interrupted if !self.terms.adapter => {
+                self.give_cause(None, Cause::Interrupt)
+            }
             Happening::Call { id, is_runnable } => {
                 self.runnable.entry(id).or_insert((at, true)).1 = is_runnable
             }
-            Happening::Decided { allows: false, .. } => self.give_cause(Cause::Denial),
-            Happening::Opened { .. } if self.was_cleared_by_host() => {
-                self.continuity.start_afresh()
+            Happening::Asked { call, tool, input } => {
+                self.ask(at, conversation, call, tool, &input)
             }
-            Happening::RanIn { session, learnt } => self.ran_in(&session, learnt),
+            Happening::Decided { call, allows, .. } => {
+                self.prompts.entry(call).or_default().is_decided = true;
+                if !allows {
+                    self.give_cause(conversation.as_deref(), Cause::Denial);
+                }
+            }
+            Happening::ServerFailed(name) if conversation.is_some() => {
+                _ = self.failed_server.get_or_insert((at, name))
+            }
+            Happening::Opened { .. } if let Some(conversation) = conversation => {
+                self.continuity.insert(conversation.clone(), self.continuity_of(&conversation));
+            }
+            Happening::RanIn { session, learnt } if let Some(conversation) = conversation => {
+                self.ran_in(conversation, &session, learnt)
+            }
             _ => {}
         }
     }
@@ -73,8 +98,8 @@ impl Screen {
             .filter(|send| send.arrival.as_ref().is_some_and(|own| keys.contains(&own.key)))
     }
 
-    fn end_turn(&mut self, end: At, ending: Ending) {
-        let Ending { turn: key, prompts, outcome, structured, is_final_only } = ending;
+    fn end_turn(&mut self, end: At, conversation: Option<String>, ending: Ending) {
+        let Ending { turn: key, prompts, outcome, structured, is_final_only, spent } = ending;
         let (turn, mut last_send) = (self.turns.len(), None);
         for (index, send) in
             self.sends.iter_mut().enumerate().filter(|(_, send)| send.turn.is_none())
@@ -94,30 +119,39 @@ impl Screen {
                 outcome,
                 structured,
                 is_final_only,
+                spent,
+                conversation: last_send
+                    .map(|index| self.sends[index].conversation.clone())
+                    .or(conversation),
                 epilogue: None,
                 last_send,
             });
         }
     }
 
-    fn ran_in(&mut self, session: &str, learnt: bool) {
+    fn ran_in(&mut self, conversation: String, session: &str, learnt: bool) {
         let Some(send) = self.turns.last().and_then(|turn| turn.last_send) else { return };
+        let continuity = self.continuity.entry(conversation).or_default();
         match learnt {
-            true => self.continuity.settle_on(session),
-            false => self.continuity.also_allow(Some(session)),
+            true => continuity.settle_on(session),
+            false => continuity.also_allow(Some(session)),
         }
         if self.sends[send].text.trim() == "/clear" {
-            self.continuity.also_allow(None);
+            continuity.also_allow(None);
         }
     }
 
-    /// Whether the host carried out the last message but one by itself, and that was a `/clear`.
-    pub(super) fn was_cleared_by_host(&self) -> bool {
-        self.sends
-            .iter()
-            .rev()
-            .nth(1)
-            .is_some_and(|send| send.text == "/clear" && send.ended_with_host())
+    /// What a process that begins now has to continue. The host may have carried out a `/clear` by itself.
+    pub(super) fn continuity_of(&self, conversation: &str) -> Continuity {
+        let mut continuity = self.continuity.get(conversation).cloned().unwrap_or_default();
+        let previous =
+            self.sends.iter().rev().filter(|send| send.conversation == conversation).nth(1);
+        if previous
+            .is_some_and(|send| send.text == "/clear" && send.ended_with_host() && !send.is_refused)
+        {
+            continuity.start_afresh();
+        }
+        continuity
     }
 
     pub(super) fn contents(&self, prompt: &Prompt) -> Contents {

@@ -32,10 +32,6 @@ impl Continuity {
         self.fair = vec![None];
     }
 
-    pub(super) fn forget(&mut self) {
-        *self = Self::default();
-    }
-
     /// What is wrong with a process that continues `resumed`.
     pub(super) fn fault_in(&self, resumed: Option<&str>) -> Option<String> {
         let best =

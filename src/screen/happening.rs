@@ -1,5 +1,7 @@
 //! What the agent's side of a capture means to a user, in the same words for both protocols.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 
 use crate::{Outcome, Rule, wire::json::Digest};
@@ -23,6 +25,8 @@ pub(crate) struct Prompt {
     pub id: Option<String>,
     /// It asks for an answer, and is not just context.
     pub queries: bool,
+    /// Its process was told to continue an earlier session, and not to fork it.
+    pub resumes: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,6 +46,43 @@ pub(crate) struct Ending {
     pub structured: Option<Value>,
     /// The host's choice of output gives it the last text only.
     pub is_final_only: bool,
+    pub spent: Spent,
+}
+
+/// Tokens by their keys in `usage`, and dollars under [`COST`].
+pub(crate) type Figures = BTreeMap<String, f64>;
+
+pub(crate) const COST: &str = "cost_usd";
+
+/// What a turn has used. A figure that the agent does not give is missing.
+#[derive(Default)]
+pub(crate) struct Spent {
+    pub main_thread: Figures,
+    pub with_subagents: Figures,
+}
+
+/// The numbers among an object's fields.
+pub(crate) fn figures(usage: &Value) -> Figures {
+    let fields = usage.as_object().into_iter().flatten();
+    fields.filter_map(|(key, value)| Some((key.clone(), value.as_f64()?))).collect()
+}
+
+/// What running totals have grown by. A total that has fallen was started again.
+pub(crate) fn growth(before: &Figures, now: &Figures) -> Figures {
+    let has_restarted =
+        before.iter().any(|(key, total)| now.get(key).is_some_and(|now| now < total));
+    let base = |key| before.get(key).filter(|_| !has_restarted).unwrap_or(&0.0);
+    now.iter().map(|(key, total)| (key.clone(), total - base(key))).collect()
+}
+
+/// What is done to a process of the CLI, or becomes of it.
+#[derive(Clone, Copy)]
+pub(crate) enum ProcessChange {
+    InputClosed,
+    Interrupted,
+    /// By a signal, or by `end_session`.
+    ToldToEnd,
+    Exited,
 }
 
 pub(crate) enum Happening {
@@ -63,20 +104,25 @@ pub(crate) enum Happening {
     /// The end of this turn, or its answer, has been sent to the host.
     Delivered(Key),
     /// A process has exited. The last thing that it said was this, in a turn that nobody prompted.
-    Epilogue {
-        process: usize,
-        text: String,
-    },
+    Epilogue(String),
     Interrupted,
     /// The agent has made a call, or asked about one. The host may run it only while it `is_runnable`.
     Call {
         id: String,
         is_runnable: bool,
     },
+    /// The agent asks for permission to make this call.
+    Asked {
+        call: String,
+        tool: String,
+        input: Value,
+    },
     Decided {
         call: String,
         allows: bool,
         message: String,
+        /// To the questions in the call's input.
+        answers: Value,
     },
     Returned {
         call: String,
@@ -85,9 +131,12 @@ pub(crate) enum Happening {
     },
     /// A process has begun its first turn, and continues the conversation of this session, if any.
     Opened {
-        process: usize,
+        session: Option<String>,
         resumed: Option<String>,
     },
+    Process(ProcessChange),
+    /// The agent says that the MCP server of this name has failed.
+    ServerFailed(String),
     /// A turn of the user's has run in this session. The host may not have `learnt` its id.
     RanIn {
         session: String,
@@ -95,4 +144,16 @@ pub(crate) enum Happening {
     },
     /// A process has found nothing to resume, for this reason.
     NoSuchSession(String),
+}
+
+impl Happening {
+    /// The host's answer to a request of the CLI's for permission.
+    pub(crate) fn verdict(call: String, verdict: &Value) -> Self {
+        Self::Decided {
+            call,
+            allows: verdict["behavior"] == "allow",
+            message: verdict["message"].as_str().unwrap_or_default().to_owned(),
+            answers: verdict["updatedInput"]["answers"].clone(),
+        }
+    }
 }

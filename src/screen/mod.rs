@@ -8,20 +8,28 @@ mod adapter;
 mod agent;
 mod continuity;
 mod happening;
+mod permissions;
+mod processes;
 mod progress;
 pub(crate) mod rules;
 mod shown;
 mod text;
 mod user;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde_json::Value;
 
-use self::{adapter::Op, continuity::Continuity, text::Texts};
+use self::{
+    adapter::Op, continuity::Continuity, permissions::Permission, processes::AgentProcess,
+    text::Texts,
+};
 pub(crate) use self::{
-    adapter::Style,
-    happening::{Ending, Happening, Key, Place, Prompt, Voice},
+    adapter::{Answers, FIRST_CONVERSATION, Style},
+    happening::{
+        COST, Ending, Figures, Happening, Key, Place, ProcessChange, Prompt, Spent, Voice, figures,
+        growth,
+    },
     text::RESTATED,
 };
 use crate::{
@@ -43,13 +51,19 @@ pub(crate) struct Screen {
     turns: Vec<Turn>,
     texts: Texts,
     /// Permission prompts and custom calls, by the id of the call.
-    prompts: HashMap<String, Request>,
-    calls: HashMap<String, Request>,
+    prompts: HashMap<String, Permission>,
+    calls: HashMap<String, CustomCall>,
+    /// The call behind each id of the host's own that it has shown a prompt under.
+    prompt_ids: HashMap<String, String>,
+    processes: BTreeMap<usize, AgentProcess>,
     /// Each call that the agent has made or asked about, and whether the host may run it at present.
     runnable: HashMap<String, (At, bool)>,
     script: Script,
     host: Host,
-    continuity: Continuity,
+    /// By conversation.
+    continuity: HashMap<String, Continuity>,
+    /// The first MCP server that the host was told had failed.
+    failed_server: Option<(At, String)>,
     /// The user has pressed stop between turns, which may yet hit the next one.
     has_stray_stop: bool,
     /// Endings without `of` that were put down to turns which nobody prompted.
@@ -63,7 +77,14 @@ pub(crate) struct Screen {
 pub(crate) struct Send {
     pub label: String,
     pub text: String,
+    pub conversation: String,
     at: At,
+    /// The user had not seen the end of an earlier turn, or had a prompt open.
+    found_host_busy: bool,
+    /// The host has declined it, and has told the user.
+    is_refused: bool,
+    /// Where the user first pressed stop on it.
+    stopped: Option<At>,
     pub arrival: Option<Arrival>,
     /// It was sent during a turn, and nothing has said yet that it is being worked on.
     is_waiting: bool,
@@ -95,7 +116,7 @@ pub(crate) struct Arrival {
 struct ShownEnding {
     at: At,
     outcome: Outcome,
-    /// How much text had been shown by then.
+    /// The moment among the texts.
     text: usize,
     /// The running turn had taken up a later message, under which a host may show the rest of it.
     hands_over: bool,
@@ -119,20 +140,29 @@ struct Turn {
     outcome: Outcome,
     structured: Option<Value>,
     is_final_only: bool,
+    spent: Spent,
+    conversation: Option<String>,
     /// The last answer of a process that went on after this turn, which a host may take for the answer.
     epilogue: Option<String>,
     /// `None` if the user did not prompt it.
     last_send: Option<usize>,
 }
 
-/// A prompt or a tool call.
+/// A call of a tool that the host runs.
 #[derive(Default)]
-struct Request {
+struct CustomCall {
     shown: Option<At>,
-    is_closed: bool,
-    /// What the script has the user do. The host is held only to that.
+    conversation: Option<String>,
+    /// What the script has the tool return. The host is held only to that.
     plan: Option<Op>,
     is_answered: bool,
+}
+
+/// What a `turn_end` says that the turn of some messages has used.
+struct Bill {
+    at: At,
+    sends: Vec<usize>,
+    figures: Figures,
 }
 
 /// What the script has said.
@@ -141,8 +171,9 @@ struct Script {
     next_is_urgent: bool,
     unwanted_frames: Vec<Value>,
     unwanted_starts: Vec<Vec<String>>,
-    /// How much text had been shown when the conversation was deleted.
+    /// The moment among the texts at which the conversation was deleted.
     forgot_at: Option<usize>,
+    notices_before_forgetting: usize,
     service_misbehaves: bool,
     /// The script has asked for the host's shutdown.
     closing: Option<At>,
@@ -160,6 +191,8 @@ struct Skip {
     at: At,
     need: Option<String>,
     reason: String,
+    /// The wire shows that the host does not have that feature.
+    is_missing: bool,
 }
 
 /// How the host has fared.
@@ -180,6 +213,10 @@ struct Host {
     /// The labels that it has shown, and that the user never sent.
     strays: Vec<(At, String)>,
     waits: Vec<Wait>,
+    notices: usize,
+    bills: Vec<Bill>,
+    /// Where the user last restarted it.
+    restarted: Option<At>,
     exit: Option<Exit>,
     unread: Option<(At, String)>,
 }
@@ -228,27 +265,64 @@ impl Screen {
         Self { terms, knows_pick_ups: protocol == Protocol::StreamJson, ..Self::default() }
     }
 
-    pub(crate) fn user(&mut self, at: At, op: Json<'_>) {
-        if let Ok(op) = serde_json::from_value(op.to_value()) {
-            self.act(at, op);
+    pub(crate) fn user(&mut self, at: At, line: Json<'_>) {
+        if let Ok(op) = serde_json::from_value(line.to_value()) {
+            self.act(at, &conversation_of(line), op);
         }
     }
 
     pub(crate) fn shown(&mut self, at: At, line: Json<'_>, out: &mut Ledger) {
         let shown = serde_json::from_value(line.to_value());
-        rules::shown(self, at, shown.as_ref(), out);
+        let conversation = match self.has("conversations") {
+            true => conversation_of(line),
+            false => FIRST_CONVERSATION.to_owned(),
+        };
+        rules::shown(self, at, &conversation, shown.as_ref(), out);
         if let Ok(shown) = shown {
-            self.see(at, shown);
+            self.see(at, &conversation, shown);
         }
     }
 
-    pub(crate) fn observed(&mut self, at: At, observed: Observed, out: &mut Ledger) {
-        rules::observed(self, at, &observed, out);
-        self.note(at, observed);
+    pub(crate) fn observed(
+        &mut self,
+        at: At,
+        process: usize,
+        observed: Observed,
+        out: &mut Ledger,
+    ) {
+        match observed {
+            Observed::PromptToolCalled { call, tool, input } => {
+                self.happened(at, Some(process), Happening::Asked { call, tool, input }, out)
+            }
+            Observed::PromptToolAnswered { call, verdict } => {
+                self.happened(at, Some(process), Happening::verdict(call, &verdict), out)
+            }
+            observed => {
+                rules::observed(self, at, &observed, out);
+                self.note(at, observed);
+            }
+        }
     }
 
-    pub(crate) fn happened(&mut self, at: At, happening: Happening, out: &mut Ledger) {
-        rules::happening(self, at, &happening, out);
-        self.learn(at, happening);
+    /// `process` is the CLI's process in which it happened.
+    pub(crate) fn happened(
+        &mut self,
+        at: At,
+        process: Option<usize>,
+        happening: Happening,
+        out: &mut Ledger,
+    ) {
+        if let Some(process) = process {
+            self.follow_process(at, process, &happening);
+            if self.processes[&process].is_side_call {
+                return;
+            }
+        }
+        rules::happening(self, at, process, &happening, out);
+        self.learn(at, process, happening);
     }
+}
+
+fn conversation_of(line: Json<'_>) -> String {
+    line.get("conversation").str().map_or(FIRST_CONVERSATION.to_owned(), String::from)
 }

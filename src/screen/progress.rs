@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Cause, RESTATED, Request, Screen, Send};
+use super::{Cause, Permission, RESTATED, Screen, Send};
 use crate::{Outcome, capture::observed::Awaited, findings::At};
 
 impl Screen {
@@ -35,6 +35,16 @@ impl Screen {
         self.sends.iter().any(Send::is_open)
     }
 
+    pub(crate) fn awaits_answer_in(&self, conversation: &str) -> bool {
+        self.sends.iter().any(|send| send.conversation == conversation && send.is_open())
+    }
+
+    /// The user has restarted the host, and no message has reached the agent since.
+    pub(crate) fn is_restarting(&self) -> bool {
+        let mut arrivals = self.sends.iter().filter_map(|send| send.arrival.as_ref());
+        self.host.restarted.is_some_and(|restart| arrivals.all(|arrival| arrival.at < restart))
+    }
+
     pub(crate) fn is_open(&self, label: &str) -> bool {
         self.send(label).is_some_and(Send::is_open)
     }
@@ -61,19 +71,18 @@ impl Screen {
         self.host.heard.iter().map(|(at, frame)| (*at, frame))
     }
 
-    pub(crate) fn shows_prompt(&self, call: &str) -> bool {
-        self.prompts.get(call).is_some_and(|prompt| prompt.shown.is_some())
-    }
-
-    pub(crate) fn shows_call(&self, call: &str) -> bool {
-        self.calls.get(call).is_some_and(|call| call.shown.is_some())
+    /// The conversation in which the host has shown that it runs this call.
+    pub(crate) fn shown_call(&self, call: &str) -> Option<&str> {
+        self.calls.get(call)?.conversation.as_deref()
     }
 
     /// Whether the script has said how the user answers all that there is to answer about a call.
     pub(crate) fn has_plan_for(&self, call: &str) -> bool {
-        let requests: Vec<_> =
-            [&self.prompts, &self.calls].iter().filter_map(|all| all.get(call)).collect();
-        !requests.is_empty() && requests.iter().all(|request| request.plan.is_some())
+        let prompt =
+            self.prompts.get(call).filter(|prompt| prompt.shown.is_some() || prompt.plan.is_some());
+        let plans =
+            [prompt.map(|prompt| &prompt.plan), self.calls.get(call).map(|call| &call.plan)];
+        plans.iter().any(Option::is_some) && plans.into_iter().flatten().all(Option::is_some)
     }
 
     /// Whether there is no more need to wait for it. What the host has no means to show is not awaited.
@@ -90,16 +99,27 @@ impl Screen {
                     || (failed && self.host.closed.is_some())
             }),
             Awaited::PickUp(label) => {
-                lacks("picked_up") || self.send(label).is_none_or(|send| send.is_shown_picked_up)
+                lacks("picked_up")
+                    || self
+                        .send(label)
+                        .is_none_or(|send| send.is_shown_picked_up || send.is_refused)
             }
-            Awaited::Prompt(call) => lacks("ask") || self.shows_prompt(call),
+            Awaited::Prompt(call) => {
+                let is_dealt_with = |prompt: &Permission| {
+                    prompt.shown.is_some() || (prompt.is_decided && self.may_deny_unasked(prompt))
+                };
+                lacks("ask") || self.prompts.get(call).is_some_and(is_dealt_with)
+            }
             Awaited::Dismissal(call) => {
-                let is_gone =
-                    |own: &Request| own.is_closed || (own.is_answered && own.plan.is_none());
+                let is_gone = |prompt: &Permission| {
+                    prompt.is_closed
+                        || (prompt.is_answered && prompt.plan.is_none())
+                        || (prompt.is_decided && prompt.shown.is_none())
+                };
                 // A host that ends the process takes the prompt away with the turn.
                 lacks("ask") || self.prompts.get(call).is_some_and(is_gone) || self.has_killed()
             }
-            Awaited::ToolRun(call) => lacks("custom_tool") || self.shows_call(call),
+            Awaited::ToolRun(call) => lacks("custom_tool") || self.shown_call(call).is_some(),
             _ => false,
         }
     }
@@ -180,6 +200,9 @@ impl Screen {
 
     /// Whether the host may show the message as over though the agent never got it.
     pub(super) fn may_end_with_host(&self, send: &Send) -> bool {
-        send.is_command() || self.script.forgot_at.is_some() || send.cause == Some(Cause::Interrupt)
+        send.is_command()
+            || send.is_refused
+            || self.script.forgot_at.is_some()
+            || send.cause == Some(Cause::Interrupt)
     }
 }

@@ -1,32 +1,54 @@
 //! What the host shows its user.
 
 use super::{
-    Cause, Screen, Send, ShownEnding, Skip, Style,
+    Bill, COST, Cause, Screen, Send, ShownEnding, Skip, Style,
     adapter::{Shown, feature_of},
+    figures,
 };
 use crate::{Outcome, findings::At, wire::text::quote};
 
 impl Screen {
-    pub(super) fn see(&mut self, at: At, shown: Shown) {
+    pub(super) fn see(&mut self, at: At, conversation: &str, shown: Shown) {
         match shown {
             Shown::Hello { features, style, .. } => {
                 (self.features, self.style) = (Some(features), Style::of(&style))
             }
-            Shown::Text { text } => self.texts.show(at, &text),
+            Shown::Text { text, id } => self.texts.show(at, conversation, &id, &text),
+            Shown::Notice => self.host.notices += 1,
+            Shown::Refused { id } => {
+                for index in self.named(at, &[id]) {
+                    self.sends[index].is_refused = true;
+                    self.show_ending(at, index, Outcome::Failed);
+                }
+            }
             Shown::PickedUp { id } => {
                 for index in self.named(at, &[id]) {
                     self.sends[index].is_shown_picked_up = true;
                 }
             }
-            Shown::Ask { id } => _ = self.prompts.entry(id).or_default().shown.get_or_insert(at),
-            Shown::AskClosed { id } => self.prompts.entry(id).or_default().is_closed = true,
-            Shown::ToolCall { id } => _ = self.calls.entry(id).or_default().shown.get_or_insert(at),
-            Shown::TurnEnd { outcome, of } => {
-                let meant = match of {
+            Shown::Ask { id, tool } => self.show_prompt(at, conversation, id, &tool),
+            Shown::AskClosed { id } => {
+                self.prompts.entry(self.call_behind(&id)).or_default().is_closed = true
+            }
+            Shown::ToolCall { id } => {
+                let call = self.calls.entry(id).or_default();
+                call.shown.get_or_insert(at);
+                call.conversation = Some(conversation.to_owned());
+            }
+            Shown::TurnEnd { outcome, of, usage, cost_usd } => {
+                let sends = match of {
                     Some(of) => self.named(at, &of),
-                    None => self.guess_sends(),
+                    None => self.guess_sends(conversation),
                 };
-                meant.into_iter().for_each(|index| self.show_ending(at, index, outcome));
+                sends.iter().for_each(|index| self.show_ending(at, *index, outcome));
+                self.texts.end_turn(conversation);
+                let mut figures = figures(&usage);
+                figures.extend(cost_usd.as_f64().map(|cost| (COST.to_owned(), cost)));
+                self.host.bills.extend((!figures.is_empty()).then_some(Bill {
+                    at,
+                    sends,
+                    figures,
+                }));
             }
             Shown::Closed { error } => {
                 let error = error.filter(|error| error != false && error != "");
@@ -44,6 +66,7 @@ impl Screen {
                     at,
                     need: Some(feature_of(&op).to_owned()),
                     reason,
+                    is_missing: true,
                 });
             }
             Shown::Reset | Shown::Unknown => {}
@@ -63,23 +86,29 @@ impl Screen {
 
     fn show_ending(&mut self, at: At, index: usize, outcome: Outcome) {
         let is_heir = |send: &Send| {
-            send.has_arrived() && send.is_open() && !send.is_waiting && send.shown.is_none()
+            send.conversation == self.sends[index].conversation
+                && send.has_arrived()
+                && send.is_open()
+                && !send.is_waiting
+                && send.shown.is_none()
         };
         let hands_over = self.knows_pick_ups
             && !self.style.queues
             && self.sends[index].cause != Some(Cause::Notice)
             && self.sends[index + 1..].iter().any(is_heir);
-        let text = self.texts.shown_length();
+        let text = self.texts.now();
         self.sends[index].shown.get_or_insert(ShownEnding { at, outcome, text, hands_over });
     }
 
     /// The sends that an ending without `of` is about. One that precedes the answer's text is that of
     /// an unprompted turn, if there is one.
-    fn guess_sends(&mut self) -> Vec<usize> {
+    fn guess_sends(&mut self, conversation: &str) -> Vec<usize> {
         let unprompted = self.turns.iter().filter(|turn| turn.last_send.is_none()).count();
         let may_be_unprompted = self.unprompted_shown < unprompted;
         let is_due = |send: &Send| {
-            send.shown.is_none() && (send.has_arrived() || self.may_end_with_host(send))
+            send.conversation == conversation
+                && send.shown.is_none()
+                && (send.has_arrived() || self.may_end_with_host(send))
         };
         match self.sends.iter().position(is_due).map(|oldest| (oldest, self.sends[oldest].turn)) {
             Some((_, Some(turn))) if !may_be_unprompted || self.shows_answer_of(turn) => {
@@ -96,7 +125,7 @@ impl Screen {
     /// For a host that resumes, or that has been told to kill, a process may end and the host go on.
     fn close(&mut self, at: At, error: Option<String>) {
         let resumes = self.has("resume");
-        if self.script.closing.is_some() {
+        if self.script.closing.is_some() || self.is_restarting() {
             return;
         } else if !resumes && !self.has_killed() {
             self.host.closed.get_or_insert((at, error));

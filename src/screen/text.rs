@@ -1,10 +1,12 @@
 //! The agent's text and the host's, and which part of the one accounts for which of the other.
 //!
 //! Each text is looked for only after its own turn began, and each part of the screen counts for one text.
+//! The screen is a row of pieces, and a moment is told by how many there were.
 
 use std::{cmp::Reverse, collections::HashMap, ops::Range};
 
 use memchr::memmem;
+use serde_json::Value;
 
 use super::{Key, Screen, Turn, Voice};
 use crate::{Outcome, findings::At, wire::json::strings};
@@ -18,12 +20,21 @@ const HEAD: usize = 12;
 #[derive(Default)]
 pub(super) struct Texts {
     pub said: Vec<Said>,
-    /// Without its spacing.
-    shown: String,
-    /// Where each piece of it starts, and its record.
-    pieces: Vec<(usize, At)>,
-    /// How much had been shown when each turn began.
+    pieces: Vec<Piece>,
+    /// The latest piece with each id of the host's, by conversation and id.
+    by_id: HashMap<(String, String), usize>,
+    /// When each turn began, and the latest of them.
     turns: HashMap<Key, usize>,
+    latest_turn: usize,
+    /// When each conversation's latest turn was shown as over.
+    ends: HashMap<String, usize>,
+}
+
+struct Piece {
+    at: At,
+    conversation: String,
+    /// Without its spacing.
+    text: String,
 }
 
 pub(super) struct Said {
@@ -36,9 +47,12 @@ pub(super) struct Said {
     from: usize,
 }
 
-/// Which bytes of the screen are accounted for.
+/// Which bytes of one conversation's screen are accounted for.
 pub(super) struct Account<'a> {
     texts: &'a Texts,
+    shown: String,
+    /// Where each piece starts in that, and then its end.
+    starts: Vec<usize>,
     is_taken: Vec<bool>,
     /// For each text, whether all of it is on the screen in time.
     pub is_whole: Vec<bool>,
@@ -50,12 +64,17 @@ pub(super) fn squeeze(text: &str) -> String {
 }
 
 impl Texts {
-    pub(super) fn shown_length(&self) -> usize {
-        self.shown.len()
+    pub(super) fn now(&self) -> usize {
+        self.pieces.len()
     }
 
     pub(super) fn begin_turn(&mut self, turn: Key) {
-        self.turns.entry(turn).or_insert(self.shown.len());
+        let began = *self.turns.entry(turn).or_insert(self.pieces.len());
+        self.latest_turn = self.latest_turn.max(began);
+    }
+
+    pub(super) fn end_turn(&mut self, conversation: &str) {
+        self.ends.insert(conversation.to_owned(), self.now());
     }
 
     pub(super) fn say(&mut self, at: At, turn: Option<Key>, text: &str, voice: Voice) {
@@ -64,36 +83,68 @@ impl Texts {
         self.said.push(Said { at, turn, voice, text: text.to_owned(), parts, from });
     }
 
-    pub(super) fn show(&mut self, at: At, text: &str) {
-        self.pieces.push((self.shown.len(), at));
-        self.shown += &squeeze(text);
+    /// A text with an `id` replaces the last one with that id.
+    pub(super) fn show(&mut self, at: At, conversation: &str, id: &Value, text: &str) {
+        let mut piece = Piece { at, conversation: conversation.to_owned(), text: squeeze(text) };
+        let key = (!id.is_null()).then(|| (conversation.to_owned(), id.to_string()));
+        match key.as_ref().and_then(|key| self.by_id.get(key)).copied() {
+            // What stood there when its turn was over has been seen, and is not shown a second time.
+            Some(old) if self.ends.get(conversation).is_some_and(|end| old < *end) => {
+                piece.text = piece.text.replacen(&self.pieces[old].text, "", 1)
+            }
+            Some(old) if old >= self.latest_turn => return self.pieces[old] = piece,
+            Some(old) => self.pieces[old].text.clear(),
+            None => {}
+        }
+        self.by_id.extend(key.map(|key| (key, self.pieces.len())));
+        self.pieces.push(piece);
+    }
+
+    fn between(&self, moments: Range<usize>, conversation: Option<&str>) -> String {
+        let pieces = self.pieces.get(moments).unwrap_or_default().iter();
+        let wanted =
+            pieces.filter(|piece| conversation.is_none_or(|name| name == piece.conversation));
+        wanted.map(|piece| &*piece.text).collect()
     }
 
     /// Whether the text is on the screen between the start of a turn and `until`.
-    pub(super) fn shows(&self, text: &str, turn: Key, until: usize) -> bool {
-        let from = self.turns.get(&turn).copied().unwrap_or(0);
-        let window = self.shown.get(from..until).unwrap_or_default();
+    pub(super) fn shows(&self, text: &str, turn: &Turn, until: usize) -> bool {
+        let from = self.turns.get(&turn.key).copied().unwrap_or(0);
+        let window = self.between(from..until, turn.conversation.as_deref());
         text.split('\u{fffd}').all(|part| window.contains(&squeeze(part)))
     }
 
     pub(super) fn shows_anywhere(&self, text: &str) -> bool {
-        self.shown.contains(text)
+        self.between(0..self.now(), None).contains(&squeeze(text))
     }
 
-    /// `deadline` gives the length of the screen by which a text must be on it, if it must.
-    pub(super) fn account(&self, deadline: impl Fn(usize) -> Option<usize>) -> Account<'_> {
-        let (is_taken, is_whole) = (vec![false; self.shown.len()], vec![false; self.said.len()]);
-        let mut account = Account { texts: self, is_taken, is_whole };
+    /// `is_its` tells the texts that may be said in this conversation. `deadline` gives the moment by which
+    /// a text must be on the screen, if it must.
+    pub(super) fn account(
+        &self,
+        conversation: &str,
+        is_its: impl Fn(&Said) -> bool,
+        deadline: impl Fn(usize) -> Option<usize>,
+    ) -> Account<'_> {
+        let (mut shown, mut starts) = (String::new(), vec![0]);
+        for piece in &self.pieces {
+            shown += if piece.conversation == conversation { &piece.text } else { "" };
+            starts.push(shown.len());
+        }
+        let (is_taken, is_whole) = (vec![false; shown.len()], vec![false; self.said.len()]);
+        let mut account = Account { texts: self, shown, starts, is_taken, is_whole };
         // A long text goes first, since a short one may be a part of it.
-        let mut order: Vec<_> =
-            (0..self.said.len()).filter(|index| self.said[*index].voice != Voice::Aside).collect();
+        let mut order: Vec<_> = (0..self.said.len())
+            .filter(|index| self.said[*index].voice != Voice::Aside && is_its(&self.said[*index]))
+            .collect();
         order.sort_by_key(|index| {
             (Reverse(self.said[*index].text.len()), deadline(*index).is_none())
         });
         for &index in &order {
-            let (said, until) = (&self.said[index], deadline(index).unwrap_or(self.shown.len()));
+            let (said, until) = (&self.said[index], deadline(index).unwrap_or(self.now()));
+            let window = account.starts[said.from]..account.starts[until];
             let taken =
-                said.parts.iter().filter(|part| account.take(part.as_bytes(), said.from..until));
+                said.parts.iter().filter(|part| account.take(part.as_bytes(), window.clone()));
             account.is_whole[index] = taken.count() == said.parts.len();
         }
         // What is late or unfinished is still no repeat.
@@ -119,7 +170,7 @@ impl Account<'_> {
         text: &'a [u8],
         window: Range<usize>,
     ) -> impl Iterator<Item = Range<usize>> + 'a {
-        let shown = self.texts.shown.as_bytes().get(window.clone()).unwrap_or_default();
+        let shown = self.shown.as_bytes().get(window.clone()).unwrap_or_default();
         let places = memmem::find_iter(shown, text)
             .map(move |at| window.start + at..window.start + at + text.len());
         places.filter(|place| !self.is_taken[place.clone()].contains(&true))
@@ -131,7 +182,7 @@ impl Account<'_> {
     }
 
     fn take_head(&mut self, text: &[u8], from: usize) {
-        let shown = self.texts.shown.as_bytes();
+        let (shown, from) = (self.shown.as_bytes(), self.starts[from]);
         let Some(head) = self.free(&text[..text.len().min(HEAD)], from..shown.len()).next() else {
             return;
         };
@@ -142,23 +193,31 @@ impl Account<'_> {
 
     /// The record that shows this text, or its head, where no text of the agent's accounts for it.
     pub(super) fn surplus(&self, said: &Said) -> Option<At> {
-        let (text, Texts { shown, pieces, .. }) = (said.parts.first()?.as_bytes(), self.texts);
+        let text = said.parts.first()?.as_bytes();
         let is_edge = |at: usize| {
-            at == shown.len()
-                || pieces.binary_search_by_key(&at, |(start, _)| *start).is_ok()
+            self.starts.binary_search(&at).is_ok()
                 || self.is_taken[at.saturating_sub(1)..=at].contains(&true)
         };
-        let mut places = self.free(&text[..text.len().min(HEAD)], said.from..shown.len());
+        let mut places =
+            self.free(&text[..text.len().min(HEAD)], self.starts[said.from]..self.shown.len());
         let place = places
             .find(|place| text.len() >= HEAD || (is_edge(place.start) && is_edge(place.end)))?;
-        pieces[..pieces.partition_point(|(start, _)| *start <= place.start)]
-            .last()
-            .map(|(_, at)| *at)
+        self.record_of(place.start)
     }
 
-    /// Whether the host has shown words of its own since this length of the screen.
-    pub(super) fn has_more_since(&self, length: usize) -> bool {
-        self.is_taken[length..].contains(&false)
+    /// The record that shows these words as the host's own.
+    pub(super) fn find_unaccounted(&self, words: &str) -> Option<At> {
+        self.record_of(self.free(words.as_bytes(), 0..self.shown.len()).next()?.start)
+    }
+
+    fn record_of(&self, byte: usize) -> Option<At> {
+        let piece = self.starts.partition_point(|start| *start <= byte).checked_sub(1)?;
+        Some(self.texts.pieces.get(piece)?.at)
+    }
+
+    /// Whether the host has shown words of its own since this moment.
+    pub(super) fn has_more_since(&self, moment: usize) -> bool {
+        self.is_taken[self.starts[moment]..].contains(&false)
     }
 }
 
@@ -183,7 +242,7 @@ impl Screen {
     /// A quick look, for a turn that the host may be about to show as over.
     pub(super) fn shows_answer_of(&self, turn: usize) -> bool {
         let turn = &self.turns[turn];
-        let shows = |text: &str| self.texts.shows(text, turn.key, self.texts.shown_length());
+        let shows = |text: &str| self.texts.shows(text, turn, self.texts.now());
         let answer = if turn.structured.is_some() {
             self.essence_of(turn)
         } else {

@@ -7,37 +7,63 @@ use crate::{
 };
 
 impl Screen {
-    pub(super) fn act(&mut self, at: At, op: Op) {
+    pub(super) fn act(&mut self, at: At, conversation: &str, op: Op) {
         match op {
             Op::Send { id, text } | Op::DefineOutcome { id, description: text } => {
-                self.submit(at, id, text)
+                self.submit(at, conversation, id, text)
             }
             Op::Interrupt => {
-                self.has_stray_stop = !self.awaits_answer();
-                self.give_cause(Cause::Interrupt);
+                self.has_stray_stop = !self.awaits_answer_in(conversation);
+                self.give_cause(Some(conversation), Cause::Interrupt);
+                self.unanswered(Some(conversation))
+                    .for_each(|send| _ = send.stopped.get_or_insert(at));
             }
-            Op::Decide { id, .. } => self.prompts.entry(id).or_default().is_answered = true,
+            Op::Restart => self.host.restarted = Some(at),
+            Op::Decide { id, .. } => {
+                self.prompts.entry(self.call_behind(&id)).or_default().is_answered = true
+            }
             Op::ToolResult { id, .. } => self.calls.entry(id).or_default().is_answered = true,
         }
     }
 
-    fn submit(&mut self, at: At, label: String, text: String) {
+    fn submit(&mut self, at: At, conversation: &str, label: String, text: String) {
         if std::mem::take(&mut self.script.next_is_urgent) {
-            self.sends
-                .iter_mut()
+            self.unanswered(Some(conversation))
                 .filter(|send| send.is_open())
                 .for_each(|send| send.makes_way = true);
         }
-        let is_waiting = self.knows_pick_ups && !self.style.queues && self.awaits_answer();
-        self.give_cause(Cause::FollowUp);
+        let is_waiting =
+            self.knows_pick_ups && !self.style.queues && self.awaits_answer_in(conversation);
+        let found_host_busy = self.sends.iter().any(|send| send.shown.is_none())
+            || self
+                .prompts
+                .values()
+                .any(|prompt| prompt.shown.is_some() && !prompt.is_closed && !prompt.is_decided);
+        self.give_cause(Some(conversation), Cause::FollowUp);
         let cause = std::mem::take(&mut self.has_stray_stop).then_some(Cause::FollowUp);
-        self.sends.push(Send { label, text, at, is_waiting, cause, ..Send::default() });
+        let conversation = conversation.to_owned();
+        self.sends.push(Send {
+            label,
+            text,
+            conversation,
+            at,
+            is_waiting,
+            found_host_busy,
+            cause,
+            ..Send::default()
+        });
+    }
+
+    /// Those of one conversation, or of all.
+    fn unanswered(&mut self, conversation: Option<&str>) -> impl Iterator<Item = &mut Send> {
+        self.sends.iter_mut().filter(move |send| {
+            send.turn.is_none() && conversation.is_none_or(|name| name == send.conversation)
+        })
     }
 
     /// Notes a reason to stop whatever has no answer yet.
-    pub(super) fn give_cause(&mut self, cause: Cause) {
-        let open = self.sends.iter_mut().filter(|send| send.turn.is_none());
-        open.for_each(|send| send.cause = send.cause.max(Some(cause)));
+    pub(super) fn give_cause(&mut self, conversation: Option<&str>, cause: Cause) {
+        self.unanswered(conversation).for_each(|send| send.cause = send.cause.max(Some(cause)));
     }
 
     pub(super) fn note(&mut self, at: At, observed: Observed) {
@@ -52,8 +78,9 @@ impl Screen {
             Observed::RulesOutFrame(pattern) => script.unwanted_frames.push(pattern),
             Observed::RulesOutArgv(words) => script.unwanted_starts.push(words),
             Observed::Forgot => {
-                script.forgot_at = Some(self.texts.shown_length());
-                self.continuity.forget();
+                script.forgot_at = Some(self.texts.now());
+                script.notices_before_forgetting = host.notices;
+                self.continuity.clear();
             }
             Observed::Misbehaves => script.service_misbehaves = true,
             // A client retries these by itself.
@@ -75,8 +102,8 @@ impl Screen {
                 host.exit = Some(Exit { at, status, stdout: stdout.unwrap_or_default() });
             }
             Observed::Unread(why) => host.unread = Some((at, why)),
-            Observed::Skipped { need, reason } => {
-                _ = script.skip.get_or_insert(Skip { at, need, reason })
+            Observed::Skipped { need, reason, is_missing } => {
+                _ = script.skip.get_or_insert(Skip { at, need, reason, is_missing })
             }
             Observed::Finished => script.is_finished = true,
             Observed::PassedAfresh => script.passed_afresh = Some(at),
@@ -84,6 +111,10 @@ impl Screen {
             Observed::Differs(Difference::Frames(_))
             | Observed::Wants(_)
             | Observed::Started(_)
+            | Observed::PromptToolCalled { .. }
+            | Observed::PromptToolAnswered { .. }
+            | Observed::ProcessLeft(_)
+            | Observed::SessionLeft(_)
             | Observed::Logged { .. }
             | Observed::BadRequest { .. }
             | Observed::Garbled(_)
@@ -94,11 +125,14 @@ impl Screen {
     }
 
     fn plan(&mut self, op: Option<Op>) {
-        let request = match &op {
-            Some(Op::Decide { id, .. }) => self.prompts.entry(id.clone()),
-            Some(Op::ToolResult { id, .. }) => self.calls.entry(id.clone()),
-            _ => return,
-        };
-        request.or_default().plan = op;
+        match &op {
+            Some(Op::Decide { id, .. }) => {
+                self.prompts.entry(id.clone()).or_default().plan = op.clone()
+            }
+            Some(Op::ToolResult { id, .. }) => {
+                self.calls.entry(id.clone()).or_default().plan = op.clone()
+            }
+            _ => {}
+        }
     }
 }

@@ -23,6 +23,8 @@ pub(crate) struct AgentStep {
     pub reads: Option<bool>,
     /// It stops before its next turn, until the script needs that.
     pub pause: bool,
+    /// It writes nothing for this many milliseconds of real time.
+    pub silence: Option<u16>,
     /// Deletes every saved session.
     pub forget: bool,
     /// U+2028 and U+2029 go out as they are, as old releases wrote them.

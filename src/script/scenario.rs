@@ -7,10 +7,10 @@ use super::{
     lifecycle, model_step,
     step::{HostStep, Op, Sight, Step},
 };
-use crate::Protocol;
+use crate::{Protocol, screen::FIRST_CONVERSATION};
 
 /// What a scenario can need, and `--require` can name.
-pub(crate) const NEEDS: [&str; 16] = [
+pub(crate) const NEEDS: [&str; 19] = [
     "adapter",
     "follow_up",
     "interrupt",
@@ -27,6 +27,9 @@ pub(crate) const NEEDS: [&str; 16] = [
     "self_hosted",
     "workflow",
     "dialog",
+    "notice",
+    "conversations",
+    "restart",
 ];
 
 pub(crate) const NO_PREEMPTION: &str =
@@ -66,6 +69,8 @@ pub(crate) struct Terms {
     pub preempt: bool,
     /// Added to the host's command line, as if they came from the settings.
     pub flags: Vec<String>,
+    /// With a prompt among its arguments, the CLI waits for stdin in real time.
+    pub waits_for_stdin: bool,
     /// Its frames are from a log, so the stand-in is not held to the agent's rules.
     pub replay: bool,
 }
@@ -164,10 +169,26 @@ impl Scenario {
         self.steps.iter().any(|step| matches!(step, Step::Model(_)))
     }
 
+    fn enter(&mut self, conversation: String) {
+        let current = self.steps.iter().rev().find_map(|step| {
+            if let Step::Conversation(name) = step { Some(&**name) } else { None }
+        });
+        if current.unwrap_or(FIRST_CONVERSATION) != conversation {
+            self.terms.needs.push("conversations".to_owned());
+            self.steps.push(Step::Conversation(conversation));
+        }
+    }
+
     fn add(&mut self, line: &str) -> Result<(), Box<dyn std::error::Error>> {
         let mut record: Map<String, Value> = serde_json::from_str(line)?;
         let from = record.shift_remove("from").unwrap_or_default();
         record.retain(|key, _| key != "note" && key != "t");
+        let conversation =
+            record.shift_remove("conversation").map(serde_json::from_value).transpose()?;
+        self.enter(conversation.unwrap_or(FIRST_CONVERSATION.to_owned()));
+        if matches!(self.steps.last(), Some(Step::Op(Op::Shutdown {}))) {
+            return Err("no step can follow `shutdown`".into());
+        }
         let step = match from.as_str() {
             Some("user") if record.contains_key("op") => {
                 Step::Op(serde_json::from_value(record.into())?)
@@ -201,6 +222,8 @@ impl Scenario {
                 return Err("the `text` of a send is blank".into());
             }
             Step::Op(Op::Interrupt {}) => self.terms.needs.push("interrupt".to_owned()),
+            Step::Op(Op::Restart {}) => self.terms.needs.push("restart".to_owned()),
+            Step::Op(Op::Shutdown {}) => self.terms.needs.push("adapter".to_owned()),
             Step::Op(Op::DefineOutcome { .. }) => self.terms.needs.push("outcome".to_owned()),
             Step::Sees(Sight::TurnEnd { of, .. }) => {
                 if let Some(unknown) = of.iter().find(|id| !self.sends().any(|sent| sent == *id)) {

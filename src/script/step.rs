@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::agent_step::AgentStep;
-use crate::Outcome;
+use crate::{Outcome, screen::Answers};
 
 pub(crate) enum Step {
     /// The user acts.
@@ -15,6 +15,8 @@ pub(crate) enum Step {
     /// In the notation of [`model_step`](super::model_step), with its placeholders still in it.
     Model(Value),
     Agent(Box<AgentStep>),
+    /// The steps that follow are in the conversation of this name.
+    Conversation(String),
 }
 
 #[derive(Clone, Deserialize)]
@@ -27,15 +29,23 @@ pub(crate) enum Op {
         /// It must stop the running turn.
         #[serde(default)]
         urgent: bool,
+        /// The next step follows at once, and does not wait until this one shows on the wire.
+        #[serde(default)]
+        hurried: bool,
     },
     DefineOutcome {
         id: String,
     },
     Interrupt {},
+    Restart {},
+    /// The host is told to shut down, whatever is running.
+    Shutdown {},
     Decide {
         id: String,
         allow: bool,
         message: Option<String>,
+        #[serde(default)]
+        answers: Answers,
     },
     ToolResult {
         id: String,

@@ -12,6 +12,7 @@ use crate::{
     Side,
     capture::{self, BadLine, Record, Refusal},
     findings::{At, Coverage, Ledger},
+    screen::ProcessChange,
     wire::{
         json::{Json, Parsed},
         stream_json::{Body, RequestKind, View},
@@ -93,6 +94,13 @@ impl Judge {
                 run.session.host.closed_stdin.get_or_insert(at);
                 run.rules.stdin_closed(at, &run.session, ledger);
                 ledger.happened("(end of input)");
+                self.story
+                    .iter_mut()
+                    .for_each(|story| story.changed(at, ProcessChange::InputClosed));
+            }
+            capture::Body::StdinWarning(text) => {
+                let at = ledger.mark(line, text.text, text.member);
+                ledger.report(rules::session::stdin_left_open(at));
             }
             capture::Body::Prompt(prompt) if let Some(story) = &mut self.story => {
                 let at = ledger.mark(line, prompt.text, prompt.member);
@@ -114,6 +122,7 @@ impl Judge {
                     (note(Side::Host, &format!("signal {number}")), &mut self.run().session);
                 rules::control::signalled(at, number, session, ledger);
                 session.signal();
+                self.story.iter_mut().for_each(|story| story.changed(at, ProcessChange::ToldToEnd));
             }
             capture::Body::Exit(status) if from == Some(Side::Agent) => {
                 let at = note(Side::Agent, &format!("exit {status}"));

@@ -17,11 +17,15 @@ use serde::{Deserialize, Serialize};
 use super::{
     connection::Connection,
     listener::Decoder,
+    mcp::Servers,
     pipe::{Stdout, await_reader},
     program::Program,
     stdio::{self, Arrival, Start},
 };
-use crate::agent::cli::remote::is_probe;
+use crate::agent::cli::{ServerOrder, remote::is_probe};
+
+/// No message to the gate is longer.
+const LONGEST: usize = 8 << 20;
 
 /// The file beside the relay that says where its gate is. Hosts replace the environment.
 pub(crate) const ADDRESS_FILE: &str = "turnspec-gate.json";
@@ -52,6 +56,8 @@ pub(crate) enum Report {
     Lost(u64),
     /// Whether it is in the middle of a write to standard error.
     InStderr(bool),
+    /// A line from the MCP server of this number, or the end of its output.
+    Server(usize, Option<Vec<u8>>),
     Gone,
     /// From the program that the gate runs for this relay.
     Program(crate::agent::cli::remote::Event),
@@ -65,6 +71,8 @@ pub(crate) enum Order<'a> {
     Stderr(&'a [u8]),
     /// Makes what follows a read of its own, and waits this many milliseconds.
     Pause(u16),
+    /// MCP servers are the relay's children, so that they get the CLI's folder and environment.
+    Server(ServerOrder),
     Exit(u8),
 }
 
@@ -89,6 +97,7 @@ impl Order<'_> {
             Self::Stdout(bytes) => pack(b'1', bytes),
             Self::Stderr(bytes) => pack(b'2', bytes),
             Self::Pause(time) => pack(b'p', &time.to_be_bytes()),
+            Self::Server(order) => pack(b'm', &serde_json::to_vec(&order).unwrap_or_default()),
             Self::Exit(status) => pack(b'x', &[status]),
         }
     }
@@ -103,6 +112,14 @@ impl Report {
             Self::Writing(bytes) => pack(b'w', &bytes.to_be_bytes()),
             Self::Lost(bytes) => pack(b'l', &bytes.to_be_bytes()),
             Self::InStderr(is_in) => pack(b'e', &[is_in.into()]),
+            Self::Server(number, line) => {
+                let payload =
+                    [&(number as u64).to_be_bytes(), line.as_deref().unwrap_or_default()].concat();
+                pack(
+                    if line.is_some() { b'm' } else { b'M' },
+                    &payload[..payload.len().min(LONGEST)],
+                )
+            }
             Self::Gone | Self::Program(_) => Vec::new(),
         }
     }
@@ -116,6 +133,8 @@ impl Report {
             b'w' => Self::Writing(count?),
             b'l' => Self::Lost(count?),
             b'e' => Self::InStderr(payload == [1]),
+            b'm' => Self::Server(count? as usize, Some(payload[8..].to_vec())),
+            b'M' => Self::Server(count? as usize, None),
             _ => return None,
         })
     }
@@ -132,7 +151,6 @@ impl Decoder for ReportReader {
     type Message = Report;
 
     fn read(&mut self, bytes: &[u8], _: &Connection) -> Vec<Report> {
-        const LONGEST: usize = 8 << 20;
         if self.is_gone {
             return Vec::new();
         }
@@ -184,6 +202,8 @@ fn relay(address: &Address) -> io::Result<ExitCode> {
     let is_terminal = start.stdin_is_terminal;
     report(Report::Hello(Hello { token: address.token, start, stdout: Stdout::own() }));
     stdio::watch_signals(Duration::ZERO, move |signal| for_signals(Report::Arrival(signal)))?;
+    let for_servers = report.clone();
+    let mut servers = Servers::new(move |number, line| for_servers(Report::Server(number, line)));
     // A host that has closed a pipe loses what is written to it, and the script goes on.
     let mut written = 0;
     loop {
@@ -208,6 +228,7 @@ fn relay(address: &Address) -> io::Result<ExitCode> {
                 let _ = io::stderr().write_all(&bytes);
                 report(Report::InStderr(false));
             }
+            (b'm', order) => servers.obey(serde_json::from_slice(&order)?)?,
             (b'p', time) => pause(time.first_chunk().map_or(0, |time| u16::from_be_bytes(*time))),
             (_, status) => return Ok(status.first().copied().unwrap_or(0).into()),
         }

@@ -1,6 +1,6 @@
 //! Puts the Managed Agents service behind HTTP, and records what passes.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, thread, time::Duration};
 
 use serde_json::Value;
 
@@ -32,6 +32,9 @@ pub(crate) struct Server {
     /// What a send with this text gets in place of its reply.
     pub failure_of_send: Box<FailureOfSend>,
     pub uses_crlf: bool,
+    /// The pause before each event on a stream, and how long those have taken together.
+    pub pace: Duration,
+    pub paused: Duration,
     /// How the events that follow are cut up, or held back.
     pub write_options: WriteOptions,
     /// The reply to the next send waits for [`Self::release_reply`].
@@ -74,6 +77,8 @@ impl Server {
             model: Box::new(|_| Step::text("OK.")),
             failure_of_send: Box::new(|_| None),
             uses_crlf: false,
+            pace: Duration::ZERO,
+            paused: Duration::ZERO,
             write_options,
             replies_late: false,
             late: None,
@@ -218,6 +223,8 @@ impl Server {
     fn write(&mut self, id: usize, frame: &str, members: String) {
         let is_lost = self.write_options.cut && self.write_options.split.is_some();
         if !is_lost && self.streams.contains_key(&id) {
+            thread::sleep(self.pace);
+            self.paused += self.pace;
             self.record(Side::Agent, format!(r#"{members},"via":{id}"#));
         }
         let Some(stream) = self.streams.get_mut(&id) else { return };

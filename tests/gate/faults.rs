@@ -94,6 +94,24 @@ const STREAM_JSON: &[Fault] = &[
     ("rejects-unknown-frames", "framing/rare-messages", "host/outcome"),
     ("trusts-the-subtype", "failure/refusal", "host/outcome"),
     ("trusts-the-subtype", "failure/max-tokens", "host/outcome"),
+    ("takes-the-first-option", "control/question-answers", "host/wrong-answer"),
+    ("allows-a-question-like-a-tool", "control/question", "permission/question-answered"),
+    ("never-lets-it-ask", "control/allow", "host/feature-missing"),
+    ("invents-a-hook-key", "hook/tool-round", "hook/ignored-key"),
+    ("shows-an-empty-result-raw", "message/empty-answer", "host/raw-json"),
+    ("hides-a-failed-server", "mcp/failed-server", "host/problem-hidden"),
+    ("keeps-a-dead-session", "session/after-it-is-gone", "host/outcome"),
+    ("forgets-at-a-restart", "session/restart", "host/session"),
+    ("shares-one-session", "conversation/in-turns", "host/conversations-mixed"),
+    ("stops-every-chat", "conversation/at-once", "host/quits-early"),
+    ("misses-a-starting-process", "lifetime/send-twice", "host/two-agents"),
+    ("exits-at-once", "lifetime/shutdown-mid-turn", "host/left-running"),
+    ("stops-by-closing-stdin", "turn/interrupt", "host/stop-ignored"),
+    ("gives-up-after-a-silence", "slow/answer", "host/outcome"),
+    ("misses-a-late-error", "slow/failure", "host/outcome"),
+    ("closes-stdin-after-a-silence", "slow/subagent-request", "session/stdin-closed-early"),
+    ("adds-up-each-frame", "turn/usage", "host/usage"),
+    ("shows-the-running-total", "turn/usage", "host/usage"),
     ("misses-a-failed-start", "session/gone", "host/turn-ends-early"),
 ];
 
@@ -106,6 +124,7 @@ const BOT: &[Fault] = &[
     ("resumes-a-frames-uuid", "session/three-prompts", "host/session"),
     ("forgets-after-a-kill", "session/kill", "host/session"),
     ("passes-the-prompt-bare", "launch/dash-prompt", "session/command-line"),
+    ("leaves-stdin-open", "launch/stdin", "session/stdin-left-open"),
     ("takes-the-newest-first", "turn/batch", "host/prompt-order"),
 ];
 
@@ -154,6 +173,15 @@ const MANAGED_AGENTS: &[Fault] = &[
     ("decodes-each-read", "stream/framing", "host/text-lost"),
     ("needs-the-call-first", "thread/idle-before-call", "host/quits-early"),
     ("stops-at-a-grade", "turn/outcome-revision", "host/turn-ends-early"),
+    ("leaves-the-session", "action/refused-once", "host/left-running"),
+    ("forgets-at-a-restart", "session/restart", "host/session"),
+    ("shares-one-session", "conversation/in-turns", "host/conversations-mixed"),
+    ("stops-every-chat", "conversation/at-once", "host/quits-early"),
+    ("misses-a-starting-session", "lifetime/send-twice", "host/two-agents"),
+    ("gives-up-after-a-silence", "slow/answer", "host/outcome"),
+    ("gives-up-after-a-silence", "slow/subagent-request", "host/outcome"),
+    ("misses-a-late-error", "slow/failure", "host/outcome"),
+    ("shows-the-running-total", "turn/usage", "host/usage"),
     ("omits-the-version", "turn/plain", "host/refused"),
     ("omits-the-beta", "turn/plain", "http/beta-header"),
     ("never-finishes-a-request", "turn/plain", "host/bad-request"),
@@ -179,12 +207,20 @@ pub(crate) fn trials() -> impl Iterator<Item = Trial> {
 /// The capture must draw the same findings from `turnspec check`.
 fn fails(mode: &str, (fault, scenario, rule): Fault) {
     // Only a host that is meant to hang gets a short timeout.
-    let hangs = ["host/hang", "control/response-matches", "host/bad-request", "http/follow-cursor"]
-        .contains(&rule);
+    let hangs = [
+        "host/hang",
+        "control/response-matches",
+        "host/bad-request",
+        "http/follow-cursor",
+        "host/stop-ignored",
+    ]
+    .contains(&rule);
     let (artifacts, timeout) =
         (tempfile::tempdir().unwrap(), if hangs { "--timeout=2" } else { "--timeout=60" });
     let folder = artifacts.path().to_str().unwrap();
-    let only_warns = scenario.starts_with("robustness/") || scenario == "framing/line-separator";
+    let only_warns = scenario.starts_with("robustness/")
+        || scenario == "framing/line-separator"
+        || ["invents-a-hook-key", "leaves-stdin-open", "leaves-the-session"].contains(&fault);
     let level = if only_warns { "--deny=warnings" } else { "--allow=warnings" };
     let flags = [
         "--format=json",

@@ -45,6 +45,7 @@ fn main() -> ExitCode {
         let modes = [
             ("--adapter", 80),
             ("--adapter --schema", 81),
+            ("--adapter --chat-app", 80),
             ("--adapter --bot", 50),
             ("--adapter --bot --json", 40),
             ("--adapter --bot --sigint", 50),

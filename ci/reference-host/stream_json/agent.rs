@@ -3,30 +3,34 @@
 use std::{
     io::{BufRead, BufReader, Write},
     process::{Child, ChildStdout, Command, Stdio},
-    sync::mpsc::Sender,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     thread,
 };
 
 use serde_json::Value;
 use turnspec::stream_json::Frame;
 
-use super::super::{Result, fault, flag, ui::Input};
+use super::super::{
+    Result, fault, flag,
+    ui::{Inbox, Input},
+};
 
 const SCHEMA: &str =
     r#"{"type":"object","properties":{"answer":{"type":"string"}},"required":["answer"]}"#;
 
-pub(super) struct Agent(Child);
+/// With whether the host still wants to hear of its end.
+pub(super) struct Agent(Child, Arc<AtomicBool>);
 
 impl Agent {
-    pub(super) fn start(
-        executable: &str,
-        session: Option<&str>,
-        inputs: Sender<Input>,
-    ) -> Result<Self> {
+    pub(super) fn start(executable: &str, session: Option<&str>, inputs: Inbox) -> Result<Self> {
         let mut child = Command::new(executable)
             .args(["--print", "--input-format=stream-json", "--output-format=stream-json"])
             .args(["--include-partial-messages", "--replay-user-messages"])
             .args(["--permission-prompt-tool", "stdio"])
+            .args(fault("never-lets-it-ask").then_some("--permission-mode=dontAsk"))
             .args((!fault("omits-verbose")).then_some("--verbose"))
             .args(flag("--schema").then_some(["--json-schema", SCHEMA]).into_iter().flatten())
             .args(session.into_iter().flat_map(|id| ["--resume", id]))
@@ -36,13 +40,14 @@ impl Agent {
             .stderr(if fault("leaves-stderr-unread") { Stdio::piped() } else { Stdio::null() })
             .spawn()?;
         let stdout = child.stdout.take().ok_or("no stdout")?;
-        thread::spawn(move || {
-            inputs.send(match read(stdout, &inputs) {
-                Ok(()) => Input::AgentGone("the agent exited".to_owned()),
-                Err(error) => Input::Broken(error.to_string()),
-            })
+        let is_wanted = Arc::new(AtomicBool::new(true));
+        let agent = Self(child, is_wanted.clone());
+        thread::spawn(move || match read(stdout, &inputs) {
+            Ok(()) if !is_wanted.load(Ordering::Relaxed) => Ok(()),
+            Ok(()) => inputs.send(Input::AgentGone("the agent exited".to_owned())),
+            Err(error) => inputs.send(Input::Broken(error.to_string())),
         });
-        Ok(Self(child))
+        Ok(agent)
     }
 
     /// If the agent has gone, the reader says so.
@@ -54,12 +59,18 @@ impl Agent {
         self.0.stdin = None;
     }
 
+    pub(super) fn retire(self) -> Result {
+        self.1.store(false, Ordering::Relaxed);
+        self.wait()
+    }
+
+    /// It closes stdin first.
     pub(super) fn wait(mut self) -> Result {
         Ok(self.0.wait().map(drop)?)
     }
 }
 
-fn read(stdout: ChildStdout, sender: &Sender<Input>) -> Result {
+fn read(stdout: ChildStdout, sender: &Inbox) -> Result {
     let (mut stdout, mut pending) = (BufReader::with_capacity(1 << 16, stdout), Vec::new());
     while let bytes @ [_, ..] = stdout.fill_buf()? {
         let find_result = || String::from_utf8_lossy(bytes).find(r#"{"type":"result""#);

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{
     super::{Result, fault},
-    Host,
+    Host, is_about_a_lost_session,
 };
 
 fn blocks(frame: &Value) -> impl Iterator<Item = &Value> {
@@ -38,6 +38,10 @@ impl Host<'_> {
                 self.lifecycle(frame["command_uuid"].as_str().unwrap_or_default(), &frame["state"])?
             }
             "turn_preempted" => self.preempted(serde_json::from_value(frame.clone())?)?,
+            "result" if is_about_a_lost_session(frame) && !fault("keeps-a-dead-session") => {
+                self.session = None;
+                self.ui.show(json!({ "ev": "notice", "text": "The conversation is gone." }));
+            }
             "result" => self.result(frame)?,
             "session_state_changed" if frame["state"] == "idle" => self.idle(),
             "control_request" => self.serve(frame)?,
@@ -67,6 +71,11 @@ impl Host<'_> {
             || (fault("keeps-the-first-id") && self.session.is_some());
         if !keeps_old {
             self.session = init["session_id"].as_str().map(Into::into);
+        }
+        for server in init["mcp_servers"].as_array().into_iter().flatten() {
+            if server["status"] == "failed" && !fault("hides-a-failed-server") {
+                self.ui.show(json!({ "ev": "notice", "text": format!("The server {} has failed.", server["name"]) }));
+            }
         }
         self.memo.extend(fault("misses-a-failed-start").then(|| init.clone()));
     }

@@ -18,6 +18,9 @@ pub(super) struct Leaks {
     had_denied: bool,
     subagent: Option<Value>,
     pub has_withdrawn_prompt: bool,
+    pub has_waited: bool,
+    /// Over all frames.
+    pub input_tokens: u64,
     streamed: String,
     cut_text: String,
 }
@@ -31,6 +34,7 @@ impl Leaks {
 
     pub(super) fn note_frame(&mut self, frame: &Value) {
         let block = &frame["message"]["content"][0];
+        self.input_tokens += frame["message"]["usage"]["input_tokens"].as_u64().unwrap_or(0);
         self.has_retried |= frame["subtype"] == "api_retry";
         self.has_withdrawn_prompt |= frame["type"] == "control_cancel_request";
         self.streamed += frame["event"]["delta"]["text"].as_str().unwrap_or_default();
@@ -59,6 +63,7 @@ impl Leaks {
     pub(super) fn end_turn(&mut self, outcome: &'static str) -> &'static str {
         self.turns_with_retries += usize::from(std::mem::take(&mut self.has_retried));
         let shown = match outcome {
+            "failed" if fault("misses-a-late-error") && self.has_waited => "completed",
             "failed" if fault("keeps-a-late-stop") && self.pressed_stop => "interrupted",
             "completed" if fault("keeps-an-idle-stop") && self.pressed_stop_when_idle => {
                 "interrupted"

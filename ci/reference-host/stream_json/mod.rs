@@ -6,7 +6,7 @@ mod leaks;
 mod requests;
 mod turns;
 
-use std::collections::HashMap;
+use std::{collections::HashMap, process};
 
 use serde_json::{Value, json};
 use turnspec::stream_json::TurnPreemptedMessage;
@@ -14,16 +14,20 @@ use turnspec::stream_json::TurnPreemptedMessage;
 use self::{agent::Agent, leaks::Leaks};
 use super::{
     Result, fault,
-    ui::{Input, Ui},
+    ui::{Inbox, Input, Ui},
 };
 
+/// One chat.
 struct Host<'a> {
     ui: &'a Ui,
+    inbox: Inbox,
+    conversation: Value,
     executable: String,
     agent: Option<Agent>,
     /// What the next process resumes.
     session: Option<String>,
-    is_quitting: bool,
+    /// Of the running process, up to its latest result.
+    cost: f64,
     requests: usize,
     /// Every `send`, by the uuid that it was given.
     sends: HashMap<String, Value>,
@@ -39,36 +43,98 @@ struct Host<'a> {
     leaks: Leaks,
 }
 
+pub(super) fn is_about_a_lost_session(frame: &Value) -> bool {
+    frame["errors"][0].as_str().is_some_and(|error| error.starts_with("No conversation found"))
+}
+
 pub(super) fn run(ui: &Ui) -> Result {
-    let mut host = Host {
-        ui,
-        executable: ui.first_op()?["executable"].as_str().ok_or("no executable")?.to_owned(),
-        agent: None,
-        session: None,
-        is_quitting: false,
-        requests: 0,
-        sends: HashMap::new(),
-        unanswered: Vec::new(),
-        asks: Vec::new(),
-        notice: None,
-        last_notice: None,
-        memo: Vec::new(),
-        leaks: Leaks::default(),
-    };
-    while !host.is_quitting || host.agent.is_some() {
-        match ui.inputs.recv()? {
-            Input::Op(op) => host.op(op)?,
-            Input::Quit => host.quit()?,
-            Input::Agent(frames) => frames.iter().try_for_each(|frame| host.frame(frame))?,
-            Input::AgentGone(_) if fault("ends-in-silence") => break,
-            Input::AgentGone(why) => host.agent_gone(&why)?,
-            Input::Broken(why) => return Err(why.into()),
+    let start = ui.first_op()?;
+    let executable = start["executable"].as_str().ok_or("no executable")?;
+    let (mut chats, mut is_quitting) = (Vec::<Host<'_>>::new(), false);
+    while !is_quitting || chats.iter().any(|chat| chat.agent.is_some()) {
+        match ui.next() {
+            (_, Input::Op(op)) if op["op"] == "restart" => restart(&mut chats, ui)?,
+            (_, Input::Op(op)) if op["op"] == "interrupt" && fault("stops-every-chat") => {
+                chats.iter_mut().try_for_each(|chat| chat.take(Input::Op(op.clone())))?
+            }
+            (_, Input::Op(op)) if op["op"] != "reset" => {
+                let known = chats.iter().position(|chat| chat.conversation == op["conversation"]);
+                let number = known.unwrap_or(chats.len());
+                if known.is_none() {
+                    let session = chats
+                        .last()
+                        .and_then(|chat| chat.session.clone())
+                        .filter(|_| fault("shares-one-session"));
+                    chats.push(Host {
+                        session,
+                        ..Host::new(ui, number, executable, op["conversation"].clone())
+                    });
+                }
+                chats[number].take(Input::Op(op))?
+            }
+            (_, Input::Op(_) | Input::Quit) => {
+                is_quitting = true;
+                chats.iter_mut().try_for_each(|chat| chat.take(Input::Quit))?
+            }
+            (_, Input::AgentGone(_)) if fault("ends-in-silence") => break,
+            (number, input) => chats.get_mut(number).map_or(Ok(()), |chat| chat.take(input))?,
         }
     }
     Ok(())
 }
 
-impl Host<'_> {
+/// Each process ends, and only the sessions' ids are kept, as if on disk.
+fn restart<'a>(chats: &mut [Host<'a>], ui: &'a Ui) -> Result {
+    for (number, chat) in chats.iter_mut().enumerate() {
+        chat.agent.take().map_or(Ok(()), Agent::retire)?;
+        let session = chat.session.take().filter(|_| !fault("forgets-at-a-restart"));
+        let fresh = Host::new(ui, number, &chat.executable, chat.conversation.take());
+        *chat = Host { session, sends: std::mem::take(&mut chat.sends), ..fresh };
+    }
+    Ok(())
+}
+
+impl<'a> Host<'a> {
+    fn new(ui: &'a Ui, number: usize, executable: &str, conversation: Value) -> Self {
+        Self {
+            ui,
+            inbox: ui.inbox(number),
+            conversation,
+            executable: executable.to_owned(),
+            agent: None,
+            session: None,
+            cost: 0.0,
+            requests: 0,
+            sends: HashMap::new(),
+            unanswered: Vec::new(),
+            asks: Vec::new(),
+            notice: None,
+            last_notice: None,
+            memo: Vec::new(),
+            leaks: Leaks::default(),
+        }
+    }
+
+    fn take(&mut self, input: Input) -> Result {
+        self.ui.conversation.replace(self.conversation.clone());
+        match input {
+            Input::Op(op) => self.op(op),
+            Input::Quit => self.quit(),
+            Input::Agent(frames) => frames.iter().try_for_each(|frame| self.frame(frame)),
+            Input::AgentGone(why) => self.agent_gone(&why),
+            Input::Broken(why) => Err(why.into()),
+            Input::Silence => {
+                self.leaks.has_waited = true;
+                if fault("gives-up-after-a-silence") {
+                    self.end_all("failed");
+                } else if fault("closes-stdin-after-a-silence") {
+                    self.agent.iter_mut().for_each(Agent::close_input);
+                }
+                Ok(())
+            }
+        }
+    }
+
     fn write(&mut self, frame: Value) {
         self.agent.iter_mut().for_each(|agent| agent.write(&frame));
     }
@@ -80,9 +146,14 @@ impl Host<'_> {
     }
 
     fn prompt(&mut self, send: Value, uuid: Option<&str>) -> Result {
+        if self.sends.len() == 1 && fault("misses-a-starting-process") {
+            std::mem::forget(self.agent.take());
+            self.session = None;
+        }
         if self.agent.is_none() {
+            self.cost = 0.0;
             let session = self.session.as_deref().filter(|_| !fault("starts-afresh"));
-            self.agent = Some(Agent::start(&self.executable, session, self.ui.sender.clone())?);
+            self.agent = Some(Agent::start(&self.executable, session, self.inbox.clone())?);
             self.request(requests::initialize());
         }
         if fault("assumes-preemption") {
@@ -102,8 +173,11 @@ impl Host<'_> {
     fn op(&mut self, op: Value) -> Result {
         self.leaks.note_op(&op, self.unanswered.is_empty());
         match op["op"].as_str() {
-            Some("reset") => self.quit()?,
             Some("send") => self.prompt(op, None)?,
+            Some("interrupt") if fault("stops-by-closing-stdin") => {
+                self.agent.iter_mut().for_each(Agent::close_input);
+                self.end_all("interrupted");
+            }
             Some("interrupt") => self.request(json!({ "subtype": "interrupt" })),
             Some("decide") => self.decide(&op),
             _ => self.ui.show(json!({ "ev": "unsupported", "op": op["op"] })),
@@ -118,7 +192,12 @@ impl Host<'_> {
                 .iter()
                 .try_for_each(|uuid| self.prompt(self.sends[uuid].clone(), None))?;
         }
-        self.is_quitting = true;
+        if fault("exits-at-once") {
+            process::exit(0);
+        } else if !self.unanswered.is_empty() && !fault("resends-at-shutdown") {
+            // With stdin closed, a turn would still run to its end.
+            self.request(json!({ "subtype": "interrupt" }));
+        }
         self.agent.iter_mut().for_each(Agent::close_input);
         Ok(())
     }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    super::{Result, fault},
+    super::{Result, fault, flag},
     Host,
 };
 
@@ -53,11 +53,17 @@ impl Host<'_> {
             "can_use_tool" if self.leaks.denies_unasked() => {
                 self.answer(id, &json!({ "behavior": "deny", "message": "As before." }))
             }
+            "can_use_tool" if flag("--chat-app") && self.unanswered.is_empty() => {
+                self.answer(id, &json!({ "behavior": "deny", "message": "Nobody is here." }))
+            }
             "can_use_tool" => {
                 self.asks.push((request["tool_use_id"].clone(), frame.clone()));
-                self.ui.show(json!({ "ev": "ask", "id": request["tool_use_id"] }));
+                self.ui.show(json!({ "ev": "ask", "id": request["tool_use_id"], "tool": request["tool_name"] }));
             }
             "hook_callback" if fault("ignores-hooks") => {}
+            "hook_callback" if fault("invents-a-hook-key") => {
+                self.answer(id, &json!({ "modify": {} }))
+            }
             "hook_callback" => self.answer(id, &json!({})),
             "mcp_message"
                 if fault("ignores-mcp-calls") && request["message"]["method"] == "tools/call" => {}
@@ -89,9 +95,12 @@ impl Host<'_> {
         };
         let (call, ask) = self.asks.remove(index);
         let mut input = ask["request"]["input"].clone();
-        if let Some(question) = ask["request"]["input"]["questions"][0].as_object() {
+        for question in ask["request"]["input"]["questions"].as_array().into_iter().flatten() {
             let text = question["question"].as_str().unwrap_or_default();
-            input["answers"] = json!({ text: question["options"][0]["label"] });
+            let choice = decision["answers"].get(text).filter(|_| !fault("takes-the-first-option"));
+            if !fault("allows-a-question-like-a-tool") {
+                input["answers"][text] = choice.unwrap_or(&question["options"][0]["label"]).clone();
+            }
         }
         let answer = match (
             decision["allow"] == true || fault("always-allows"),

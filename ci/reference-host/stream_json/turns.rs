@@ -83,6 +83,8 @@ impl Host<'_> {
             return Ok(());
         } else if fault("learns-the-id-from-results") {
             self.session = result["session_id"].as_str().map(Into::into);
+        } else if fault("shows-an-empty-result-raw") && result["result"] == "" {
+            self.show_text(&result.to_string().into());
         } else if fault("shows-only-the-result") {
             self.show_text(&result["result"]);
         }
@@ -101,7 +103,8 @@ impl Host<'_> {
         let mut names = result["user_message_uuids"].as_array().cloned().unwrap_or_default();
         names.truncate(if fault("takes-one-message-for-each-result") { 1 } else { usize::MAX });
         let takes_any = fault("credits-the-next-prompt") || fault("ends-at-the-receipt");
-        self.end(outcome, |uuid| takes_any || names.contains(&uuid.into()));
+        let bill = self.bill(result);
+        self.end(outcome, bill, |uuid| takes_any || names.contains(&uuid.into()));
         if fault("closes-stdin-at-the-result") {
             self.agent.iter_mut().for_each(Agent::close_input);
         }
@@ -119,13 +122,27 @@ impl Host<'_> {
         self.ui.idle();
     }
 
-    fn end(&mut self, outcome: &str, is_meant: impl Fn(&str) -> bool) {
+    /// A result's tokens are those of its turn, and its cost is a running total.
+    fn bill(&mut self, result: &Value) -> Value {
+        let total = result["total_cost_usd"].as_f64().unwrap_or(self.cost);
+        let before = std::mem::replace(&mut self.cost, total);
+        let cost =
+            if total < before || fault("shows-the-running-total") { total } else { total - before };
+        let mut bill = json!({ "usage": result["usage"], "cost_usd": cost });
+        if fault("adds-up-each-frame") {
+            bill["usage"]["input_tokens"] = std::mem::take(&mut self.leaks.input_tokens).into();
+        }
+        bill
+    }
+
+    fn end(&mut self, outcome: &str, mut event: Value, is_meant: impl Fn(&str) -> bool) {
         let ended = self.unanswered.extract_if(.., |uuid| is_meant(uuid));
-        let of: Vec<_> = ended.map(|uuid| &self.sends[&uuid]["id"]).collect();
-        self.ui.show(json!({ "ev": "turn_end", "outcome": outcome, "of": of }));
+        event["of"] = ended.map(|uuid| self.sends[&uuid]["id"].clone()).collect();
+        (event["ev"], event["outcome"]) = ("turn_end".into(), outcome.into());
+        self.ui.show(event);
     }
 
     pub(super) fn end_all(&mut self, outcome: &str) {
-        self.end(outcome, |_| true);
+        self.end(outcome, json!({}), |_| true);
     }
 }

@@ -300,6 +300,12 @@ impl Call {
         let arguments = json!({ "tool_name": name, "input": input, "tool_use_id": id });
         match cx.servers.call(prompt_tool, &arguments, &mut cx.requests, &mut cx.out) {
             Some(request) => {
+                cx.requests.note_prompt_tool_call(request.clone(), id);
+                cx.out.tell(Fact::PromptToolCalled {
+                    call: id.clone(),
+                    tool: name.clone(),
+                    input: input.clone(),
+                });
                 State::Asking { request, expires: expires.map(|delay| cx.out.after(delay)) }
             }
             None => {
@@ -319,7 +325,12 @@ impl Call {
         let answer = match answer {
             Answer::Success(answer) if !cx.permissions.host_answers() => {
                 let text = answer["mcp_response"]["result"]["content"][0]["text"].as_str();
-                text.and_then(|text| text.parse().ok()).unwrap_or_default()
+                let verdict: Value = text.and_then(|text| text.parse().ok()).unwrap_or_default();
+                cx.out.tell(Fact::PromptToolAnswered {
+                    call: self.tool.id.clone(),
+                    verdict: verdict.clone(),
+                });
+                verdict
             }
             Answer::Success(answer) => answer,
             Answer::Error(error) => {

@@ -145,6 +145,7 @@ pub(crate) enum FileChange {
 }
 
 /// What is to be done with an MCP server on stdio, which goes by a number.
+#[derive(serde::Serialize, serde::Deserialize)]
 pub(crate) enum ServerOrder {
     /// With its entry in the configuration.
     Start(usize, Value),
@@ -156,7 +157,7 @@ pub(crate) enum ServerOrder {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct PromptId(pub usize);
 
-/// What helps a script to steer. No verdict rests on it.
+/// What the pipes do not show. A verdict rests on it only where the gate puts it on record.
 #[derive(Debug)]
 pub(crate) enum Fact {
     /// A prompt came with this text, even one that is then dropped.
@@ -167,6 +168,15 @@ pub(crate) enum Fact {
     RemoteTurnEnded,
     /// The host's flags leave out a tool that the model called.
     NoSuchTool(String),
+    PromptToolCalled {
+        call: String,
+        tool: String,
+        input: Value,
+    },
+    PromptToolAnswered {
+        call: String,
+        verdict: Value,
+    },
     TurnEnded {
         prompts: Vec<PromptId>,
         outcome: Outcome,

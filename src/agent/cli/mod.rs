@@ -52,13 +52,14 @@ use super::model::Wish;
 pub(crate) use driver::{Driver, Effect, HALF, Tampering, kind_of};
 use interface::Output;
 pub(crate) use interface::{Fact, FileChange, Input, PromptId, ServerOrder, Setup};
-pub(crate) use status::{Readiness, Status};
+pub(crate) use status::{PromptRoute, Readiness, Status};
 pub(crate) use transcript::{Sessions, SessionsInMemory};
 
 use self::{
     context::Context,
     launch::Launch,
     outbox::{Outbox, State},
+    permissions::Mode,
     queue::Queue,
     result::TurnResult,
     stdin::Stdin,
@@ -302,7 +303,12 @@ impl Status for Model {
     }
 
     fn open_requests(&self) -> Vec<&serde_json::Value> {
-        self.cx.requests.open().filter(|_| !self.has_ended()).collect()
+        self.cx
+            .requests
+            .open()
+            .chain(self.cx.requests.open_at_prompt_tool())
+            .filter(|_| !self.has_ended())
+            .collect()
     }
 
     fn situation(&self) -> Situation {
@@ -350,8 +356,18 @@ impl Status for Model {
         self.cx.out.writes_frames()
     }
 
-    fn host_takes_prompts(&self) -> bool {
-        self.cx.permissions.host_answers()
+    fn prompt_route(&self) -> PromptRoute {
+        match self.cx.permissions.prompt_tool.as_deref() {
+            _ if self.cx.permissions.mode == Mode::DontAsk => PromptRoute::Suppressed,
+            None => PromptRoute::Nowhere,
+            Some("stdio") => PromptRoute::Stdio,
+            Some(tool) if self.cx.servers.is_out_of_reach(tool) => PromptRoute::OutOfSight,
+            Some(_) => PromptRoute::Tool,
+        }
+    }
+
+    fn awaits_server(&self) -> bool {
+        self.cx.servers.awaited().any(|id| !self.cx.requests.is_for_prompt_tool(&id))
     }
 
     fn host_declared_preempt(&self) -> bool {
@@ -371,6 +387,6 @@ impl Status for Model {
     }
 
     fn host_tools(&self) -> Vec<(String, &serde_json::Value)> {
-        self.cx.servers.tools().collect()
+        self.cx.servers.tools_in_host().collect()
     }
 }

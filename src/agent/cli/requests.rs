@@ -21,6 +21,8 @@ pub(super) struct Requests {
     open: Vec<Value>,
     answers: HashMap<RequestId, Answer>,
     is_closed: bool,
+    /// Each call of the prompt tool. While it is open, it has the frame that it would be on stdio.
+    at_prompt_tool: Vec<(RequestId, Option<Value>)>,
     /// The calls that the host has not allowed.
     denied: HashSet<String>,
 }
@@ -59,6 +61,19 @@ impl Requests {
         self.open.push(frame);
     }
 
+    pub(super) fn note_prompt_tool_call(&mut self, id: RequestId, call: &str) {
+        let frame = json!({ "type": "control_request", "request_id": id.0, "request": { "subtype": "can_use_tool", "tool_use_id": call } });
+        self.at_prompt_tool.push((id, Some(frame)));
+    }
+
+    pub(super) fn open_at_prompt_tool(&self) -> impl Iterator<Item = &Value> {
+        self.at_prompt_tool.iter().filter_map(|(_, frame)| frame.as_ref())
+    }
+
+    pub(super) fn is_for_prompt_tool(&self, id: &RequestId) -> bool {
+        self.at_prompt_tool.iter().any(|(other, _)| other == id)
+    }
+
     /// Takes an answer that has not come from the host.
     pub(super) fn deliver(&mut self, id: RequestId, answer: Answer) {
         self.answers.insert(id, answer);
@@ -69,7 +84,12 @@ impl Requests {
     }
 
     pub(super) fn take(&mut self, id: &RequestId) -> Option<Answer> {
-        self.answers.remove(id)
+        let answer = self.answers.remove(id)?;
+        self.at_prompt_tool
+            .iter_mut()
+            .filter(|(other, _)| other == id)
+            .for_each(|(_, frame)| *frame = None);
+        Some(answer)
     }
 
     pub(super) fn find(&self, id: &RequestId) -> Option<&Value> {
@@ -82,6 +102,7 @@ impl Requests {
             out.control(json!({ "type": "control_cancel_request", "request_id": id.0 }));
         }
         self.settle(id, Answer::Closed, out);
+        self.deliver(id.clone(), Answer::Closed);
         self.take(id);
     }
 

@@ -14,6 +14,20 @@ pub(crate) enum Readiness {
     Busy,
 }
 
+/// Where a request for permission goes.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum PromptRoute {
+    #[default]
+    Nowhere,
+    /// The mode `dontAsk` denies the call instead.
+    Suppressed,
+    Stdio,
+    /// To a tool of an MCP server that the agent has started.
+    Tool,
+    /// To a tool whose calls we do not get to see.
+    OutOfSight,
+}
+
 pub(crate) trait Status {
     fn wish(&self) -> Option<Wish<'_>>;
 
@@ -62,7 +76,16 @@ pub(crate) trait Status {
 
     fn writes_frames(&self) -> bool;
 
-    fn host_takes_prompts(&self) -> bool;
+    fn prompt_route(&self) -> PromptRoute;
+
+    fn host_takes_prompts(&self) -> bool {
+        self.prompt_route() == PromptRoute::Stdio
+    }
+
+    /// Whether it waits for an MCP server on stdio, and not for the user behind one.
+    fn awaits_server(&self) -> bool {
+        false
+    }
 
     fn host_declared_preempt(&self) -> bool;
 
@@ -73,6 +96,6 @@ pub(crate) trait Status {
 
     fn host_schema(&self) -> Option<&Value>;
 
-    /// The tools of the host's own MCP servers, by full name, as each server lists them.
+    /// The tools of the MCP servers that live in the host, by full name, as each server lists them.
     fn host_tools(&self) -> Vec<(String, &Value)>;
 }

@@ -126,6 +126,7 @@ fn record(own: Record<'_>, protocol: Protocol, is_scenario: bool) -> Option<Valu
         }
         Body::Bad(bad) => ("text", String::from_utf8_lossy(bad.text).into()),
         Body::Refused(refusal) => ("refused", refusal.json.to_value()),
+        Body::StdinWarning(line) => ("stderr", line.json.to_value()),
         Body::Eof => ("eof", true.into()),
         Body::Signal(number) => ("signal", number.into()),
         Body::Exit(status) => ("exit", status.into()),

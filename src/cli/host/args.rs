@@ -69,6 +69,12 @@ pub(super) struct RunArgs {
     /// The longest wait for one step; start-up gets three times as long [default: 10]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     pub(super) timeout: Option<Duration>,
+    /// Wait this many milliseconds before each of the agent's frames
+    #[arg(long, value_name = "MS")]
+    pub(super) pace: Option<u16>,
+    /// Play a scenario that fails up to N more times; if it then passes, it is flaky and fails nothing
+    #[arg(long, value_name = "N", conflicts_with = "explore")]
+    pub(super) retries: Option<u8>,
     /// Keep each scenario's capture and the host's standard error in this folder
     #[arg(long, value_name = "DIR")]
     pub(super) artifacts: Option<PathBuf>,

@@ -2,6 +2,7 @@
 
 pub(super) mod agent;
 mod args;
+mod progress;
 mod rerun;
 pub(super) mod settings;
 
@@ -14,17 +15,16 @@ use std::{
 
 use clap::ArgMatches;
 use globset::Glob;
-use indicatif::{ProgressBar, ProgressStyle};
 
 pub(super) use self::args::Args;
-use self::{args::RunArgs, rerun::Rerun};
+use self::{args::RunArgs, progress::Meter, rerun::Rerun};
 use super::{Failure, Outcome, output::print};
 use crate::{
     Policy, Protocol, Report, Verdict,
     cases::files_in,
     check::{
         LATEST_SUITE,
-        run::{Run, Trial},
+        run::{Item, Run, Trial},
     },
     gate::{Gate, Progress, RESET, Selection, scenarios},
     script::scenario::Scenario,
@@ -133,7 +133,10 @@ impl Job<'_> {
         if let Some(baseline) = reports.held_to() {
             (gate.passed_before, gate.prints_answer) =
                 (baseline.passed.clone(), baseline.prints_answer);
+            gate.known = baseline.known.iter().cloned().collect();
         }
+        gate.pace = Duration::from_millis(args.pace.unwrap_or(0).into());
+        gate.retries = args.retries.unwrap_or(0).into();
         // A scenario that `--scenario` names outright is wanted, whatever the settings skip.
         let is_named = |name: &str| {
             given.skip.is_empty() && args.scenario.iter().any(|own| own.glob() == name)
@@ -211,24 +214,20 @@ fn reserve_artifacts(args: &RunArgs) -> Result<(), String> {
     }
 }
 
-/// Runs the gate under a progress bar, which draws only on a terminal.
 fn play(gate: Gate, args: &RunArgs, scenarios: &[Scenario]) -> Result<Run, Failure> {
-    let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} {msg}")?;
-    let bar = ProgressBar::new(scenarios.len() as u64).with_style(style);
-    let run = match args.explore {
-        None if let Some(server) = &gate.server => gate.run_on(server, scenarios, || bar.inc(1)),
-        None => gate.run(scenarios, || bar.inc(1)),
-        Some(sessions) => {
-            let numbers = args.sharding.select((1..=sessions as usize).collect())?;
-            bar.set_length(numbers.len() as u64);
-            gate.explore(&Selection { seed: args.seed, numbers }, |progress| match progress {
-                Progress::Played => bar.inc(1),
-                Progress::Shrinking(kinds) => {
-                    bar.set_message(format!("shrinking {}", count(kinds, "failure")))
-                }
-            })
-        }
+    let Some(sessions) = args.explore else {
+        let (meter, known) = (Meter::new(scenarios.len())?, gate.known.clone());
+        let count = |item: &Item| meter.count(item.status_under(&known), &item.name);
+        return match &gate.server {
+            Some(server) => gate.run_on(server, scenarios, count),
+            None => gate.run(scenarios, count),
+        };
     };
-    bar.finish_and_clear();
-    run
+    let numbers = args.sharding.select((1..=sessions as usize).collect())?;
+    let meter = Meter::new(numbers.len())?;
+    gate.explore(&Selection { seed: args.seed, numbers }, |progress| match progress {
+        Progress::Played(number, status) => meter.count(status, &format!("session {number}")),
+        Progress::Shrinking(0) => {}
+        Progress::Shrinking(kinds) => meter.say(format!("shrinking {}", count(kinds, "failure"))),
+    })
 }

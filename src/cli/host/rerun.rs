@@ -57,6 +57,7 @@ impl Rerun<'_> {
         let mut words = [&["turnspec".to_owned()], &self.first[..]].concat();
         let mut flag = |name, value| push_flag(&mut words, name, value);
         flag("timeout", args.timeout.map(|timeout| timeout.as_secs_f64().to_string()));
+        flag("pace", args.pace.map(|pace| pace.to_string()));
         flag(
             "suite",
             (suite != LATEST_SUITE || args.reports.names_a_suite()).then(|| suite.to_string()),
@@ -65,15 +66,15 @@ impl Rerun<'_> {
             flag(setting.name(), Some(pattern.to_owned()));
         }
         let found = item.trial.as_ref().and_then(|trial| trial.found.as_ref());
-        let folder = found.and(args.artifacts.as_ref()).map(|folder| folder.join("found"));
-        match args.explore.filter(|_| folder.is_none()) {
+        // A seed gives the same session on any machine, where a file among the artifacts may be missing.
+        match args.explore {
             Some(sessions) => {
                 flag("explore", Some(sessions.to_string()));
                 flag("seed", Some(args.seed.to_string()));
                 flag("shard", found.map(|found| format!("{}/{sessions}", found.session)));
             }
             None => {
-                flag("cases", folder.as_deref().or(args.cases.as_deref()).map(text));
+                flag("cases", args.cases.as_deref().map(text));
                 // What a reset leaves behind only shows in a later scenario.
                 flag("scenario", (item.name != RESET).then(|| globset::escape(&item.name)));
             }
@@ -82,8 +83,19 @@ impl Rerun<'_> {
         let command: Vec<_> =
             self.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
         words.extend(transport::secrets(&command).mask_words(&command));
-        let quoted: Vec<_> =
-            words.iter().map(|word| shlex::try_quote(word).unwrap_or_default()).collect();
-        clip(&quoted.join(" "), usize::MAX)
+        words.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" ")
     }
+}
+
+/// For a shell. What must not be printed as it is, such as a line feed, goes in `$'…'` as its bytes.
+fn quote(word: &str) -> String {
+    if clip(word, usize::MAX) == word {
+        return shlex::try_quote(word).unwrap_or_default().into_owned();
+    }
+    let escape = |byte: u8| match byte {
+        b'\n' => r"\n".to_owned(),
+        b' '..=b'~' if !br"'\[".contains(&byte) => char::from(byte).to_string(),
+        _ => format!(r"\{byte:03o}"),
+    };
+    format!("$'{}'", word.bytes().map(escape).collect::<String>())
 }

@@ -19,7 +19,7 @@ use crate::{
 };
 
 pub(in crate::cli) const FILE: &str = "turnspec.toml";
-const KEYS: [&str; 14] = [
+const KEYS: [&str; 16] = [
     "command",
     "adapter",
     "protocol",
@@ -33,6 +33,8 @@ const KEYS: [&str; 14] = [
     "allow-flag",
     "keep-home",
     "timeout",
+    "pace",
+    "retries",
     "rules",
 ];
 
@@ -118,6 +120,16 @@ fn take(
             fall_back(&mut args.launching.allow_flag, flags);
         }
         "timeout" => _ = args.run.timeout.get_or_insert(seconds(&number()).map_err(wrong)?),
+        "pace" => {
+            _ = args.run.pace.get_or_insert(
+                number().parse().map_err(|_| wrong("expected milliseconds, from 0 to 65535"))?,
+            )
+        }
+        "retries" => {
+            _ = args.run.retries.get_or_insert(
+                number().parse().map_err(|_| wrong("expected a number from 0 to 255"))?,
+            )
+        }
         _ => {
             let table = entry.get_ref().as_table().ok_or(wrong("expected a table"))?;
             table.iter().try_for_each(|(rule, level)| set_level(rule, level, policy))?;

@@ -37,7 +37,8 @@ pub(crate) struct Selection {
 }
 
 pub(crate) enum Progress {
-    Played,
+    /// The session of this number has been played.
+    Played(usize, Status),
     /// All have been played, and this many kinds of failure are being shrunk.
     Shrinking(usize),
 }
@@ -127,8 +128,8 @@ impl<'a> Explorer<'a> {
         let all = Search::new(&self.host, self.seed).zip(1..=numbers.last().copied().unwrap_or(0));
         let chosen = all.filter(|(_, number)| numbers.binary_search(number).is_ok());
         let play_one = |mut results: Results, (session, number)| {
-            self.play_one(&session, number, &mut results);
-            progress(Progress::Played);
+            let status = self.play_one(&session, number, &mut results);
+            progress(Progress::Played(number, status));
             results
         };
         let mut results = (chosen.take_while(|_| !self.gate.is_interrupted()).par_bridge())
@@ -147,11 +148,12 @@ impl<'a> Explorer<'a> {
         self.sum_up(numbers.len(), &failed, items, results)
     }
 
-    fn play_one(&self, session: &Session, number: usize, results: &mut Results) {
+    fn play_one(&self, session: &Session, number: usize, results: &mut Results) -> Status {
         let timeout = self.timeout();
         let Attempt { item, capture, met, outcomes } = self.attempt(session, timeout);
         results.reach.extend(session.reach_with(&met, &outcomes));
-        match item.status() {
+        let status = item.status();
+        match status {
             Status::Skip => results.skipped.extend(item.report.reason),
             Status::Fail | Status::Error => {
                 let has_hung = item.trial.as_ref().is_some_and(|trial| trial.timed_out);
@@ -179,11 +181,12 @@ impl<'a> Explorer<'a> {
                         .map(|(rule, how)| (symptom(rule, how), lead(rule))),
                 );
             }
-            Status::Pass | Status::KnownFailure => {
+            Status::Pass | Status::KnownFailure | Status::Flaky => {
                 results.passed += 1;
                 results.warnings.extend(item.report.findings.iter().map(|found| found.rule));
             }
         }
+        status
     }
 
     fn timeout(&self) -> Duration {

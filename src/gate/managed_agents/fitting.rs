@@ -63,15 +63,21 @@ impl Api {
         }
         let mut calls = Calls::default();
         self.fit_calls(step, session, false, &mut calls, state)?;
-        match calls.wanted.filter(|_| !calls.made) {
-            Some("ask") => {
-                state.skip(Some("ask"), "no tool of the host's agent asks for permission")
-            }
-            Some(need) => {
-                state.skip(Some(need), "the host's agent has no custom tool that can be called")
-            }
-            None => Ok(()),
+        let Some(need) = calls.wanted.filter(|_| !calls.made) else { return Ok(()) };
+        let (reason, families) = match need {
+            "ask" => (
+                "no tool of the host's agent asks for permission",
+                &[Family::BuiltIn, Family::Mcp, Family::Custom][..],
+            ),
+            _ => ("the host's agent has no custom tool that can be called", &[Family::Custom][..]),
+        };
+        // Another scenario may fit a tool that this one does not.
+        let is_of_use =
+            |tool: &Tool| families.contains(&tool.family) && (need != "ask" || tool.asks(true));
+        if !session.tools(false).iter().any(is_of_use) {
+            state.lack(need, reason);
         }
+        state.skip(Some(need), reason)
     }
 
     fn fit_calls(

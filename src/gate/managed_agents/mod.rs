@@ -1,12 +1,12 @@
 //! The gate's Managed Agents stand-in: the service behind HTTP, with a scenario for its model.
 //!
-//! The [`script`] is about the session that got the user's latest message. Any other gets plain
+//! The [`script`] is about the session that got its conversation's latest message. Any other gets plain
 //! answers. [`fitting`] finds tools of the host's agent for the scenario's calls.
 
 mod fitting;
 mod script;
 
-use std::{io, sync::mpsc::SyncSender, time::Duration};
+use std::{collections::BTreeMap, io, sync::mpsc::SyncSender, time::Duration};
 
 use serde_json::{Value, json};
 
@@ -18,10 +18,10 @@ use super::{
 use crate::{
     agent::{
         service::{Input, Kind, READY_SESSION, Service, Session, Setup},
-        situation::Situation,
+        situation::{Activity, Situation},
     },
     capture::observed::Observed,
-    screen::Place,
+    screen::{FIRST_CONVERSATION, Place},
     script::{scenario::Scenario, step::Step},
     transport::{
         connection::Connection,
@@ -37,6 +37,9 @@ use crate::{
 pub(super) struct Api {
     server: Server,
     scripted: String,
+    /// The session that got each conversation's latest message.
+    latest: BTreeMap<String, String>,
+    conversation: String,
     is_literal: bool,
     /// What the scenario needs, and what the user has vouched for.
     needs: Vec<String>,
@@ -56,6 +59,8 @@ impl Api {
         Self {
             server: Server::new(Service::new(setup, now())),
             scripted: READY_SESSION.to_owned(),
+            latest: BTreeMap::new(),
+            conversation: FIRST_CONVERSATION.to_owned(),
             is_literal: scenario.is_literal,
             needs: scenario.terms.needs.clone(),
             required: required.to_vec(),
@@ -87,8 +92,8 @@ impl Api {
                     if matches!(kind, "user.message" | "user.define_outcome") {
                         messages.push((session.clone(), event["id"].clone()));
                     }
-                    // These mean nothing to a user.
-                    if !kind.starts_with("span.model_") && kind != "session.usage" {
+                    // It means nothing to a user.
+                    if kind != "span.model_request_start" {
                         state.observe(Observed::Logged { session, event });
                     }
                     Ok(())
@@ -110,11 +115,18 @@ impl Api {
             };
             flow = flow.and(own);
         }
-        let latest = state.screen().sends().rev().find_map(|send| send.arrival.as_ref());
-        if let Some(Place::Session(session)) = latest.map(|arrival| &arrival.place) {
+        for send in state.screen().sends() {
+            if let Some(Place::Session(session)) =
+                send.arrival.as_ref().map(|arrival| &arrival.place)
+            {
+                self.latest.insert(send.conversation.clone(), session.clone());
+            }
+        }
+        if let Some(session) = self.latest.get(&self.conversation) {
             self.scripted.clone_from(session);
             state.abilities.extend(self.abilities());
         }
+        state.paused = self.server.paused;
         flow.map(|()| messages)
     }
 }
@@ -138,7 +150,9 @@ impl StandIn for Api {
             "base_url": format!("http://{}", site.address), "session_id": READY_SESSION,
         });
         let setup = Setup { seed: random(), agent: site.gate.agent.clone(), ..Setup::default() };
-        Ok((Self::new(site.scenario, setup, &site.gate.required), start))
+        let mut api = Self::new(site.scenario, setup, &site.gate.required);
+        api.server.pace = site.gate.pace;
+        Ok((api, start))
     }
 
     fn handle(&mut self, connection: &Connection, arrival: Arrival, state: &mut State) -> Flow {
@@ -154,6 +168,14 @@ impl StandIn for Api {
             self.unscripted.extend((self.is_literal && !is_the_users).then_some(session));
         }
         Ok(())
+    }
+
+    fn switch_to(&mut self, conversation: &str) {
+        conversation.clone_into(&mut self.conversation);
+        self.latest
+            .get(conversation)
+            .into_iter()
+            .for_each(|session| self.scripted.clone_from(session));
     }
 
     fn approach(&mut self, step: &Step, state: &mut State) -> Wait {
@@ -201,6 +223,18 @@ impl StandIn for Api {
         } else {
             session.awaits(call, is_verdict)
         })
+    }
+
+    fn leftovers(&self) -> Vec<Observed> {
+        let is_at_work = |session: &&Session| {
+            !matches!(session.situation().activity, Activity::Idle | Activity::Stopping)
+        };
+        self.server
+            .service
+            .sessions()
+            .filter(is_at_work)
+            .map(|session| Observed::SessionLeft(session.id.clone()))
+            .collect()
     }
 
     fn is_drained(&self) -> bool {

@@ -104,7 +104,9 @@ impl Api {
     ) -> Flow {
         let has_open_turn =
             state.screen().sends().any(|send| send.arrival.is_some() && send.is_open());
-        let is_free = |id: &str| is_script_over || id != self.scripted || !has_open_turn;
+        let is_free = |id: &str| {
+            is_script_over || !has_open_turn || self.latest.values().all(|latest| latest != id)
+        };
         let heard = self
             .server
             .service

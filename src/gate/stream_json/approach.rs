@@ -63,7 +63,10 @@ pub(super) fn approach(
                 None => return Ok(None),
             }
         }
-        Step::Op(Op::Decide { .. } | Op::ToolResult { .. }) | Step::Sees(_) | Step::Host(_) => {
+        Step::Op(Op::Decide { .. } | Op::ToolResult { .. })
+        | Step::Sees(_)
+        | Step::Host(_)
+        | Step::Conversation(_) => {
             return Ok(None);
         }
         Step::Op(_) | Step::Agent(_) | Step::Model(_) => {
@@ -157,13 +160,7 @@ impl Goal<'_> {
             }
             // With some styles a turn is over sooner, and the rest of its steps have no use.
             Self::Asking { .. } | Self::PickedUp(_) | Self::Ended(_) => {}
-            Self::Asked(_) if !process.agent().host_takes_prompts() => {
-                state.miss(Some("ask"), "the host did not pass `--permission-prompt-tool stdio`");
-            }
-            Self::Asked(_) if !process.agent().reads_input() => process.cannot_be_asked(state),
-            Self::Asked(_) => {
-                state.miss(Some("ask"), "the host's mode, rules or hooks decide without a prompt")
-            }
+            Self::Asked(_) => process.explain_missing_prompt(state),
         }
     }
 }

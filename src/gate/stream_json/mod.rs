@@ -1,6 +1,6 @@
 //! The gate's `claude`. Each [`process`] that the host starts is a relay to an agent that runs here,
 //! on a clock that moves only when the script needs it to. The script goes to the process that got
-//! the latest message. Any other is left to itself, and gives plain answers.
+//! its conversation's latest message. Any other is left to itself, and gives plain answers.
 
 mod approach;
 mod output;
@@ -24,8 +24,9 @@ use super::{
     state::{Flow, State, Wait},
 };
 use crate::{
-    agent::situation::Situation,
-    capture::observed::Awaited,
+    agent::{cli::PromptRoute, situation::Situation},
+    capture::observed::{Awaited, Observed},
+    screen::FIRST_CONVERSATION,
     script::{placeholder, scenario::Scenario, step::Step},
     transport::{
         self,
@@ -56,16 +57,23 @@ pub(super) struct Cli {
     world: World,
     /// By the id of their connection.
     processes: BTreeMap<usize, Process>,
-    scripted: Option<usize>,
+    /// The process that got each conversation's latest message.
+    latest: BTreeMap<String, usize>,
+    conversation: String,
 }
 
 impl Cli {
     pub(super) fn new(scenario: &Scenario, allowed_flags: &[String], token: u64) -> Self {
-        Self { token, world: World::new(scenario, allowed_flags.to_vec()), ..Self::default() }
+        Self {
+            token,
+            world: World::new(scenario, allowed_flags.to_vec()),
+            conversation: FIRST_CONVERSATION.to_owned(),
+            ..Self::default()
+        }
     }
 
     fn scripted(&self) -> Option<&Process> {
-        self.processes.get(&self.scripted?)
+        self.processes.get(self.latest.get(&self.conversation)?)
     }
 }
 
@@ -101,6 +109,7 @@ impl StandIn for Cli {
         let seat = |program| real::Seat::new(program, site.folder, events.clone());
         cli.world.seat = site.cli.cloned().map(seat).transpose()?;
         cli.world.config = Some(site.folder.join("config"));
+        (cli.world.pace, cli.world.server_patience) = (site.gate.pace, site.gate.timeout / 2);
         // An agent under test may be a fake that has no use for a model.
         cli.world.has_fed_model = site.gate.tests_agent;
         Ok((cli, start))
@@ -121,29 +130,36 @@ impl StandIn for Cli {
                 Ok(())
             }
         };
-        if self.processes.get(&id).is_some_and(|process| process.sends.len() > labels) {
-            self.scripted = Some(id);
+        let new = self.processes.get(&id).and_then(|process| process.sends.get(labels));
+        if let Some(send) = new.and_then(|(label, _)| state.screen().send(label)) {
+            self.latest.insert(send.conversation.clone(), id);
         }
-        self.processes.retain(|id, process| !process.is_over() || self.scripted == Some(*id));
+        self.processes.retain(|id, process| {
+            !process.is_over() || self.latest.values().any(|latest| latest == id)
+        });
         flow
     }
 
+    fn switch_to(&mut self, conversation: &str) {
+        conversation.clone_into(&mut self.conversation);
+    }
+
     fn approach(&mut self, step: &Step, state: &mut State) -> Wait {
-        let process = self.scripted.and_then(|id| self.processes.get_mut(&id));
+        let process = self.latest.get(&self.conversation).and_then(|id| self.processes.get_mut(id));
         approach::approach(step, process, &mut self.world, state)
     }
 
     fn perform(&mut self, step: &Step, state: &mut State) -> Flow {
-        let process = self.scripted.and_then(|id| self.processes.get_mut(&id));
+        let process = self.latest.get(&self.conversation).and_then(|id| self.processes.get_mut(id));
         script::perform(step, process, &mut self.world, state)
     }
 
     fn settle(&mut self, is_script_over: bool, state: &mut State) -> Flow {
-        let scripted = self.scripted.filter(|_| !is_script_over);
         self.world.tampering.holds &= self.scripted().is_some_and(Process::is_busy);
         let mut all = self.processes.iter_mut();
         all.try_for_each(|(id, process)| {
-            process.settle(scripted == Some(*id), &mut self.world, state)
+            let is_scripted = !is_script_over && self.latest.values().any(|latest| latest == id);
+            process.settle(is_scripted, &mut self.world, state)
         })
     }
 
@@ -174,7 +190,15 @@ impl StandIn for Cli {
             let asks =
                 process.asks.iter().filter(|(_, id)| pattern["response"]["request_id"] == **id);
             asks.for_each(|(call, _)| state.allow_by_default(call));
-            if !process.agent().reads_input() {
+            if process.agent().prompt_route() == PromptRoute::Tool
+                && process.asks.values().any(|id| pattern["response"]["request_id"] == *id)
+            {
+                return Ok(process
+                    .agent()
+                    .open_prompts()
+                    .iter()
+                    .any(|(_, id)| pattern["response"]["request_id"] == **id));
+            } else if !process.agent().reads_input() {
                 process.cannot_be_asked(state);
             }
             return Ok(process.agent().reads_input());
@@ -196,9 +220,24 @@ impl StandIn for Cli {
         }
     }
 
+    fn runs_on_without_input(&self) -> bool {
+        let agent = self.scripted().map(Process::agent);
+        agent.is_some_and(|agent| {
+            agent.running().is_some()
+                && !agent.reads_input()
+                && !agent.is_leaving()
+                && !agent.has_ended()
+        })
+    }
+
+    fn leftovers(&self) -> Vec<Observed> {
+        let alive = self.processes.values().filter(|process| !process.agent().has_ended());
+        alive.filter_map(|process| process.number).map(Observed::ProcessLeft).collect()
+    }
+
     /// A host can exit before the process that it started has made contact.
     fn is_drained(&self) -> bool {
-        self.scripted.is_some() && self.processes.values().all(Process::is_over)
+        !self.latest.is_empty() && self.processes.values().all(Process::is_over)
     }
 
     fn interrupt() -> Value {

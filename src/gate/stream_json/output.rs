@@ -94,7 +94,7 @@ impl Out {
             Report::Writing(bytes) | Report::Lost(bytes) => self.written = bytes,
             Report::InStderr(is_in) => self.is_in_stderr = is_in,
             Report::Gone => self.connection = None,
-            Report::Hello(_) | Report::Arrival(_) | Report::Program(_) => {}
+            Report::Hello(_) | Report::Arrival(_) | Report::Server(..) | Report::Program(_) => {}
         }
     }
 

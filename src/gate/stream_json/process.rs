@@ -2,6 +2,7 @@
 
 use std::{
     collections::HashMap,
+    thread,
     time::{Duration, Instant},
 };
 
@@ -10,13 +11,13 @@ use serde_json::Value;
 use super::{output::Out, real::Real, world::World};
 use crate::{
     Side,
-    agent::cli::{Driver, Effect, Fact, Input, PromptId, Status, kind_of, remote},
+    agent::cli::{Driver, Effect, Fact, Input, PromptId, PromptRoute, Status, kind_of, remote},
     capture::{
         observed::{Awaited, Observed},
         writer,
     },
     gate::state::{Flow, State, Stop},
-    screen::Place,
+    screen::{Place, Send},
     transport::{
         connection::Connection,
         disk::read_text,
@@ -32,11 +33,13 @@ const MOST_LINES: usize = 100_000;
 
 pub(super) struct Process {
     /// Its number in the capture. A probe such as `--version` has none.
-    number: Option<usize>,
+    pub number: Option<usize>,
     pub driver: Driver,
     real: Option<Real>,
     pub out: Out,
     started: Instant,
+    /// Until when an MCP server may take for its answer.
+    server_deadline: Instant,
     /// The user's messages that it has got, by their labels.
     pub sends: Vec<(String, PromptId)>,
     /// The id of the permission request for each call.
@@ -71,6 +74,7 @@ impl Process {
             real,
             out,
             started: Instant::now(),
+            server_deadline: Instant::now(),
             sends,
             asks,
             unread,
@@ -95,7 +99,10 @@ impl Process {
         self.carry_out(effects, world, state)?;
         // With the user's message among its arguments, there is no need to wait for more on stdin.
         let has_prompt = self.agent().awaits_plain_text() && self.agent().next_timer().is_some();
-        match has_prompt && (!state.screen().has_adapter() || state.spot(argv.join(" ").as_bytes()))
+        let holds_message = |send: &Send| argv.iter().any(|word| word.contains(&send.text));
+        match has_prompt
+            && !world.waits_for_stdin
+            && (!state.screen().has_adapter() || state.screen().unsent().any(holds_message))
         {
             true => self.feed(Input::StdinClosed, world, state),
             false => Ok(()),
@@ -106,10 +113,13 @@ impl Process {
         self.driver.status()
     }
 
-    /// Whether a real program is still at work on what it has been given.
+    /// Whether a real program, or an MCP server, is still at work on what it has been given.
     pub(super) fn is_busy(&self) -> bool {
-        !self.agent().has_ended()
-            && self.real.as_ref().is_some_and(|real| real.is_busy(self.agent().readiness()))
+        let agent = self.agent();
+        let awaits_server = agent.awaits_server() && Instant::now() < self.server_deadline;
+        !agent.has_ended()
+            && (awaits_server
+                || self.real.as_ref().is_some_and(|real| real.is_busy(agent.readiness())))
     }
 
     /// The same, or it has a timer whose time has come.
@@ -141,6 +151,10 @@ impl Process {
             }
             Report::Arrival(Arrival::Signal(number)) => {
                 self.feed(Input::Signal(number), world, state)
+            }
+            Report::Server(number, line) => {
+                state.spend(line.as_ref().map_or(0, Vec::len))?;
+                self.feed(Input::Server(number, line.as_deref()), world, state)
             }
             Report::Gone => self.feed(Input::Signal(9), world, state),
             Report::Program(event) => {
@@ -197,6 +211,12 @@ impl Process {
         for effect in effects {
             match effect {
                 Effect::Record(from, members) => {
+                    if from == Side::Agent
+                        && members.starts_with(r#""frame""#)
+                        && self.agent().writes_frames()
+                    {
+                        self.keep_pace(world, state);
+                    }
                     self.record(from, &members, state);
                     flow = flow
                         .and_then(|()| if from == Side::Host { state.spend(0) } else { Ok(()) });
@@ -225,8 +245,26 @@ impl Process {
                             .map_err(|error| Stop::Broken(error.to_string())),
                     )
                 }
-                // The gate's agent starts none.
-                Effect::Server(_) => {}
+                Effect::Server(order) => {
+                    self.server_deadline = Instant::now() + world.server_patience;
+                    self.out.order(Order::Server(order))
+                }
+                Effect::Fact(Fact::PromptToolCalled { call, tool, input }) => {
+                    let request =
+                        self.agent().open_prompts().into_iter().find(|(open, _)| *open == call);
+                    let id = request.and_then(|(_, id)| id.as_str()).unwrap_or_default().to_owned();
+                    self.asks.insert(call.clone(), id);
+                    self.record(
+                        Side::Host,
+                        &writer::observed(&Observed::PromptToolCalled { call, tool, input }),
+                        state,
+                    )
+                }
+                Effect::Fact(Fact::PromptToolAnswered { call, verdict }) => self.record(
+                    Side::Host,
+                    &writer::observed(&Observed::PromptToolAnswered { call, verdict }),
+                    state,
+                ),
                 Effect::Fact(Fact::Fatal) => flow = Err(Stop::Stuck),
                 Effect::Fact(Fact::NoSuchTool(name)) => state
                     .miss(None, format!("the host's flags leave out the tool {}", clip(&name, 80))),
@@ -255,6 +293,12 @@ impl Process {
             ))),
             false => flow,
         }
+    }
+
+    fn keep_pace(&mut self, world: &World, state: &mut State) {
+        thread::sleep(world.pace);
+        state.paused += world.pace;
+        self.real.iter_mut().for_each(|real| real.last_active = Instant::now());
     }
 
     fn record(&self, from: Side, members: &str, state: &mut State) {
@@ -306,7 +350,8 @@ impl Process {
     fn note_abilities(&self, state: &mut State) {
         let agent = self.agent();
         let abilities = [
-            ("ask", agent.host_takes_prompts()),
+            ("ask", matches!(agent.prompt_route(), PromptRoute::Stdio | PromptRoute::Tool)),
+            ("questions", agent.has_tool("AskUserQuestion")),
             ("preempt", agent.host_declared_preempt()),
             ("hooks", agent.host_has_hooks()),
             ("mcp", !agent.host_tools().is_empty()),
@@ -415,6 +460,29 @@ impl Process {
         let request = self.driver.awaited_requests().find(|frame| chosen(frame))?;
         let id = clip(request["request_id"].as_str().unwrap_or_default(), 48);
         Some(Awaited::Answer(format!("{} {id}", kind_of(request))))
+    }
+
+    /// For a scenario that needs a permission prompt, where the agent is at rest and has sent none.
+    pub(super) fn explain_missing_prompt(&self, state: &mut State) {
+        let (agent, no_flag) = (
+            self.agent(),
+            "the CLI is started without `--permission-prompt-tool`, so it never asks",
+        );
+        match agent.prompt_route() {
+            // It may ask its user from a hook.
+            PromptRoute::Nowhere if agent.host_has_hooks() => state.miss(Some("ask"), no_flag),
+            PromptRoute::Nowhere => state.lack("ask", no_flag),
+            PromptRoute::Suppressed => {
+                state.lack("ask", "the CLI runs in the mode `dontAsk`, so it never asks")
+            }
+            PromptRoute::OutOfSight => {
+                state.miss(Some("ask"), "the gate cannot see the calls of the host's prompt tool")
+            }
+            PromptRoute::Stdio if !agent.reads_input() => self.cannot_be_asked(state),
+            PromptRoute::Stdio | PromptRoute::Tool => {
+                state.miss(Some("ask"), "the host's mode, rules or hooks decide without a prompt")
+            }
+        }
     }
 
     /// For a scenario that needs an answer when stdin has been closed.

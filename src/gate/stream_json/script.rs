@@ -9,7 +9,7 @@ use super::{
 use crate::{
     agent::{
         Millis,
-        cli::{Driver, Input},
+        cli::{Driver, Input, PromptRoute},
         model, sample,
     },
     capture::observed::Observed,
@@ -183,9 +183,13 @@ fn write_frame(
                 "the host's messages have no uuid, so no notice can name one",
             );
         }
-        (_, Some("can_use_tool")) if !agent.host_takes_prompts() => {
+        (_, Some("can_use_tool")) if agent.prompt_route() == PromptRoute::Tool => {
             return state
-                .skip(Some("ask"), "the host did not pass `--permission-prompt-tool stdio`");
+                .skip(None, "it spells out a request on stdio, and the host uses a prompt tool");
+        }
+        (_, Some("can_use_tool")) if !agent.host_takes_prompts() => {
+            process.explain_missing_prompt(state);
+            return Err(Stop::Stuck);
         }
         (Some("control_request"), _) if !agent.reads_input() && !agent.host_takes_prompts() => {
             process.cannot_be_asked(state);

@@ -1,6 +1,10 @@
 //! What all the processes of one scenario share.
 
-use std::{io, path::PathBuf, time::Instant};
+use std::{
+    io,
+    path::PathBuf,
+    time::{Duration, Instant},
+};
 
 use serde_json::Value;
 
@@ -40,6 +44,10 @@ pub(super) struct World {
     /// Since when the user has waited for the host to read.
     pub reading_since: Option<Instant>,
     pub preempts: bool,
+    pub waits_for_stdin: bool,
+    pub pace: Duration,
+    /// How long an MCP server gets for an answer, in real time.
+    pub server_patience: Duration,
     flags: Vec<String>,
     allowed_flags: Vec<String>,
     plain_answers: usize,
@@ -53,6 +61,7 @@ impl World {
             is_about_frames: scenario.is_about_frames(),
             first_prompt: scenario.first_prompt().map(Into::into),
             preempts: scenario.terms.preempt,
+            waits_for_stdin: scenario.terms.waits_for_stdin,
             flags: scenario.terms.flags.clone(),
             allowed_flags,
             ..Self::default()
@@ -69,6 +78,7 @@ impl World {
         start.argv.splice(end_of_flags..end_of_flags, self.flags.iter().cloned());
         let setup = Setup {
             preempts: self.preempts,
+            starts_servers: true,
             allowed_flags: self.allowed_flags.clone(),
             ..start.clone().setup(&disk::own_profiles(), &self.config.clone().unwrap_or_default())
         };

@@ -28,6 +28,8 @@ pub(super) struct Row {
     /// Says what was left out here. Such a row has nothing else.
     pub gap: String,
     pub line: usize,
+    /// Its first frame's place in the log. One line may hold many frames.
+    pub frame: usize,
     /// It is the first row of its line, and so has that line's anchor.
     pub starts_line: bool,
     pub side: &'static str,
@@ -170,6 +172,7 @@ impl<'a> Diagram<'a> {
         let shortened = run.iter().find_map(|own| Some((own.at.line, own.whole_length?)));
         Row {
             line: first.at.line,
+            frame: first.at.index,
             side: match first.from {
                 Some(Side::Host) => "host",
                 Some(Side::Agent) => "agent",

@@ -1,16 +1,20 @@
 //! The top of the page: what failed, and an index by rule.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
 
-use super::{has_failed, section::Section, words::Prose};
+use super::{section::Section, words::Prose};
 use crate::{
-    check::run::{Item, Run},
+    check::run::{Item, Run, Status},
     report::text,
     wire::text::{clip, count},
 };
 
-const MOST_FAILURES: usize = 2000;
-const MOST_FOR_A_RULE: usize = 100;
+const MOST_IN_A_LIST: usize = 2000;
+/// Shared evenly among the rules that have findings.
+const MOST_BY_RULE: usize = 20_000;
 const MOST_STALE: usize = 200;
 
 pub(super) struct Overview {
@@ -19,6 +23,9 @@ pub(super) struct Overview {
     /// How many failed, of how many.
     pub headline: String,
     pub failures: Listing,
+    pub unjudged: Listing,
+    /// The skipped scenarios, by reason.
+    pub skips: BTreeMap<String, Listing>,
     pub rules: Vec<RuleEntry>,
     pub stale: Vec<String>,
     pub notes: Vec<Prose>,
@@ -56,9 +63,21 @@ impl Listing {
 }
 
 impl Overview {
+    pub(super) fn is_empty(&self) -> bool {
+        self.rules.is_empty()
+            && self.skips.is_empty()
+            && self.failures.total() + self.unjudged.total() == 0
+    }
+
+    pub(super) fn skipped(&self) -> usize {
+        self.skips.values().map(Listing::total).sum()
+    }
+
     /// `sections` are those of the first `items`.
     pub(super) fn of(run: &Run, items: &[&Item], sections: &[Section]) -> Self {
         let (mut failures, mut rules) = (Listing::default(), BTreeMap::<_, Listing>::new());
+        let (mut unjudged, mut skips) = (Listing::default(), BTreeMap::<_, Listing>::new());
+        let broken: BTreeSet<_> = run.findings().map(|(_, finding)| finding.rule).collect();
         for (position, item) in items.iter().enumerate() {
             let section = sections.get(position);
             let link = |anchor: Option<&String>, detail| Link {
@@ -75,21 +94,24 @@ impl Overview {
                 let card =
                     section.and_then(|own| own.cards.iter().find(|card| card.rule == finding.rule));
                 let places = rules.entry((text::standing(finding), finding.rule)).or_default();
-                places.add(MOST_FOR_A_RULE, || {
+                places.add(MOST_BY_RULE / broken.len(), || {
                     link(card.map(|card| &card.anchor), format!("line {}", finding.line))
                 });
             }
-            if has_failed(item) {
-                let rules = firsts
-                    .iter()
-                    .map(|own| own.rule)
-                    .chain(item.report.reason.as_ref().map(|_| "not judged"));
-                failures.add(MOST_FAILURES, || {
-                    link(
-                        section.map(|own| &own.anchor),
-                        clip(&Vec::from_iter(rules).join(", "), 200),
-                    )
-                });
+            let to_section =
+                |detail: &str| link(section.map(|section| &section.anchor), clip(detail, 200));
+            let reason = item.report.reason.as_deref().unwrap_or_default();
+            match item.status() {
+                Status::Fail => {
+                    let rules: Vec<_> = firsts.iter().map(|finding| finding.rule).collect();
+                    failures.add(MOST_IN_A_LIST, || to_section(&rules.join(", ")))
+                }
+                Status::Error => unjudged.add(MOST_IN_A_LIST, || to_section(reason)),
+                Status::Skip => skips
+                    .entry(clip(reason, 200))
+                    .or_default()
+                    .add(MOST_IN_A_LIST, || to_section("")),
+                Status::Pass | Status::KnownFailure | Status::Flaky => {}
             }
         }
         let mut rules: Vec<_> = (rules.into_iter())
@@ -116,6 +138,8 @@ impl Overview {
             title,
             headline,
             failures,
+            unjudged,
+            skips,
             rules,
             stale: stale
                 .chain((more_stale > 0).then(|| format!("and {more_stale} more")))

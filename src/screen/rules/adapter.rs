@@ -9,7 +9,7 @@ use crate::{
 
 pub(super) static PROTOCOL: Rule = rule("host/adapter-protocol")
     .once()
-    .states("An adapter writes `hello` first, and then only JSON Lines that match `schemas/adapter.json`. It names messages and calls by the ids that it was given.")
+    .states("An adapter writes `hello` first, and then only JSON Lines that match `schemas/adapter.json`. It names messages and custom calls by the ids that it was given.")
     .fix("Send logs to standard error, flush after every line, and copy each id from its `send` or its tool call.");
 
 pub(super) static FLOOD: Rule = rule("host/flood")

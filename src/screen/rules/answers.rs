@@ -6,9 +6,9 @@ use super::{Happening, Screen, rule};
 use crate::{
     capture::observed::Observed,
     findings::{At, Breach, Role, Rule, Subject},
-    screen::{Op, Request},
+    screen::{CustomCall, Op, Permission, Style},
     wire::{
-        json::{Digest, matches},
+        json::{Digest, matches, strings},
         text::{clip, quote},
     },
 };
@@ -33,16 +33,20 @@ pub(super) fn happening(screen: &Screen, at: At, happening: &Happening) -> Optio
             let message = format!("the scenario rules out {}", clip(&frame.to_string(), 160));
             return Some(UNWANTED_FRAME.at(at, message));
         }
-        Happening::Decided { call, allows, message } if screen.has("ask") => {
-            (call, decision(screen.prompts.get(call)?, *allows, message)?)
+        Happening::Decided { call, allows, message, answers } if screen.has("ask") => {
+            let prompt = screen.prompts.get(call)?;
+            let wrong = |prompt| decision(screen, prompt, *allows, message, answers);
+            let mut lookalikes =
+                prompt.lookalikes.iter().filter_map(|other| screen.prompts.get(other));
+            (call, wrong(prompt).filter(|_| lookalikes.all(|other| wrong(other).is_some()))?)
         }
         Happening::Returned { call, text, is_error } => match screen.calls.get(call)? {
-            Request {
-                plan: Some(Op::ToolResult { text: own, is_error: failed, .. }),
+            CustomCall {
+                plan: Some(Op::ToolResult { text: returned, is_error: failed, .. }),
                 is_answered: true,
                 ..
-            } if !text.contains(own) || is_error != failed => {
-                (call, "the result is not what the tool returned")
+            } if !text.contains(returned) || is_error != failed => {
+                (call, "the result is not what the tool returned".to_owned())
             }
             _ => return None,
         },
@@ -52,18 +56,58 @@ pub(super) fn happening(screen: &Screen, at: At, happening: &Happening) -> Optio
     Some(breach.about(Subject::Id(Digest::of(call))))
 }
 
-fn decision(prompt: &Request, allows: bool, reason: &str) -> Option<&'static str> {
-    let Request { plan: Some(Op::Decide { allow, message, .. }), is_closed: false, .. } = prompt
+fn decision(
+    screen: &Screen,
+    prompt: &Permission,
+    allows: bool,
+    reason: &str,
+    given: &Value,
+) -> Option<String> {
+    let Permission {
+        plan: Some(Op::Decide { allow, message, answers, .. }), is_closed: false, ..
+    } = prompt
     else {
         return None;
     };
-    match message {
-        _ if !prompt.is_answered => Some("the host answers without asking the user"),
-        _ if *allow && !allows => Some("the user allowed it, but the host denies it"),
-        _ if !allow && allows => Some("the user denied it, but the host allows it"),
-        Some(message) if !reason.contains(message) => Some("the denial lacks the user's message"),
-        _ => None,
-    }
+    let is_given = |(question, label): &(&String, &String)| {
+        strings(&given[question]).iter().any(|text| text.contains(*label))
+    };
+    Some(match message {
+        _ if !prompt.is_answered && !allows && screen.may_deny_unasked(prompt) => return None,
+        _ if !prompt.is_answered && !allows && prompt.came_between_turns => {
+            format!(
+                "the host denies it without asking the user; {}",
+                Style::hint("does so between turns", Style::IDLE_DENIAL)
+            )
+        }
+        _ if !prompt.is_answered => "the host answers without asking the user".to_owned(),
+        // Some hosts give the model the user's choices as the reason of a denial.
+        _ if !allows
+            && !answers.is_empty()
+            && answers.values().all(|label| reason.contains(label)) =>
+        {
+            return None;
+        }
+        _ if *allow && !allows => "the user allowed it, but the host denies it".to_owned(),
+        _ if !allow && allows => "the user denied it, but the host allows it".to_owned(),
+        Some(message) if !reason.contains(message) && !screen.style.denies_plainly => {
+            format!(
+                "the denial lacks the user's message; {}",
+                Style::hint("has no box for one", Style::PLAIN_DENIAL)
+            )
+        }
+        // An answer with no choices at all breaks a rule of the protocol.
+        _ if given.is_null() => return None,
+        _ => {
+            let (question, label) = answers.iter().find(|answer| !is_given(answer))?;
+            format!(
+                "the user chose {} for {}, but the host sends {}",
+                quote(label),
+                quote(question),
+                quote(&given[question].to_string())
+            )
+        }
+    })
 }
 
 pub(super) fn observed(screen: &Screen, at: At, observed: &Observed) -> Option<Breach> {
@@ -115,7 +159,7 @@ pub(super) fn tool_runs(screen: &Screen, at: At, id: &str) -> Option<Breach> {
     let call = screen.runnable.get(id);
     let how = match call {
         Some((_, false)) => ", which is not allowed or no longer open",
-        _ if screen.shows_call(id) => " a second time",
+        _ if screen.shown_call(id).is_some() => " a second time",
         _ => return None,
     };
     let breach = TOOL_RUNS.at(at, format!("the host runs {}{how}", quote(id)));

@@ -1,9 +1,13 @@
 //! The end of a scenario: which breaches are causes, and so findings, and whether it was judged at all.
 
-use super::{Screen, Send, agent, answers, ending, exit, rule, text, waits};
+use super::{
+    Screen, Send, agent, answers, conversations, ending, exit, lifetime, notices, rule, text,
+    usage, waits,
+};
 use crate::{
     Blame, Level,
     findings::{At, Breach, Held, Ledger, Role, Rule},
+    screen::Skip,
 };
 
 pub(super) static RESET_LEAKS: Rule = rule("host/reset-leaks")
@@ -14,6 +18,11 @@ pub(super) static RESET_LEAKS: Rule = rule("host/reset-leaks")
 pub(super) static FEATURE_REQUIRED: Rule = rule("host/feature-required")
     .states("No scenario is skipped for want of a feature that `--require` names, and none that the baseline has as passed.")
     .fix("Restore the feature, or else drop it from `--require` and write the baseline anew.");
+
+pub(super) static FEATURE_MISSING: Rule = rule("host/feature-missing")
+    .since(3)
+    .states("Each feature that `hello` lists is there on the wire. Otherwise the fault would only turn the feature's scenarios into skips.")
+    .fix("Give the agent what the message says is missing, or take the feature out of `hello`.");
 
 /// What there is to say of a scenario besides its findings.
 #[derive(Clone, Debug, Default)]
@@ -74,7 +83,7 @@ pub(crate) fn conclude(screen: &Screen, out: &mut Ledger) -> Conclusion {
     let skip = screen.script.skip.clone().or_else(|| ending::surprise(screen));
     match (skip, first_error) {
         (Some(skip), None) => {
-            causes.extend(hold(required(screen, skip.at, skip.need.as_deref(), &skip.reason), out));
+            causes.extend(hold(required(screen, &skip).or_else(|| missing(screen, &skip)), out));
             conclusion.skipped = Some(skip.reason);
         }
         // If a level turns the errors into warnings, it is still no pass.
@@ -127,6 +136,9 @@ fn causes_in_the_host(
         Role::Omission { stands } => stands,
         Role::Obstacle | Role::Harmless => true,
     });
+    let (mixed, effects): (Vec<_>, Vec<_>) =
+        effects.into_iter().partition(|held| held.breach.is_of(&conversations::MIXED));
+    causes.extend(mixed);
     for effect in effects {
         match cause_of(screen, &effect, &causes, out) {
             Some(Cause::Known) => _ = conclusion.consequence.get_or_insert(effect.breach.message),
@@ -167,7 +179,10 @@ fn effects(screen: &Screen, out: &mut Ledger) -> Vec<Held> {
         .into_iter()
         .filter_map(|(_, breach)| breach)
         .partition(|breach| breach.is_of(&waits::QUITS_EARLY));
-    hold(endings.into_iter().chain(rest).chain(waits).chain(stops), out)
+    let others = lifetime::at_the_end(screen)
+        .chain(usage::all(screen))
+        .chain(notices::failed_server(screen));
+    hold(endings.into_iter().chain(rest).chain(others).chain(waits).chain(stops), out)
 }
 
 /// Whether closing the agent's input, or killing it, is no further fault.
@@ -177,7 +192,13 @@ fn has_reason_to_leave(screen: &Screen, effects: &[Held]) -> bool {
             && held.breach.role == Role::Obstacle
             && held.level == Level::Error
     };
+    let shuts_down_in_mid_turn = screen.script.closing.is_some_and(|closing| {
+        screen.sends.iter().any(|send| {
+            send.has_arrived() && send.turn.is_none_or(|turn| screen.turns[turn].end > closing)
+        })
+    });
     screen.has_killed()
+        || shuts_down_in_mid_turn
         || matches!(screen.host.closed, Some((_, Some(_))))
         || effects.iter().any(takes_a_turn_for_failed)
 }
@@ -209,6 +230,8 @@ fn cause_of(screen: &Screen, effect: &Held, causes: &[Held], out: &mut Ledger) -
         match cause.breach.role {
             _ if cause.level != Level::Error => false,
             Role::Omission { .. } => true,
+            // What is missing from one conversation has gone to the other.
+            _ if cause.breach.is_of(&conversations::MIXED) => true,
             // A host that is a turn ahead of the agent goes on to end other turns before their text.
             _ if is(&[&text::LOST]) && cause.breach.is_of(&ending::ENDS_EARLY) => {
                 cause.breach.at < effect.breach.at
@@ -255,7 +278,8 @@ fn is_unmeant(screen: &Screen, Held { breach, level }: &Held) -> bool {
 }
 
 /// A scenario that is not played would leave the gate green, and guarding less.
-fn required(screen: &Screen, at: At, need: Option<&str>, reason: &str) -> Option<Breach> {
+fn required(screen: &Screen, Skip { at, need, reason, .. }: &Skip) -> Option<Breach> {
+    let (at, need) = (*at, need.as_deref());
     let message = match need.filter(|need| screen.terms.requires.iter().any(|own| own == need)) {
         Some(need) => format!("`{need}` is required, but {reason}"),
         None if screen.terms.passed_before => {
@@ -264,6 +288,11 @@ fn required(screen: &Screen, at: At, need: Option<&str>, reason: &str) -> Option
         None => return None,
     };
     Some(FEATURE_REQUIRED.at(at, message).reported())
+}
+
+fn missing(screen: &Screen, skip: &Skip) -> Option<Breach> {
+    let feature = skip.need.as_ref().filter(|need| skip.is_missing && screen.has(need))?;
+    Some(FEATURE_MISSING.at(skip.at, format!("`hello` lists `{feature}`, but {}", skip.reason)))
 }
 
 fn names(screen: &Screen) -> Vec<(String, String)> {

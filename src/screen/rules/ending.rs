@@ -27,6 +27,9 @@ pub(super) fn of(screen: &Screen, send: &Send) -> Option<Breach> {
     {
         return None;
     }
+    if send.is_refused {
+        return Some(screen.with_story(refusal(screen, send)?, send));
+    }
     // At its shutdown a host may stop whatever still runs.
     let is_before_closing =
         |turn: &&Turn| screen.script.closing.is_none_or(|closing| turn.end < closing);
@@ -61,6 +64,20 @@ fn wrong_outcome(screen: &Screen, send: &Send, shown: ShownEnding, truth: &str) 
         .at(shown.at, format!("the turn of message {} {truth}, but the host {how}", send.label));
     // A host that takes a turn for failed often gives up.
     breach.reported().in_role(if shown.outcome == Failed { Role::Obstacle } else { Role::Harmless })
+}
+
+fn refusal(screen: &Screen, send: &Send) -> Option<Breach> {
+    let may_fail = screen.script.forgot_at.is_some() && send.expected != Some(Completed);
+    let why = match () {
+        _ if send.has_arrived() => "but the host sends it all the same",
+        _ if send.found_host_busy || send.is_command() || may_fail => return None,
+        _ => "though no turn is running",
+    };
+    Some(
+        OUTCOME
+            .at(send.shown?.at, format!("message {} is shown as refused, {why}", send.label))
+            .reported(),
+    )
 }
 
 fn without_agent(screen: &Screen, send: &Send, shown: ShownEnding) -> Option<Breach> {
@@ -169,6 +186,11 @@ fn is_fair(screen: &Screen, send: &Send, turn: &Turn, shown: Outcome) -> bool {
 /// Why the scenario has missed its point, if a turn did not end as the script meant.
 pub(in crate::screen) fn surprise(screen: &Screen) -> Option<Skip> {
     screen.sends.iter().filter(|_| !screen.has_given_up_rightly()).find_map(|send| {
+        if send.is_refused && send.expected.is_some_and(|expected| expected != Open) {
+            let reason =
+                format!("the host refuses message {}, which the scenario is about", send.label);
+            return Some(Skip { at: send.shown?.at, need: None, reason, is_missing: false });
+        }
         let (turn, written) = (&screen.turns[send.turn?], send.expected?);
         let is_stop = |outcome| matches!(outcome, Interrupted | Superseded);
         let need = match send.cause {
@@ -186,6 +208,6 @@ pub(in crate::screen) fn surprise(screen: &Screen) -> Option<Skip> {
             was(turn.outcome),
             was(written)
         );
-        Some(Skip { at: turn.end, need: need.map(str::to_owned), reason })
+        Some(Skip { at: turn.end, need: need.map(str::to_owned), reason, is_missing: false })
     })
 }

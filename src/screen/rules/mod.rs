@@ -7,10 +7,14 @@ mod adapter;
 mod agent;
 mod answers;
 mod conclusion;
+mod conversations;
 mod ending;
 mod exit;
+mod lifetime;
+mod notices;
 mod prompts;
 mod text;
+mod usage;
 mod waits;
 
 pub(crate) use self::conclusion::{Conclusion, conclude};
@@ -31,6 +35,13 @@ pub(crate) static RULES: &[&Rule] = &[
     &text::LOST,
     &text::REPEATED,
     &text::SUBAGENT,
+    &text::RAW_JSON,
+    &notices::PROBLEM_HIDDEN,
+    &usage::USAGE,
+    &conversations::MIXED,
+    &lifetime::STOP_IGNORED,
+    &lifetime::TWO_AGENTS,
+    &lifetime::LEFT_RUNNING,
     &exit::UNREAD,
     &prompts::RESENT,
     &prompts::ORDER,
@@ -48,6 +59,7 @@ pub(crate) static RULES: &[&Rule] = &[
     &adapter::PROTOCOL,
     &conclusion::RESET_LEAKS,
     &conclusion::FEATURE_REQUIRED,
+    &conclusion::FEATURE_MISSING,
     &agent::HANG,
     &agent::FLOOD,
     &agent::QUITS,
@@ -66,10 +78,12 @@ const fn rule(id: &'static str) -> Rule {
 pub(super) fn shown(
     screen: &Screen,
     at: At,
+    conversation: &str,
     line: Result<&Shown, &serde_json::Error>,
     out: &mut Ledger,
 ) {
     out.report_all(adapter::line(screen, at, line));
+    out.report_all(line.ok().and_then(|line| conversations::shown(screen, at, conversation, line)));
     out.report_all(match line {
         Ok(Shown::PickedUp { id }) => prompts::picked_up(screen, at, id),
         Ok(Shown::ToolCall { id }) => answers::tool_runs(screen, at, id),
@@ -79,14 +93,22 @@ pub(super) fn shown(
 
 pub(super) fn observed(screen: &Screen, at: At, observed: &Observed, out: &mut Ledger) {
     out.report_all(agent::observed(screen, at, observed));
+    out.report_all(lifetime::observed(screen, at, observed));
     out.report_all(
         adapter::observed(at, observed).or_else(|| answers::observed(screen, at, observed)),
     );
 }
 
-pub(super) fn happening(screen: &Screen, at: At, happening: &Happening, out: &mut Ledger) {
+pub(super) fn happening(
+    screen: &Screen,
+    at: At,
+    process: Option<usize>,
+    happening: &Happening,
+    out: &mut Ledger,
+) {
     out.report_all(
-        prompts::happening(screen, at, happening)
+        conversations::happening(screen, at, process, happening)
+            .or_else(|| prompts::happening(screen, at, process, happening))
             .or_else(|| answers::happening(screen, at, happening)),
     );
 }

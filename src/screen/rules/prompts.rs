@@ -22,32 +22,49 @@ pub(super) static ORDER: Rule = rule("host/prompt-order")
 
 pub(super) static SESSION: Rule = rule("host/session")
     .since(2)
-    .states("With the feature `resume`, a new process continues the conversation of the one before. If that has been deleted, a fresh start without a word only warns.")
+    .states("With the feature `resume`, or after a `restart`, a new process continues the conversation of the one before. If that has been deleted, a fresh start without a word only warns.")
     .fix("Keep the `session_id` of the latest `init`, also after a crash or a `/clear`, and pass it to `--resume`.");
 
 pub(super) static PICKED_UP_EARLY: Rule = rule("host/picked-up-early")
     .states("A message sent during a turn is shown as picked up only once it has started, or a notice names it as the follow-up.")
     .fix("On a notice mark only `preempted_by_uuid`; the messages behind it wait for their own `started`.");
 
-pub(super) fn happening(screen: &Screen, at: At, happening: &Happening) -> Option<Breach> {
+pub(super) fn happening(
+    screen: &Screen,
+    at: At,
+    process: Option<usize>,
+    happening: &Happening,
+) -> Option<Breach> {
     let fault = match happening {
-        Happening::Prompted(prompt) => return prompted(screen, at, prompt),
-        _ if !screen.has("resume") => None,
-        Happening::Opened { process, resumed } => opened(screen, *process, resumed.as_deref()),
-        Happening::NoSuchSession(reason) => screen.continuity.fault_in_missing(&clip(reason, 240)),
+        Happening::Prompted(prompt) => {
+            return prompted(screen, at, prompt).or_else(|| after_a_restart(screen, at, prompt));
+        }
+        _ if !screen.has("resume") && screen.host.restarted.is_none() => None,
+        Happening::Opened { resumed, .. } => {
+            screen.continuity_of(screen.conversation_in(process)?).fault_in(resumed.as_deref())
+        }
+        Happening::NoSuchSession(reason) => screen
+            .continuity
+            .get(&screen.sends.last()?.conversation)?
+            .fault_in_missing(&clip(reason, 240)),
         _ => None,
     };
     Some(SESSION.at(at, fault?))
 }
 
-fn opened(screen: &Screen, process: usize, resumed: Option<&str>) -> Option<String> {
-    let is_there =
-        |send: &Send| send.arrival.as_ref().is_some_and(|own| own.place == Place::Process(process));
-    let mut continuity = screen.continuity.clone();
-    if screen.was_cleared_by_host() {
-        continuity.start_afresh();
-    }
-    continuity.fault_in(resumed).filter(|_| screen.sends.iter().any(is_there))
+/// On Managed Agents, to continue a conversation is to use the same session.
+fn after_a_restart(screen: &Screen, at: At, prompt: &Prompt) -> Option<Breach> {
+    let send = &screen.sends[*screen.contents(prompt).new.first()?];
+    let earlier = screen
+        .sends
+        .iter()
+        .rev()
+        .filter(|other| other.conversation == send.conversation)
+        .find_map(|other| other.arrival.as_ref())?;
+    let has_moved = matches!(prompt.place, Place::Session(_)) && prompt.place != earlier.place;
+    (has_moved && screen.host.restarted > Some(earlier.at)).then(|| {
+        SESSION.at(at, format!("after the restart, message {} goes to a new session", send.label))
+    })
 }
 
 fn prompted(screen: &Screen, at: At, prompt: &Prompt) -> Option<Breach> {
@@ -67,7 +84,10 @@ fn prompted(screen: &Screen, at: At, prompt: &Prompt) -> Option<Breach> {
     let later = &screen.sends[*contents.new.last()?];
     let is_passed = |index: &usize| {
         let send = &screen.sends[*index];
-        !contents.new.contains(index) && !send.has_arrived() && send.shown.is_none()
+        send.conversation == later.conversation
+            && !contents.new.contains(index)
+            && !send.has_arrived()
+            && send.shown.is_none()
     };
     let passed = &screen.sends[(0..*contents.new.last()?).find(is_passed)?];
     let message = format!(

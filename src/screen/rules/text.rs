@@ -1,10 +1,15 @@
 //! The agent's text is shown: whole, once, and in time.
 
-use super::{Screen, ending::ENDS_EARLY, prompts::SESSION, rule};
+use std::collections::BTreeSet;
+
+use super::{Screen, conversations, ending::ENDS_EARLY, notices, rule};
 use crate::{
     Outcome,
     findings::{At, Breach, Role, Rule},
-    screen::{Style, Turn, Voice, text::Account},
+    screen::{
+        Style, Turn, Voice,
+        text::{Account, Said, squeeze},
+    },
     wire::text::quote,
 };
 
@@ -21,28 +26,81 @@ pub(super) static SUBAGENT: Rule = rule("host/subagent-text")
     .states("What a subagent says on its way is not shown as the agent's own text.")
     .fix("Read `parent_tool_use_id`. If the product shows a subagent's words apart, leave them out of the adapter's `text`.");
 
+pub(super) static RAW_JSON: Rule = rule("host/raw-json")
+    .since(3)
+    .states("The host does not show a frame, an event or a content block as if it were the agent's text.")
+    .fix("Show the `text` of each text block. If there is none, show nothing, or words of your own.");
+
+/// How a frame or a block looks when JavaScript or Python prints it, without its spacing.
+const SIGNS_OF_RAW_JSON: [&str; 4] = [r#""type":""#, "'type':'", "[objectObject]", "TextBlock("];
+
 /// `is_sound` tells the turns whose ending has drawn no finding. Of any other, no text is owed.
 pub(super) fn all(screen: &Screen, is_sound: impl Fn(usize) -> bool) -> Vec<Breach> {
-    let owed = |turn: &(usize, &Turn)| screen.owes_text_of(turn.1) && is_sound(turn.0);
+    let conversations: BTreeSet<_> = screen.sends.iter().map(|send| &*send.conversation).collect();
+    let breaches =
+        conversations.into_iter().flat_map(|name| in_conversation(screen, name, &is_sound));
+    breaches.map(Breach::reported).collect()
+}
+
+fn in_conversation(screen: &Screen, name: &str, is_sound: impl Fn(usize) -> bool) -> Vec<Breach> {
+    let is_owed = |(index, turn): &(usize, &Turn)| {
+        turn.conversation.as_deref() == Some(name) && screen.owes_text_of(turn) && is_sound(*index)
+    };
     let due: Vec<_> = screen
         .turns
         .iter()
         .enumerate()
-        .filter(owed)
+        .filter(is_owed)
         .filter_map(|(_, turn)| Due::of(screen, turn))
         .collect();
     let deadline = |text| due.iter().find(|due| due.texts.contains(&text)).map(|due| due.until);
-    let account = screen.texts.account(deadline);
+    let is_its = |said: &Said| {
+        turn_of(screen, said)
+            .and_then(|turn| turn.conversation.as_deref())
+            .is_none_or(|home| home == name)
+    };
+    let account = screen.texts.account(name, is_its, deadline);
+    let foreign = screen.texts.said.iter().filter(|said| !is_its(said)).find_map(|said| {
+        let message = format!(
+            "{} is shown in conversation {}, but it was said in another",
+            quote(&said.text),
+            quote(name)
+        );
+        Some(
+            conversations::mixed(account.surplus(said)?, message)
+                .related(said.at, "it is said here")
+                .in_role(Role::Harmless),
+        )
+    });
+    let is_latest = screen.sends.last().is_some_and(|send| send.conversation == name);
     let lost = due.iter().filter_map(|due| due.breach(screen, &account));
-    let breaches = lost.chain(surplus(screen, &account)).chain(fresh_start(screen, &account));
-    breaches.map(Breach::reported).collect()
+    (foreign.into_iter().chain(lost))
+        .chain(surplus(screen, &account, is_its))
+        .chain(raw_json(screen, &account))
+        .chain(notices::fresh_start(screen, &account).filter(|_| is_latest))
+        .collect()
+}
+
+fn turn_of<'a>(screen: &'a Screen, said: &Said) -> Option<&'a Turn> {
+    screen.turns.iter().find(|turn| Some(turn.key) == said.turn)
+}
+
+/// Structured output is JSON, and a host may show it as that.
+fn raw_json(screen: &Screen, account: &Account<'_>) -> Option<Breach> {
+    let is_innocent =
+        |sign: &str| screen.texts.said.iter().any(|said| squeeze(&said.text).contains(sign));
+    let is_structured = screen.turns.iter().any(|turn| turn.structured.is_some());
+    let mut signs = SIGNS_OF_RAW_JSON.into_iter().filter(|_| !is_structured);
+    let at =
+        signs.find_map(|sign| account.find_unaccounted(sign).filter(|_| !is_innocent(sign)))?;
+    Some(RAW_JSON.at(at, "the host shows raw data as the agent's text").in_role(Role::Harmless))
 }
 
 /// The text that one turn owes the user.
 struct Due<'a> {
     turn: &'a Turn,
     texts: Vec<usize>,
-    /// The length of the screen, and the record, by which it had to be shown.
+    /// The moment, and the record, by which it had to be shown.
     until: usize,
     at: At,
 }
@@ -54,10 +112,8 @@ impl<'a> Due<'a> {
             .shown
             .filter(|shown| shown.outcome == Outcome::Completed)?;
         let mut texts = screen.answers_of(turn);
-        let shows_epilogue = turn
-            .epilogue
-            .as_ref()
-            .is_some_and(|text| screen.texts.shows(text, turn.key, shown.text));
+        let shows_epilogue =
+            turn.epilogue.as_ref().is_some_and(|text| screen.texts.shows(text, turn, shown.text));
         if shows_epilogue {
             return None;
         } else if turn.structured.is_some() {
@@ -74,7 +130,7 @@ impl<'a> Due<'a> {
             Some(missing) => (&*said[*missing].text, said[*missing].at),
             None => {
                 let essence = screen.essence_of(turn).filter(|_| turn.structured.is_some());
-                (essence.filter(|text| !screen.texts.shows(text, turn.key, self.until))?, turn.end)
+                (essence.filter(|text| !screen.texts.shows(text, turn, self.until))?, turn.end)
             }
         };
         let send = &screen.sends[turn.last_send?];
@@ -104,13 +160,16 @@ pub(super) fn lost(at: At, text: &str, hint: &str) -> Breach {
 }
 
 /// The first text of each kind that is on the screen, and should not be.
-fn surplus(screen: &Screen, account: &Account<'_>) -> impl Iterator<Item = Breach> {
-    let is_prompted =
-        |key| screen.turns.iter().any(|turn| Some(turn.key) == key && turn.last_send.is_some());
+fn surplus(
+    screen: &Screen,
+    account: &Account<'_>,
+    is_its: impl Fn(&Said) -> bool,
+) -> impl Iterator<Item = Breach> {
+    let is_prompted = |said| turn_of(screen, said).is_some_and(|turn| turn.last_send.is_some());
     let first = |voice| {
-        let candidates = screen.texts.said.iter().filter(|said| said.voice == voice);
-        let mut candidates =
-            candidates.filter(|said| voice == Voice::Aside || is_prompted(said.turn));
+        let candidates =
+            screen.texts.said.iter().filter(|said| said.voice == voice && is_its(said));
+        let mut candidates = candidates.filter(|said| voice == Voice::Aside || is_prompted(said));
         let (said, at) = candidates.find_map(|said| Some((said, account.surplus(said)?)))?;
         let breach = match voice {
             Voice::Aside => SUBAGENT.at(
@@ -125,18 +184,4 @@ fn surplus(screen: &Screen, account: &Account<'_>) -> impl Iterator<Item = Breac
         Some(breach.related(said.at, "it is said here").in_role(Role::Harmless))
     };
     [Voice::Answer, Voice::Aside].map(first).into_iter().flatten()
-}
-
-/// Going on without the conversation that was deleted is fair, but the user should be told. An adapter may
-/// have no way to report that, so this only warns.
-fn fresh_start(screen: &Screen, account: &Account<'_>) -> Option<Breach> {
-    let since = screen.script.forgot_at?;
-    let last = screen.sends.last()?.shown.filter(|shown| shown.outcome == Outcome::Completed)?;
-    let was_told =
-        account.has_more_since(since) || screen.sends.iter().any(|send| send.ended_with_host());
-    (!was_told).then(|| {
-        SESSION
-            .at(last.at, "the session is gone, and the host starts afresh without a word")
-            .warn_if(true)
-    })
 }

@@ -94,16 +94,12 @@ fn stray(screen: &Screen, awaited: &Awaited) -> Option<(At, String)> {
             format!("the adapter names the message {}, which the user never sent", quote(label)),
         ));
     }
-    let requests = screen
-        .prompts
-        .iter()
-        .chain(&screen.calls)
-        .filter(|(id, _)| !screen.runnable.contains_key(*id));
-    let (at, id) = requests.filter_map(|(id, request)| Some((request.shown?, id))).min()?;
-    Some((
-        at,
-        format!("the adapter names the call {}, which is no tool-use id of the agent's", quote(id)),
-    ))
+    let prompts = screen.prompts.iter().filter(|(_, prompt)| prompt.asked.is_none());
+    let prompts = prompts.filter_map(|(id, prompt)| Some((prompt.shown.as_ref()?.at, id)));
+    let calls = screen.calls.iter().filter_map(|(id, call)| Some((call.shown?, id)));
+    let (at, id) =
+        prompts.chain(calls).filter(|(_, id)| !screen.runnable.contains_key(*id)).min()?;
+    Some((at, format!("the adapter names the call {}, which the agent has not made", quote(id))))
 }
 
 fn hint(screen: &Screen, awaited: &Awaited) -> Option<String> {

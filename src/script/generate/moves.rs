@@ -20,6 +20,13 @@ pub(crate) struct Profile {
     pub has_subagents: bool,
     /// Otherwise it reads `text` or `json` output, which has only a process's last result.
     pub reads_frames: bool,
+    pub answers_questions: bool,
+    /// It can be given two messages without a wait between them.
+    pub hurries: bool,
+    pub has_conversations: bool,
+    pub restarts: bool,
+    /// It can be told to shut down in mid-turn, and must then leave no process.
+    pub shuts_down: bool,
     /// The agent is a real program, which cannot be made to do all that the stand-in can.
     pub is_agent_real: bool,
     pub queues: bool,
@@ -39,6 +46,12 @@ pub(crate) enum Move {
     Burst,
     /// A send that is still in the pipe when the running turn ends.
     Cross,
+    /// Two sends with no wait for the wire between them.
+    SendTwice,
+    /// A whole turn in a second conversation.
+    OtherChat,
+    Restart,
+    Shutdown,
 
     /// Time passes, until something happens.
     Wait,
@@ -57,6 +70,7 @@ pub(crate) enum Move {
     SlowTool,
     Ask,
     TwoAsks,
+    Question,
     Custom,
     TwoCustoms,
     Subagent,
@@ -70,13 +84,15 @@ pub(crate) enum Move {
 
 use Move::*;
 
+pub(super) const QUESTION: &str = "Which city?";
+
 impl Move {
     #[rustfmt::skip]
-    pub(super) const ALL: [Self; 31] = [
+    pub(super) const ALL: [Self; 36] = [
         Send, Interrupt, Allow, Deny, Return, Burst, Cross, Wait, Crash, DropStream, Text, Error, Tool,
         Retry, Thinking, SlowText, SlowThinking, LingeringText, FailingTool, SlowTool, Ask, TwoAsks,
         Custom, TwoCustoms, Subagent, SubagentRequest, Background, BackgroundSubagent, Compact,
-        RateLimit, Refusal,
+        RateLimit, Refusal, SendTwice, OtherChat, Restart, Shutdown, Question,
     ];
     /// With these alone, any session comes to its end.
     pub(super) const PLAIN: [Self; 5] = [Text, Allow, Return, Wait, Send];
@@ -95,6 +111,11 @@ impl Move {
             // Any other host may wait for an answer between the two.
             Burst => (host.preempts || host.is_agent_real) && host.follows_up && !host.queues,
             Cross => host.reads_frames && host.has_adapter && !host.queues,
+            SendTwice => host.hurries && !host.queues && is_cli,
+            OtherChat => host.has_conversations,
+            Restart => host.restarts,
+            Shutdown => host.shuts_down,
+            Question => host.answers_questions,
             Crash => is_cli && host.resumes,
             DropStream | Refusal => !is_cli,
             LingeringText | RateLimit => is_cli,
@@ -111,7 +132,7 @@ impl Move {
     /// The feature that a scenario with this move needs.
     pub(super) fn need(self, protocol: Protocol) -> Option<&'static str> {
         match (self, protocol) {
-            (Ask | TwoAsks, _) | (SubagentRequest, Protocol::StreamJson) => Some("ask"),
+            (Ask | TwoAsks | Question, _) | (SubagentRequest, Protocol::StreamJson) => Some("ask"),
             (Custom | TwoCustoms | SubagentRequest, _) => Some("custom_tool"),
             (Crash, _) => Some("resume"),
             _ => None,
@@ -151,7 +172,7 @@ impl Move {
         };
         Some(match self {
             Send | Interrupt | Allow | Deny | Return | Burst | Cross | Wait | Crash
-            | DropStream => {
+            | DropStream | SendTwice | OtherChat | Restart | Shutdown => {
                 return None;
             }
             Text => json!({ "text": answer }),
@@ -170,6 +191,12 @@ impl Move {
             SlowTool => tool(json!({ "takes": long, "stops_in": long / 5 })),
             Ask => ask(""),
             TwoAsks => json!({ "message": [ask("a"), ask("b")] }),
+            Question => {
+                let options = ["Oslo", "Bergen"]
+                    .map(|city| json!({ "label": city, "description": "A city" }));
+                let question = json!({ "question": QUESTION, "header": "City", "options": options, "multiSelect": false });
+                json!({ "tool": "AskUserQuestion", "id": id("q"), "input": { "questions": [question] } })
+            }
             Custom => custom(""),
             TwoCustoms => json!({ "message": [custom("a"), custom("b")] }),
             Subagent => subagent(json!({ "wait": long })),

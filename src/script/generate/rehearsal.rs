@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::{
-    moves::{Move, Profile},
+    moves::{Move, Profile, QUESTION},
     partner::{Api, Cli, Partner},
 };
 use crate::{
@@ -124,6 +124,15 @@ impl<'a> Rehearsal<'a> {
             _ if self.is_spent => false,
             Move::Send | Move::Interrupt | Move::DropStream if self.owes_model => false,
             Move::Send => can_send(1),
+            Move::SendTwice => self.open.is_empty() && situation == Situation::default(),
+            Move::Restart => {
+                self.open.is_empty() && situation == Situation::default() && self.sends > 0
+            }
+            Move::OtherChat => self.sends > 0 && !self.owes_model && !self.has_pressed_stop,
+            // It ends the session, so it comes late.
+            Move::Shutdown => {
+                self.sends > 2 && self.open.len() == 1 && is_quiet && activity == Activity::Asking
+            }
             Move::Burst => can_send(2) && self.sends > 0,
             Move::Cross => can_send(1) && activity == Activity::Asking,
             Move::Interrupt if self.has_pressed_stop || activity == Activity::Stopping => false,
@@ -172,6 +181,21 @@ impl<'a> Rehearsal<'a> {
                 self.write("agent", json!({ "reads": true }));
                 self.agent.send(&labels);
             }
+            Move::SendTwice => {
+                let first = self.compose();
+                self.session.steps[position]["hurried"] = true.into();
+                let second = self.compose();
+                self.agent.send(&[first, second]);
+            }
+            Move::OtherChat => self.talk_in_other_chat(),
+            Move::Restart => {
+                self.write("user", json!({ "op": "restart" }));
+                self.agent.restart(false);
+            }
+            Move::Shutdown => {
+                self.write("user", json!({ "op": "shutdown" }));
+                self.is_spent = true;
+            }
             Move::Interrupt => self.interrupt(),
             Move::Allow | Move::Deny | Move::Return => self.answer(next),
             Move::Wait => self.wait(),
@@ -203,6 +227,17 @@ impl<'a> Rehearsal<'a> {
         label
     }
 
+    fn talk_in_other_chat(&mut self) {
+        let (id, number) = (label(self.sends), self.session.plan.moves.len());
+        self.sends += 1;
+        self.write("user", json!({ "op": "send", "id": id, "conversation": "2" }));
+        self.write(
+            "model",
+            json!({ "text": format!("Answer {number}: Bergen is dry."), "conversation": "2" }),
+        );
+        self.write("user", json!({ "ev": "turn_end", "of": [id], "conversation": "2" }));
+    }
+
     fn feed(&mut self, next: Move) {
         let Some(mut step) = next.step(self.host, self.session.plan.moves.len()) else {
             return;
@@ -231,6 +266,9 @@ impl<'a> Rehearsal<'a> {
             let op = match next {
                 Move::Return => {
                     json!({ "op": "tool_result", "id": id, "text": format!("Result of {id}") })
+                }
+                Move::Allow if id.ends_with('q') => {
+                    json!({ "op": "decide", "id": id, "allow": true, "answers": { QUESTION: "Bergen" } })
                 }
                 _ => json!({ "op": "decide", "id": id, "allow": next == Move::Allow }),
             };

@@ -4,8 +4,9 @@ use super::Event;
 use crate::{
     Side,
     findings::{
+        At, Breach,
         Culprit::{Agent, Host},
-        Ledger, Needs, Rule, Subject,
+        Ledger, Needs, Role, Rule, Subject,
     },
     stream_json::session::Change,
     wire::{
@@ -16,7 +17,7 @@ use crate::{
 };
 
 pub(super) const RULES: &[&Rule] =
-    &[&CALLBACK_REGISTERED, &ANSWER_SHAPE, &BLOCK_NEEDS_SUPPORT, &STARTED_FIRST];
+    &[&CALLBACK_REGISTERED, &ANSWER_SHAPE, &IGNORED_KEY, &BLOCK_NEEDS_SUPPORT, &STARTED_FIRST];
 
 static CALLBACK_REGISTERED: Rule =
     Rule::error("hook/callback-registered", Agent, Needs::BOTH.and_start())
@@ -32,6 +33,34 @@ static ANSWER_SHAPE: Rule = Rule::error("hook/answer-shape", Host, Needs::PAIR)
     .except("Each may be absent or `null`.")
     .source("Recordings: the CLI ignores any other reply, and runs the tool.")
     .fix("Give the field its proper type, or the hook has no effect.");
+
+static IGNORED_KEY: Rule = Rule::warning("hook/ignored-key", Host, Needs::PAIR)
+    .on(&["control_request/hook_callback"])
+    .since(3)
+    .states("A hook's reply has only keys that the CLI reads. It ignores any other without a word, so the hook has no effect.")
+    .except("A key whose value is `null`. Inside `hookSpecificOutput`, only the keys for `PreToolUse` are checked.")
+    .source("`SyncHookJSONOutput` and `AsyncHookJSONOutput`.")
+    .fix("Put a new input or a decision inside `hookSpecificOutput`, as `updatedInput` or `permissionDecision`, beside `hookEventName`.");
+
+const KEYS: [&str; 10] = [
+    "continue",
+    "suppressOutput",
+    "stopReason",
+    "decision",
+    "systemMessage",
+    "terminalSequence",
+    "reason",
+    "hookSpecificOutput",
+    "async",
+    "asyncTimeout",
+];
+const KEYS_BEFORE_A_TOOL: [&str; 5] = [
+    "hookEventName",
+    "permissionDecision",
+    "permissionDecisionReason",
+    "updatedInput",
+    "additionalContext",
+];
 
 static BLOCK_NEEDS_SUPPORT: Rule = Rule::error("hook/block-needs-support", Host, Needs::BOTH)
     .on(&["control_request/initialize"])
@@ -94,14 +123,33 @@ pub(super) fn frame(event: &Event<'_>, out: &mut Ledger) {
     if let Some((request, reply)) = event
         .host_answer()
         .filter(|(request, reply)| request.kind == RequestKind::Hook && reply.success)
-        && let Some((expected, key)) =
-            reply.payload.members().find_map(|(key, value)| Some((wrong_type(&key, value)?, key)))
     {
-        let breach = ANSWER_SHAPE.at(at, format!("`{key}` in a hook's reply is not {expected}"));
-        out.report(
-            breach.field(format!("/response/response/{key}")).related(request.at, "the request"),
-        );
+        let breach = malformed(at, reply.payload).or_else(|| ignored(at, reply.payload));
+        out.report_all(breach.map(|breach| breach.related(request.at, "the request")));
     }
+}
+
+fn malformed(at: At, reply: Json<'_>) -> Option<Breach> {
+    let (expected, key) =
+        reply.members().find_map(|(key, value)| Some((wrong_type(&key, value)?, key)))?;
+    let breach = ANSWER_SHAPE.at(at, format!("`{key}` in a hook's reply is not {expected}"));
+    Some(breach.field(format!("/response/response/{key}")))
+}
+
+fn ignored(at: At, reply: Json<'_>) -> Option<Breach> {
+    let stray = |fields: Json<'_>, known: &[&str]| {
+        fields
+            .members()
+            .find(|(key, value)| value.is_set() && !known.contains(&&**key))
+            .map(|(key, _)| key.into_owned())
+    };
+    let specific = reply.get("hookSpecificOutput");
+    let key = stray(reply, &KEYS).or_else(|| {
+        stray(specific, &KEYS_BEFORE_A_TOOL)
+            .filter(|_| specific.get("hookEventName").is("PreToolUse"))
+    })?;
+    let breach = IGNORED_KEY.at(at, format!("the CLI ignores {} in a hook's reply", quote(&key)));
+    Some(breach.field("/response/response").in_role(Role::Harmless))
 }
 
 /// The type that a field of a hook's reply should have had.

@@ -4,7 +4,7 @@ use super::Event;
 use crate::{
     findings::{
         Culprit::{Agent, Host},
-        Ledger, Needs, Rule,
+        Ledger, Needs, Role, Rule,
     },
     stream_json::session::Change,
     wire::{
@@ -14,7 +14,7 @@ use crate::{
 };
 
 pub(super) const RULES: &[&Rule] =
-    &[&ANSWER_SHAPE, &ID_MATCHES, &DENY_HONOURED, &NO_STANDING_GRANT];
+    &[&ANSWER_SHAPE, &QUESTION_ANSWERED, &ID_MATCHES, &DENY_HONOURED, &NO_STANDING_GRANT];
 
 const ON_ASK: &[&str] = &["control_request/can_use_tool"];
 
@@ -23,6 +23,14 @@ static ANSWER_SHAPE: Rule = Rule::error("permission/answer-shape", Host, Needs::
     .states("A successful reply is `allow`, or `deny` with a string `message`. Before CLI 2.1.207, `allow` needs `updatedInput`.")
     .source("`PermissionResult`, and recordings: the tool fails on any other reply.")
     .fix("Reply `{\"behavior\":\"allow\",\"updatedInput\":…}` or `{\"behavior\":\"deny\",\"message\":…}`.");
+
+static QUESTION_ANSWERED: Rule = Rule::warning("permission/question-answered", Host, Needs::PAIR)
+    .certain_in_a_test()
+    .since(3)
+    .on(ON_ASK)
+    .states("A reply that allows `AskUserQuestion` has the user's `answers`, or a free `response`, in its `updatedInput`. Otherwise the model is told that the user answered nothing.")
+    .source("`AskUserQuestionInput`, and the SDK's guide to user input.")
+    .fix("Show the questions, and reply with `updatedInput.answers`: each question's text, and the label that the user chose. If nobody can answer, deny the call.");
 
 static ID_MATCHES: Rule = Rule::warning("permission/id-matches", Host, Needs::PAIR)
     .certain_in_a_test()
@@ -70,6 +78,15 @@ pub(super) fn frame(event: &Event<'_>, out: &mut Ledger) {
     };
     let breach = if let Some(message) = malformed {
         ANSWER_SHAPE.at(event.at, message).field("/response/response")
+    } else if ask.is_question
+        && behavior.is("allow")
+        && input.get("answers").members().next().is_none()
+        && !input.get("response").is_string()
+    {
+        QUESTION_ANSWERED
+            .at(event.at, "the model's question is allowed like a tool, with no answers")
+            .field("/response/response")
+            .in_role(Role::Harmless)
     } else if ask.forbids_standing_grant && updates.items().any(adds_allow_rule) {
         NO_STANDING_GRANT
             .at(event.at, "the reply adds an allow rule that the request ruled out")

@@ -23,6 +23,7 @@ pub(super) const RULES: &[&Rule] = &[
     &ID_STABLE,
     &IDLE_AFTER_RESULT,
     &STDIN_CLOSED_EARLY,
+    &STDIN_LEFT_OPEN,
 ];
 
 static COMMAND_LINE: Rule = Rule::error("session/command-line", Host, Needs::EITHER)
@@ -32,6 +33,14 @@ static COMMAND_LINE: Rule = Rule::error("session/command-line", Host, Needs::EIT
     .except("Only a capture by the stand-in can show this. A session that is missing is not a matter of the command line. A flag that the stand-in does not know leaves the capture not judged.")
     .source("Runs of CLI 2.1.358.")
     .fix("Change the command line as the CLI's own words say.");
+
+static STDIN_LEFT_OPEN: Rule = Rule::warning("session/stdin-left-open", Host, Needs::EITHER)
+    .on(&["(exit)"])
+    .since(3)
+    .states("A host that gives the prompt as an argument closes stdin. Otherwise the CLI waits 3 seconds for more, at every start.")
+    .except("Only a capture with the CLI's standard error can show this.")
+    .source("Runs of CLI 2.1.358.")
+    .fix("Give the process `/dev/null` for stdin, or close the pipe at once.");
 
 static INITIALIZE_FIRST: Rule = Rule::warning("session/initialize-first", Host, Needs::IN.and_start())
     .on(&["control_request/initialize"])
@@ -211,6 +220,12 @@ pub(in crate::stream_json) fn command_line(at: At, refusal: Json<'_>) -> Breach 
     let reason = clip(reason.lines().next().unwrap_or_default(), 240);
     let message = format!("the CLI refuses `claude {}`: {reason}", clip(&argv.join(" "), 600));
     COMMAND_LINE.at(at, message).field("/reason")
+}
+
+pub(in crate::stream_json) fn stdin_left_open(at: At) -> Breach {
+    STDIN_LEFT_OPEN
+        .at(at, "the CLI waits 3 seconds for stdin, which the host has left open")
+        .in_role(Role::Harmless)
 }
 
 fn settings_before_prompt(event: &Event<'_>) -> Option<Breach> {

@@ -5,8 +5,6 @@ mod queue;
 
 use std::collections::HashMap;
 
-use serde_json::Value;
-
 use self::queue::Queue;
 use super::{
     rules::{Event, NO_RESEND_CONTENT},
@@ -15,7 +13,10 @@ use super::{
 use crate::{
     Outcome, Side,
     findings::At,
-    screen::{Ending, Happening, Key, Place, Prompt, Voice},
+    screen::{
+        COST, Ending, Figures, Happening, Key, Place, ProcessChange, Prompt, Spent, Voice, figures,
+        growth,
+    },
     wire::{
         json::{Digest, Json},
         stream_json::{Assistant, Block, Body, RequestKind, State, StreamEvent, TurnResult, User},
@@ -43,8 +44,20 @@ pub(crate) struct Story {
     unspent: HashMap<String, Vec<(At, String)>>,
     /// The last answer of the latest turn, and whether nobody prompted that turn.
     latest: (Option<String>, bool),
+    /// The running totals of the latest result.
+    totals: Figures,
     has_ended: bool,
 }
+
+const RESUMING: [&str; 4] = ["--resume", "-r", "--continue", "-c"];
+
+/// The keys of `modelUsage`, and the same in `usage`.
+const TOKENS: [(&str, &str); 4] = [
+    ("inputTokens", "input_tokens"),
+    ("outputTokens", "output_tokens"),
+    ("cacheReadInputTokens", "cache_read_input_tokens"),
+    ("cacheCreationInputTokens", "cache_creation_input_tokens"),
+];
 
 impl Story {
     pub(crate) fn new(process: usize, argv: Vec<String>, sessions: Vec<String>) -> Self {
@@ -77,7 +90,9 @@ impl Story {
     fn prompted(&mut self, at: At, key: Key, text: String, id: Option<String>, queries: bool) {
         self.open.push(key);
         let place = Place::Process(self.process);
-        self.tell(at, Happening::Prompted(Prompt { key, place, text, id, queries }));
+        let has = |flags: &[&str]| self.flags().any(|word| flags.contains(&word));
+        let resumes = has(&RESUMING) && !has(&["--fork-session"]);
+        self.tell(at, Happening::Prompted(Prompt { key, place, text, id, queries, resumes }));
     }
 
     pub(super) fn frame(&mut self, event: &Event<'_>) {
@@ -94,9 +109,7 @@ impl Story {
                 if event.from == Side::Host =>
             {
                 if let Some(call) = self.asks.remove(&request.at) {
-                    let message = reply.payload.get("message").str().unwrap_or_default().into();
-                    let allows = reply.payload.get("behavior").is("allow");
-                    self.tell(at, Happening::Decided { call, allows, message });
+                    self.tell(at, Happening::verdict(call, &reply.payload.to_value()));
                 }
             }
             (_, Change::Lifecycle { command, state, step: Step::Forward }) => {
@@ -142,10 +155,30 @@ impl Story {
     }
 
     fn request(&mut self, event: &Event<'_>, request: Json<'_>, kind: &RequestKind) {
-        if let (RequestKind::Permission(_), Some(call)) = (kind, request.get("tool_use_id").str()) {
-            self.asks.insert(event.at, call.to_string());
-            self.tell(event.at, Happening::Call { id: call.into(), is_runnable: true });
+        match (kind, request.get("tool_use_id").str()) {
+            (RequestKind::Permission(_), Some(call)) => {
+                let tool = request.get("tool_name").str().unwrap_or_default().into();
+                self.asks.insert(event.at, call.to_string());
+                self.tell(event.at, Happening::Call { id: call.to_string(), is_runnable: true });
+                self.tell(
+                    event.at,
+                    Happening::Asked {
+                        call: call.into(),
+                        tool,
+                        input: request.get("input").to_value(),
+                    },
+                );
+            }
+            (RequestKind::Interrupt { .. }, _) => {
+                self.changed(event.at, ProcessChange::Interrupted)
+            }
+            (RequestKind::EndSession, _) => self.changed(event.at, ProcessChange::ToldToEnd),
+            _ => {}
         }
+    }
+
+    pub(super) fn changed(&mut self, at: At, change: ProcessChange) {
+        self.tell(at, Happening::Process(change));
     }
 
     fn lifecycle(&mut self, event: &Event<'_>, id: CommandId, state: State) {
@@ -168,7 +201,16 @@ impl Story {
         let (at, id) = (event.at, event.view.session_id.as_deref().map(str::to_owned));
         if self.session_id.is_none() {
             let resumed = self.resumed(id.as_deref());
-            self.tell(at, Happening::Opened { process: self.process, resumed });
+            self.tell(at, Happening::Opened { session: id.clone(), resumed });
+        }
+        let mut servers = event.view.json.get("mcp_servers").items();
+        if let Some(server) =
+            servers.find(|server| server.get("status").is("failed")).filter(|_| !self.is_final_only)
+        {
+            self.tell(
+                at,
+                Happening::ServerFailed(server.get("name").str().unwrap_or_default().into()),
+            );
         }
         self.sessions.extend(id.clone().filter(|id| self.sessions.last() != Some(id)));
         (self.session_id, self.latest) = (id, Default::default());
@@ -181,12 +223,16 @@ impl Story {
         }
     }
 
+    /// The words of the command line, where `--flag=value` counts as two.
+    fn flags(&self) -> impl Iterator<Item = &str> {
+        self.argv.iter().take_while(|word| *word != "--").flat_map(|word| word.splitn(2, '='))
+    }
+
     /// The session whose conversation this process continues.
     /// A fork, or a `/clear`, runs under a new id, so the command line counts too.
     fn resumed(&self, own: Option<&str>) -> Option<String> {
-        let flags = self.argv.iter().take_while(|word| *word != "--");
-        let mut words = flags.flat_map(|word| word.splitn(2, '='));
-        let resumes = words.any(|word| ["--resume", "-r", "--continue", "-c"].contains(&word));
+        let mut words = self.flags();
+        let resumes = words.any(|word| RESUMING.contains(&word));
         let named = words.next();
         let mut earlier = self.sessions.iter().map(String::as_str);
         let known = earlier.rfind(|id| [own, named].contains(&Some(id)));
@@ -260,15 +306,22 @@ impl Story {
         self.latest.1 = prompts.is_empty();
         self.session_id =
             event.view.session_id.as_deref().map(str::to_owned).or(self.session_id.take());
-        let structured = frame.get("structured_output");
-        self.end(
-            at,
-            self.turn(turn.id),
-            prompts,
-            turn.outcome().0,
-            structured.is_set().then(|| structured.to_value()),
-        );
+        self.end(at, self.turn(turn.id), prompts, turn.outcome().0, Some(frame));
         self.ran_in(at, true);
+    }
+
+    /// A result's `usage` is for its own turn. Its cost and its `modelUsage` are totals for the process.
+    fn spent(&mut self, result: Json<'_>) -> Spent {
+        let by_model = result.get("modelUsage").to_value();
+        let total = |key| {
+            by_model.as_object()?.values().map(|model| model[key].as_f64()).sum::<Option<f64>>()
+        };
+        let tokens = TOKENS.into_iter().map(|(key, name)| (name, total(key)));
+        let totals = tokens.chain([(COST, result.get("total_cost_usd").to_value().as_f64())]);
+        let totals = totals.filter_map(|(name, total)| Some((name.to_owned(), total?))).collect();
+        let with_subagents = growth(&self.totals, &totals);
+        self.totals = totals;
+        Spent { main_thread: figures(&result.get("usage").to_value()), with_subagents }
     }
 
     fn end(
@@ -277,8 +330,12 @@ impl Story {
         turn: Key,
         prompts: Vec<Key>,
         outcome: Outcome,
-        structured: Option<Value>,
+        result: Option<Json<'_>>,
     ) {
+        let structured = result
+            .map(|result| result.get("structured_output").to_value())
+            .filter(|value| !value.is_null());
+        let spent = result.map(|result| self.spent(result)).unwrap_or_default();
         if !self.partial.is_empty() {
             let text = std::mem::take(&mut self.partial);
             self.tell(at, Happening::Said { turn: Some(turn), text, voice: Voice::Optional });
@@ -292,6 +349,7 @@ impl Story {
                 outcome,
                 structured,
                 is_final_only: self.is_final_only,
+                spent,
             }),
         );
     }
@@ -307,6 +365,7 @@ impl Story {
         if std::mem::replace(&mut self.has_ended, true) {
             return;
         }
+        self.changed(at, ProcessChange::Exited);
         if !self.open.is_empty() {
             let was_stopped = session.host.signalled || session.host.ended_session.is_some();
             let turn = session.turns.open.as_ref().map_or(self.key(at), |turn| self.turn(turn.id));
@@ -320,7 +379,7 @@ impl Story {
             // A host that kills may not read on, and without frames only a result names the session.
             self.ran_in(at, !was_stopped && !self.is_final_only);
         } else if let (Some(text), true) = std::mem::take(&mut self.latest) {
-            self.tell(at, Happening::Epilogue { process: self.process, text });
+            self.tell(at, Happening::Epilogue(text));
         }
     }
 }

@@ -34,6 +34,8 @@ pub(crate) enum RequestKind {
 pub(crate) struct Ask {
     pub call: Option<Digest>,
     pub tool: Digest,
+    /// The model asks the user something, and the reply carries the answers.
+    pub is_question: bool,
     pub non_blocking: bool,
     pub forbids_standing_grant: bool,
 }
@@ -66,6 +68,7 @@ impl RequestKind {
                 Self::Permission(Ask {
                     call: call.str().map(Digest::of),
                     tool: tool.digest(),
+                    is_question: tool.is("AskUserQuestion"),
                     non_blocking: non_blocking.is_true(),
                     forbids_standing_grant: forbids.is_true(),
                 })

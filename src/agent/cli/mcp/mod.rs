@@ -156,6 +156,17 @@ impl Servers {
         })
     }
 
+    pub(super) fn tools_in_host(&self) -> impl Iterator<Item = (String, &Value)> {
+        self.tools().filter(|(name, _)| {
+            self.all.iter().any(|server| server.is_in_host() && name.starts_with(&server.prefix()))
+        })
+    }
+
+    /// The requests that the servers' processes have yet to answer.
+    pub(super) fn awaited(&self) -> impl Iterator<Item = RequestId> {
+        self.all.iter().flat_map(Server::awaited)
+    }
+
     /// Whether the tool would be a server's, but that server does not offer it.
     pub(super) fn lack(&self, tool: &str) -> bool {
         self.all.iter().any(|server| server.is_real() && tool.starts_with(&server.prefix()))

@@ -84,6 +84,13 @@ impl Server {
         RequestId(format!("{:?}/{id}", self.process))
     }
 
+    pub(super) fn awaited(&self) -> impl Iterator<Item = RequestId> {
+        self.awaited
+            .iter()
+            .filter(|_| !matches!(self.link, Link::Failed))
+            .map(|id| self.request_id(*id))
+    }
+
     fn write(&self, mut message: Value, out: &mut Outbox) {
         message["jsonrpc"] = "2.0".into();
         self.process.into_iter().for_each(|number| {

@@ -21,7 +21,7 @@ pub(crate) use self::{
     staged::SLEEP_PREFIX,
 };
 use super::{
-    Agent, Input, Output, PromptId, Setup, Status,
+    Agent, Input, Output, PromptId, PromptRoute, Setup, Status,
     flags::{BadFlag, Flags},
 };
 use crate::agent::Millis;
@@ -69,7 +69,7 @@ pub(super) struct Remote {
 struct Host {
     reads_frames: bool,
     writes_frames: bool,
-    takes_prompts: bool,
+    prompt_route: PromptRoute,
     declared_preempt: bool,
     has_hooks: bool,
     dialog: Option<String>,
@@ -119,7 +119,12 @@ impl Remote {
         let host = Host {
             reads_frames,
             writes_frames: value("--output-format") == Some("stream-json"),
-            takes_prompts: value("--permission-prompt-tool") == Some("stdio"),
+            prompt_route: match value("--permission-prompt-tool") {
+                _ if value("--permission-mode") == Some("dontAsk") => PromptRoute::Suppressed,
+                None => PromptRoute::Nowhere,
+                Some("stdio") => PromptRoute::Stdio,
+                Some(_) => PromptRoute::OutOfSight,
+            },
             schema: value("--json-schema").and_then(|schema| schema.parse().ok()),
             plain_text: (!reads_frames).then(|| argument.into()),
             ..Host::default()

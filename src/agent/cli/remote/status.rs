@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{Life, Remote, model::Call};
 use crate::agent::{
     Millis,
-    cli::{PromptId, Readiness, Status},
+    cli::{PromptId, PromptRoute, Readiness, Status},
     model::{STRUCTURED_OUTPUT, Wish},
     situation::{Activity, Situation},
 };
@@ -141,8 +141,8 @@ impl Status for Remote {
         self.host.writes_frames
     }
 
-    fn host_takes_prompts(&self) -> bool {
-        self.host.takes_prompts
+    fn prompt_route(&self) -> PromptRoute {
+        self.host.prompt_route
     }
 
     fn host_declared_preempt(&self) -> bool {
