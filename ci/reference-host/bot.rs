@@ -94,8 +94,9 @@ impl Turn {
 
         session.take_if(|_| self.frames.iter().any(is_about_a_lost_session));
 
-        // A later result is that of background work.
-        let result = self.frames.iter().find(|frame| frame["type"] == "result");
+        // A result with an origin is that of background work. With `--json` it may be the only one.
+        let results = self.frames.iter().filter(|frame| frame["type"] == "result");
+        let result = results.min_by_key(|frame| frame["origin"].is_object());
         let outcome = match result.filter(|result| result["is_error"] == false) {
             _ if self.was_stopped => "interrupted",
             Some(result) => {

@@ -128,8 +128,10 @@ impl<S: StandIn> Session<'_, S> {
         }
         self.approach(step)?;
         // A hook may have held back the prompts that the user has already answered.
-        while matches!(step, Step::Op(Op::Send { .. } | Op::Interrupt {}))
-            && self.due_answer().is_some()
+        while !matches!(
+            step,
+            Step::Op(Op::Decide { .. } | Op::ToolResult { .. }) | Step::Sees(_) | Step::Host(_)
+        ) && self.due_answer().is_some()
         {
             self.await_answers()?;
             self.approach(step)?;

@@ -100,6 +100,10 @@ impl Screen {
         others.into_iter().filter_map(|process| mark(process.first_prompt.as_ref()?)).collect()
     }
 
+    pub(crate) fn is_process_a_side_call(&self, number: usize) -> bool {
+        self.processes.get(&number).is_some_and(|process| process.is_side_call)
+    }
+
     pub(super) fn conversation_in(&self, process: Option<usize>) -> Option<&String> {
         self.processes.get(&process?)?.conversation.as_ref()
     }

@@ -32,3 +32,21 @@ fn it_names_no_package_that_is_not_published() {
     let packages: Vec<_> = requirements.lines().filter(|line| !line.starts_with('#')).collect();
     assert_eq!(packages, ["claude-agent-sdk"]);
 }
+
+#[test]
+fn a_server_and_a_bot_get_an_adapter_and_an_example() {
+    for (language, kind, adapter, example) in [
+        ("python", "server", "server_adapter.py", "example_server.py"),
+        ("typescript", "bot", "bot-adapter.mjs", "example-bot.mjs"),
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        assert_eq!(
+            run(turnspec().current_dir(&folder).args(["init", language, "--kind", kind])).0,
+            0
+        );
+        assert!(
+            read(folder.path().join("turnspec.toml")).contains(&format!("conformance/{adapter}"))
+        );
+        assert!(read(folder.path().join("conformance").join(example)).contains("Chat"));
+    }
+}

@@ -4,6 +4,8 @@
 
 #[cfg(unix)]
 mod agents;
+#[cfg(unix)]
+mod applications;
 mod daily;
 mod explore;
 mod faults;
@@ -60,7 +62,7 @@ fn main() -> ExitCode {
         }));
         trials.extend(faults::trials().chain(hosts::trials()).chain(released::trials()));
         trials.extend(explore::trials().chain(replay::trials()).chain(daily::trials()));
-        trials.extend(agents::trials());
+        trials.extend(agents::trials().chain(applications::trials()));
         trials.extend(notation::trials().chain(service::trials()).chain(verdicts::trials()));
     }
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()

@@ -137,11 +137,27 @@ impl Model {
         match launch {
             Ok(launch) => {
                 model.cx.adopt(launch);
+                model.report_unfinished_tasks();
                 model.open_stdin();
             }
             Err(early_exit) => model.exit_early(early_exit),
         }
         model
+    }
+
+    /// Each gets a turn with an empty result, before any prompt does.
+    fn report_unfinished_tasks(&mut self) {
+        let out = &mut self.cx.out;
+        for (task, call) in std::mem::take(&mut out.transcript.unfinished) {
+            let noted = out.transcript.note_end_of_task(task.as_str().unwrap_or_default());
+            out.change(noted);
+            let fields = serde_json::json!({
+                "task_id": task, "tool_use_id": call, "status": "stopped", "reason": "unfinished_at_resume", "output_file": "",
+                "summary": "The command was still running when the session's last process ended.",
+            });
+            out.system("task_notification", fields);
+            self.queue.leftovers += 1;
+        }
     }
 
     /// Returns whether it is still there to take an input.

@@ -61,11 +61,13 @@ impl Prompt {
 /// What a turn starts with.
 pub(super) enum Batch {
     Prompts(Vec<Prompt>),
-    /// Of several commands that end in a row, only the last is put to the model.
+    /// A command's news is not put to the model if more from the same turn is waiting.
     News {
         news: News,
         is_last: bool,
     },
+    /// A command was still running when the session's last process ended.
+    Leftover,
 }
 
 pub(super) enum Entry {
@@ -97,6 +99,8 @@ pub(super) struct Queue {
     pub uuids: BTreeSet<String>,
     /// Each new prompt waits until it is withdrawn or released.
     pub reserves: bool,
+    /// How many [`Batch::Leftover`]s come before all else.
+    pub leftovers: usize,
 }
 
 impl Queue {
@@ -122,7 +126,7 @@ impl Queue {
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.entries.is_empty()
+        self.entries.is_empty() && self.leftovers == 0
     }
 
     pub(super) fn waiting(&self) -> impl Iterator<Item = &Prompt> {
@@ -163,11 +167,15 @@ impl Queue {
 
     /// Prompts that have waited together are merged into one turn.
     pub(super) fn next_batch(&mut self) -> Option<Batch> {
+        if self.leftovers > 0 {
+            self.leftovers -= 1;
+            return Some(Batch::Leftover);
+        }
         Some(match self.entries.remove(self.head()?) {
             Entry::News(news) => {
                 let next = self.head().map(|index| &self.entries[index]);
                 let is_last = !(news.is_of_a_command
-                    && matches!(next, Some(Entry::News(next)) if next.is_of_a_command));
+                    && matches!(next, Some(Entry::News(next)) if next.turn == news.turn));
                 Batch::News { news, is_last }
             }
             Entry::Prompt(first) => {

@@ -32,6 +32,7 @@ pub(super) struct Task {
     description: String,
     work: Work,
     started: Millis,
+    turn: usize,
     pub is_announced: bool,
     pub is_background: bool,
     /// Its call has been stopped.
@@ -70,6 +71,8 @@ pub(super) struct News {
     pub run: String,
     pub summary: String,
     pub is_of_a_command: bool,
+    /// The number of the turn that started the task.
+    pub turn: usize,
 }
 
 impl News {
@@ -200,6 +203,7 @@ impl Tasks {
             description,
             work,
             started: out.now,
+            turn: out.results,
             is_announced: false,
             is_background: tool.background,
             is_stopping: false,
@@ -281,7 +285,16 @@ impl Tasks {
             });
             task.report("task_notification", fields, out);
         }
-        let news = News { run: task.run.clone(), summary, is_of_a_command: !task.is_subagent() };
+        let news = News {
+            run: task.run.clone(),
+            summary,
+            is_of_a_command: !task.is_subagent(),
+            turn: task.turn,
+        };
+        if task.is_background {
+            let noted = out.transcript.note_end_of_task(&task.id);
+            out.change(noted);
+        }
         match end {
             _ if !task.is_background => {}
             // Whoever stopped it knows.

@@ -70,14 +70,18 @@ pub(super) struct Saved {
     pub title: Option<String>,
     /// The entries that lead to its latest one, oldest first.
     pub chain: Vec<Value>,
+    /// The ids of the background tasks that have ended.
+    ended_tasks: Vec<Value>,
 }
 
 impl Saved {
     pub(super) fn read(path: PathBuf, sessions: &dyn Sessions) -> Option<Self> {
         let (text, mut title, mut latest, mut entries) =
             (sessions.read(&path)?, None, Value::Null, HashMap::new());
+        let mut ended_tasks = Vec::new();
         for entry in text.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok()) {
             title = entry["customTitle"].as_str().map(str::to_owned).or(title);
+            ended_tasks.extend(entry.get("taskId").cloned());
             if let Some(uuid) = entry["uuid"].as_str().filter(|_| entry["isSidechain"] != true) {
                 latest = uuid.into();
                 entries.insert(uuid.to_owned(), entry);
@@ -89,7 +93,7 @@ impl Saved {
             chain.push(entry);
         }
         chain.reverse();
-        (!chain.is_empty()).then_some(Self { path, title, chain })
+        (!chain.is_empty()).then_some(Self { path, title, chain, ended_tasks })
     }
 
     pub(super) fn updated(&self) -> Option<String> {
@@ -125,6 +129,8 @@ pub(super) struct Transcript {
     /// The uuids of the messages that earlier processes wrote. A prompt with one of them is not run.
     pub earlier: BTreeSet<String>,
     pub title: Option<String>,
+    /// Each command that an earlier process left running, as the ids of its task and its call.
+    pub unfinished: Vec<(Value, Value)>,
     /// The uuid of the latest entry of each thread. The main one has no name.
     latest: HashMap<String, Value>,
     /// What is written only once the session has a message of its own.
@@ -143,7 +149,18 @@ impl Transcript {
     }
 
     /// Goes on from a saved session: in its file, or as a fork with a copy of its entries.
-    pub(super) fn resume(&mut self, Saved { path, title, mut chain }: Saved, forks: bool) {
+    pub(super) fn resume(
+        &mut self,
+        Saved { path, title, mut chain, ended_tasks }: Saved,
+        forks: bool,
+    ) {
+        let command = |entry: &Value| {
+            let task = entry["toolUseResult"]
+                .get("backgroundTaskId")
+                .filter(|task| !forks && !ended_tasks.contains(task))?;
+            Some((task.clone(), entry["message"]["content"][0]["tool_use_id"].clone()))
+        };
+        self.unfinished = chain.iter().filter_map(command).collect();
         self.earlier =
             chain.iter().filter_map(|entry| entry["uuid"].as_str().map(Into::into)).collect();
         self.latest.extend(chain.last().map(|last| (String::new(), last["uuid"].clone())));
@@ -199,6 +216,11 @@ impl Transcript {
         }
         fill(&mut entry, self.routine.clone());
         self.append(subagent, Some(entry))
+    }
+
+    pub(super) fn note_end_of_task(&mut self, task: &str) -> Option<FileChange> {
+        let entry = json!({ "type": "queue-operation", "operation": "enqueue", "sessionId": self.routine["sessionId"], "taskId": task });
+        self.append(None, Some(entry))
     }
 
     /// The file that tells which call started a subagent.

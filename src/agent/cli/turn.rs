@@ -74,6 +74,7 @@ impl Turn {
                 (prompts, origin, None)
             }
             Batch::News { news, .. } => (Vec::new(), Some(news.origin()), Some(news.prompt())),
+            Batch::Leftover => (Vec::new(), Some(json!({ "kind": "task-notification" })), None),
         };
         Self {
             openers: members.len(),
@@ -250,7 +251,7 @@ impl Turn {
         }
         self.members.iter().for_each(|prompt| prompt.report("started", &mut cx.out));
         let Some(first) = self.members.first() else {
-            let news = news.unwrap_or_default();
+            let Some(news) = news else { return self.open(Some(String::new()), cx) };
             self.stage = Stage::Screening(screen(&news, cx));
             cx.out
                 .record(&json!({ "type": "user", "message": { "role": "user", "content": news } }));
@@ -280,6 +281,7 @@ impl Turn {
         write_init(&self.members, json!({}), cx);
         for news in std::mem::take(&mut cx.tasks.quiet_news).iter().filter(|_| cx.options.replays) {
             cx.out.owe_replay(news.replay());
+            cx.out.write_owed_replays();
         }
         self.members.iter().for_each(|prompt| remember(prompt, cx));
         self.members.last().into_iter().for_each(|prompt| owe_replay(prompt, cx));

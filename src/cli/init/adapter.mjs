@@ -16,7 +16,7 @@ class Host {
   prompts = new PassThrough({ objectMode: true });
   /** @type {Map<string, string>} The gate's label for each message that has no result yet. */
   open = new Map();
-  /** @type {Map<string, (decision: {allow: boolean, message?: string}) => void>} */
+  /** @type {Map<string, (decision: {allow: boolean, message?: string, answers?: object}) => void>} */
   asks = new Map();
   isPreempted = false;
 
@@ -41,6 +41,8 @@ class Host {
   }
 
   async close() {
+    // With its input closed, a turn would still run to its end.
+    if (this.open.size > 0) this.session.interrupt().catch(() => {});
     this.prompts.end();
     await this.closed;
   }
@@ -48,9 +50,9 @@ class Host {
   /** @type {import("@anthropic-ai/claude-agent-sdk").CanUseTool} */
   ask = (_tool, input, { toolUseID: id, signal }) =>
     new Promise((resolve) => {
-      this.asks.set(id, ({ allow, message = "The user said no." }) => {
+      this.asks.set(id, ({ allow, message = "The user said no.", answers }) => {
         this.asks.delete(id);
-        resolve(allow ? { behavior: "allow", updatedInput: input } : { behavior: "deny", message });
+        resolve(allow ? { behavior: "allow", updatedInput: { ...input, answers } } : { behavior: "deny", message });
       });
       signal.addEventListener("abort", () => {
         if (this.asks.has(id)) show({ ev: "ask_closed", id });

@@ -37,7 +37,7 @@ class Host:
             self.asks[op["id"]].set_result(op)
 
     async def ask(
-        self, _tool: str, _input: dict[str, Any], context: sdk.ToolPermissionContext
+        self, _tool: str, tool_input: dict[str, Any], context: sdk.ToolPermissionContext
     ) -> sdk.PermissionResult:
         call = context.tool_use_id or ""
         self.asks[call] = asyncio.get_running_loop().create_future()
@@ -48,7 +48,8 @@ class Host:
             show("ask_closed", id=call)
             raise
         if decision["allow"]:
-            return sdk.PermissionResultAllow()
+            answers = {"answers": decision["answers"]} if "answers" in decision else {}
+            return sdk.PermissionResultAllow(updated_input={**tool_input, **answers})
         return sdk.PermissionResultDeny(message=decision.get("message", "The user said no."))
 
     async def follow(self) -> None:

@@ -8,13 +8,52 @@ use super::{Outcome, host::settings, output::print};
 use crate::{Verdict, check::LATEST_SUITE, files};
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:
+#[command(after_help = "Examples:
   turnspec init python && turnspec host
+  turnspec init typescript --kind server
 
 A file that exists is kept as it is.")]
 pub(super) struct Args {
     /// That of the host [default: what the project's files suggest]
     language: Option<Language>,
+    /// What the host is
+    #[arg(long, value_enum, default_value_t = Kind::Sdk)]
+    kind: Kind,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Kind {
+    /// Code on top of the official SDK, which the adapter calls
+    Sdk,
+    /// A server, which the adapter starts and sends requests to
+    Server,
+    /// A chat bot, for which the adapter plays the chat service
+    Bot,
+}
+
+/// Each file's place in the project, and its text.
+macro_rules! templates {
+    ($($name:literal),*) => { vec![$((concat!("conformance/", $name), include_str!($name))),*] };
+}
+
+/// The adapter comes first.
+fn programs(language: Language, kind: Kind) -> Vec<(&'static str, &'static str)> {
+    match (language, kind) {
+        (Language::Python, Kind::Sdk) => templates!("adapter.py"),
+        (Language::Python, Kind::Server) => {
+            templates!("server_adapter.py", "example_server.py", "example_chat.py")
+        }
+        (Language::Python, Kind::Bot) => {
+            templates!("bot_adapter.py", "example_bot.py", "example_chat.py")
+        }
+        (Language::Typescript, Kind::Sdk) => templates!("adapter.mjs"),
+        (Language::Typescript, Kind::Server) => {
+            templates!("server-adapter.mjs", "example-server.mjs", "example-chat.mjs")
+        }
+        (Language::Typescript, Kind::Bot) => {
+            templates!("bot-adapter.mjs", "example-bot.mjs", "example-chat.mjs")
+        }
+    }
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -27,7 +66,6 @@ enum Language {
 /// What differs by language.
 struct Kit {
     runner: &'static str,
-    adapter: (&'static str, &'static str),
     required: &'static str,
     setup: &'static str,
     install: &'static str,
@@ -43,7 +81,6 @@ const NO_WHEEL: &str =
 
 const PYTHON: Kit = Kit {
     runner: "python3",
-    adapter: ("conformance/adapter.py", include_str!("adapter.py")),
     required: r#"["follow_up", "interrupt", "ask"]"#,
     setup: "actions/setup-python@v6\n        with:\n          python-version: \"3.13\"",
     install: "pip install -r conformance/requirements.txt",
@@ -53,7 +90,6 @@ const PYTHON: Kit = Kit {
 
 const TYPESCRIPT: Kit = Kit {
     runner: "node",
-    adapter: ("conformance/adapter.mjs", include_str!("adapter.mjs")),
     required: r#"["follow_up", "interrupt", "ask", "preempt"]"#,
     setup: "actions/setup-node@v6\n        with:\n          node-version: 24",
     install: "npm install",
@@ -67,15 +103,21 @@ pub(super) fn run(args: &Args) -> Outcome {
     let (kit, extra) = match language {
         Language::Python => {
             let requirement = wheel.as_deref().unwrap_or(NO_WHEEL);
-            (PYTHON, Some((REQUIREMENTS, format!("claude-agent-sdk\n{requirement}\n"))))
+            let sdk = if args.kind == Kind::Sdk { "claude-agent-sdk\n" } else { "" };
+            (PYTHON, Some((REQUIREMENTS, format!("{sdk}{requirement}\n"))))
         }
         Language::Typescript => (TYPESCRIPT, None),
     };
-    let Kit { runner, adapter: (adapter, code), required, setup, install, turnspec, sdk } = kit;
+    let Kit { runner, required, setup, install, turnspec, sdk } = kit;
+    let programs = programs(language, args.kind);
+    let (required, driven) = match args.kind {
+        Kind::Sdk => (required, format!("the official SDK (`{sdk}`)")),
+        Kind::Server | Kind::Bot => (r#"["interrupt", "resume"]"#, "a small example".to_owned()),
+    };
     let toml = format!(
         include_str!("turnspec.toml.in"),
         runner = runner,
-        adapter = adapter,
+        adapter = programs[0].0,
         suite = LATEST_SUITE,
         required = required
     );
@@ -85,12 +127,9 @@ pub(super) fn run(args: &Args) -> Outcome {
         install = install,
         turnspec = turnspec
     );
-    let files = [
-        (adapter, code.to_owned()),
-        (settings::FILE, toml),
-        (".github/workflows/turnspec.yml", workflow),
-    ];
-    for (path, text) in files.into_iter().chain(extra) {
+    let programs = programs.into_iter().map(|(path, code)| (path, code.to_owned()));
+    let files = [(settings::FILE, toml), (".github/workflows/turnspec.yml", workflow)];
+    for (path, text) in programs.chain(files).chain(extra) {
         match Path::new(path).symlink_metadata() {
             Ok(_) => print(&format!(" kept {path}, which exists\n"))?,
             Err(_) => {
@@ -100,7 +139,7 @@ pub(super) fn run(args: &Args) -> Outcome {
         }
     }
     print(&format!(
-        "\nThe adapter drives the official SDK (`{sdk}`). Run `{turnspec} host`,\n\
+        "\nThe adapter drives {driven}. Run `{turnspec} host`,\n\
          and then make the adapter drive your own host. The workflow gets turnspec from `{install}`.\n"
     ))?;
     if matches!(language, Language::Python) && wheel.is_none() {

@@ -387,7 +387,9 @@ impl Process {
         }
         let is_spent = !self.agent().reads_input() && !self.has_open_send(state);
         let is_free = !is_scripted || is_spent || self.agent().is_leaving();
-        if is_free && !self.sends.is_empty() {
+        let is_side_call =
+            self.number.is_some_and(|number| state.screen().is_process_a_side_call(number));
+        if is_free && (is_side_call || !self.sends.is_empty()) {
             self.driver.pauses = false;
             self.resume_reading(world, state)?;
             self.feed(Input::EndOfScript, world, state)?;

@@ -72,7 +72,8 @@ pub(super) fn observed(screen: &Screen, at: At, observed: &Observed) -> Option<B
             )
         }
         Observed::SessionLeft(id) => {
-            let send = last_send_to(screen, &Place::Session(id.clone())).filter(|send| send.is_open())?;
+            let send =
+                last_send_to(screen, &Place::Session(id.clone())).filter(|send| send.is_open())?;
             let message = format!(
                 "the host has given up, and leaves the session in the middle of the turn of message {}",
                 send.label
