@@ -54,7 +54,7 @@ pub use check::{Checker, Options, Report, Verdict, check, check_reader, rules};
 pub use findings::{
     Blame, Evidence, Finding, Level, NotChecked, PatternError, Policy, Related, Rule, Turn,
 };
-/// Entry points for `ci/fuzz`.
+/// Entry points for `ci/tools/fuzz`.
 #[cfg(fuzzing)]
 pub mod fuzz {
     pub use crate::{gate::fuzz::*, stand_in::fuzz::*};

@@ -26,7 +26,7 @@ jobs:
       - run: ci/package dist
       - run: pip install dist/*.whl && turnspec test && turnspec host -- claude -p Hi --output-format stream-json --verbose
       - if: runner.os == 'Linux'
-        run: ci/packages/check dist
+        run: ci/shipped/check dist
       - uses: actions/upload-artifact@v7
         with:
           name: ${{ matrix.os }}

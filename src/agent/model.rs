@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::Millis;
 
 /// The main thread waits for the model.
-pub(crate) struct Wish<'a> {
+pub(crate) struct ModelRequest<'a> {
     /// The prompts that have been put to the model, oldest first.
     pub prompts: &'a [String],
     /// How many came before those, and were cleared away.

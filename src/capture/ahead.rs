@@ -1,13 +1,13 @@
-//! The lines of a stretch of text, parsed before the splitter comes to them.
+//! The lines of a chunk of text, parsed before the splitter comes to them.
 
 use memchr::memchr_iter;
 
 use super::{extent::object_start, sse::Sse};
 use crate::wire::json::{Batch, Guess, Parsed, Ready};
 
-/// A stretch of a log's text, cut anywhere. It reads the same with or without its `lines`.
+/// A chunk of a log's text, cut anywhere. It reads the same with or without its `lines`.
 #[derive(Clone, Copy)]
-pub(crate) struct Stretch<'a> {
+pub(crate) struct Chunk<'a> {
     pub text: &'a [u8],
     lines: &'a [Line<'a>],
     batch: Option<&'a Batch>,
@@ -37,13 +37,13 @@ pub(crate) fn parse_lines<'a>(text: &'a [u8], batch: &mut Batch, guess: Guess) -
     ends.filter_map(parse).collect()
 }
 
-impl<'a> From<&'a [u8]> for Stretch<'a> {
+impl<'a> From<&'a [u8]> for Chunk<'a> {
     fn from(text: &'a [u8]) -> Self {
         Self { text, lines: &[], batch: None }
     }
 }
 
-impl<'a> Stretch<'a> {
+impl<'a> Chunk<'a> {
     pub(crate) fn parsed(text: &'a [u8], lines: &'a [Line<'a>], batch: &'a Batch) -> Self {
         Self { text, lines, batch: Some(batch) }
     }

@@ -221,6 +221,7 @@ impl Observed {
             }
             Self::ProcessLeft(_) => "[a process of the agent is left]".to_owned(),
             Self::SessionLeft(_) => "[a session is left in mid-turn]".to_owned(),
+            Self::Closing => "[is told to shut down]".to_owned(),
             Self::Forgot => "[the saved sessions are deleted]".to_owned(),
             Self::BadRequest { why, .. } => format!("[a request {why}]"),
             Self::Garbled(_) => "[shows a line that is not JSON]".to_owned(),

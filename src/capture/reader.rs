@@ -2,7 +2,7 @@
 
 use super::{
     Refusal,
-    ahead::Stretch,
+    ahead::Chunk,
     bare::Bare,
     log::{Log, Out},
     piece::Piece,
@@ -50,11 +50,11 @@ impl Reader {
     }
 
     /// Takes the next bytes of the text, cut anywhere. After a refusal, stop.
-    pub(crate) fn push(&mut self, stretch: Stretch<'_>, out: Out<'_>) -> Result<(), Refusal> {
+    pub(crate) fn push(&mut self, chunk: Chunk<'_>, out: Out<'_>) -> Result<(), Refusal> {
         let Some((mut text, mut seen)) = self.maybe_yaml.take() else {
-            return self.split(stretch, out);
+            return self.split(chunk, out);
         };
-        let bytes = stretch.text;
+        let bytes = chunk.text;
         text.extend_from_slice(bytes);
         // JSON is told by its first byte, as its first line may be the whole file.
         let is_json = matches!(text.trim_ascii_start(), [b'{' | b'[', ..]);
@@ -70,10 +70,10 @@ impl Reader {
         self.split(text[..].into(), out)
     }
 
-    fn split(&mut self, stretch: Stretch<'_>, out: Out<'_>) -> Result<(), Refusal> {
+    fn split(&mut self, chunk: Chunk<'_>, out: Out<'_>) -> Result<(), Refusal> {
         let split = self
             .splitter
-            .push(stretch, &mut |line, piece: Piece<'_>| self.pieces.read(line, piece, out));
+            .push(chunk, &mut |line, piece: Piece<'_>| self.pieces.read(line, piece, out));
         self.pieces.refusal.take().map_or(split, Err)
     }
 

@@ -7,7 +7,7 @@ use memchr::{memchr, memchr_iter};
 
 use super::{
     Refusal,
-    ahead::{Known, Stretch},
+    ahead::{Chunk, Known},
     extent::{self, End, LIST_KEYS, is_spacing, object_start},
     piece::{Piece, Sink},
     sse::Sse,
@@ -59,20 +59,20 @@ impl Splitter {
 
     pub(super) fn push(
         &mut self,
-        mut stretch: Stretch<'_>,
+        mut chunk: Chunk<'_>,
         sink: &mut impl Sink,
     ) -> Result<(), Refusal> {
         // Ending the line that is under way usually leaves nothing pending, and the rest is not copied.
-        if let Some(end) = memchr(b'\n', stretch.text).filter(|_| !self.pending.is_empty()) {
+        if let Some(end) = memchr(b'\n', chunk.text).filter(|_| !self.pending.is_empty()) {
             let head;
-            (head, stretch.text) = stretch.text.split_at(end + 1);
+            (head, chunk.text) = chunk.text.split_at(end + 1);
             self.add_to_pending(head, sink)?;
         }
         if !self.pending.is_empty() {
-            return self.add_to_pending(stretch.text, sink);
+            return self.add_to_pending(chunk.text, sink);
         }
-        let used = self.cut(stretch, false, sink)?;
-        self.pending.extend_from_slice(&stretch.text[used..]);
+        let used = self.cut(chunk, false, sink)?;
+        self.pending.extend_from_slice(&chunk.text[used..]);
         Ok(())
     }
 
@@ -101,16 +101,16 @@ impl Splitter {
     /// Cuts as much as it can, and returns how much that was.
     fn cut(
         &mut self,
-        mut stretch: Stretch<'_>,
+        mut chunk: Chunk<'_>,
         is_last: bool,
         sink: &mut impl Sink,
     ) -> Result<usize, Refusal> {
-        let (all, mut used) = (stretch.text, 0);
+        let (all, mut used) = (chunk.text, 0);
         while used < all.len() {
             // Nothing past the limit is looked at, so the outcome does not depend on chunk sizes.
             let end = all.len().min(used.saturating_add(self.max_line).saturating_add(1));
             let (text, is_last) = (&all[used..end], is_last && end == all.len());
-            match self.cursor.step(Rest { text, is_last, known: stretch.line_at(text) }, sink) {
+            match self.cursor.step(Rest { text, is_last, known: chunk.line_at(text) }, sink) {
                 Some(length) if self.cursor.sse.buffered() <= self.max_line => used += length,
                 None if text.len() <= self.max_line => break,
                 _ => {

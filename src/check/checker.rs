@@ -3,7 +3,7 @@
 use super::{Report, recognise, scenario};
 use crate::{
     Finding, Level, Policy, Protocol, Side,
-    capture::{BadLine, Body, Header, Reader, Reading, Record, Recorded, Refusal, ahead::Stretch},
+    capture::{BadLine, Body, Header, Reader, Reading, Record, Recorded, Refusal, ahead::Chunk},
     findings::{Ledger, Tester, aside_summary},
     managed_agents,
     screen::{Screen, rules::Conclusion},
@@ -116,10 +116,10 @@ impl Checker {
 
     /// Takes more of the log's UTF-8 text, cut anywhere. Returns the findings that it made certain.
     pub fn push(&mut self, text: &[u8]) -> &[Finding] {
-        self.push_stretch(text.into())
+        self.push_chunk(text.into())
     }
 
-    pub(super) fn push_stretch(&mut self, text: Stretch<'_>) -> &[Finding] {
+    pub(super) fn push_chunk(&mut self, text: Chunk<'_>) -> &[Finding] {
         let known = self.log.ledger.findings.len();
         if self.refusal.is_none() {
             self.refusal = self.reader.push(text, &mut |recorded| self.log.take(recorded)).err();

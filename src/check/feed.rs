@@ -14,7 +14,7 @@ use super::{Checker, Options, Report, recognise};
 use crate::{
     Finding,
     capture::{
-        ahead::{Stretch, parse_lines},
+        ahead::{Chunk, parse_lines},
         source,
     },
     wire::json::Batch,
@@ -120,10 +120,9 @@ impl<R: Read, F: FnMut(&Finding)> Crew<'_, R, F> {
             let Desk { checker, found, .. } = &mut *desk;
             match text {
                 _ if checker.has_refused() => {}
-                Ok(text) => checker
-                    .push_stretch(Stretch::parsed(text, &lines, &batch))
-                    .iter()
-                    .for_each(found),
+                Ok(text) => {
+                    checker.push_chunk(Chunk::parsed(text, &lines, &batch)).iter().for_each(found)
+                }
                 Err(error) => checker.refuse(error.into()),
             }
             if checker.has_refused() {

@@ -2,7 +2,7 @@
 
 use std::{io, time::Duration};
 
-use super::{berth::Start, driver::play, options::Gate, verdict::Judged};
+use super::{driver::play, host_process::Start, options::Gate, verdict::Judged};
 use crate::{capture::observed::Observed, check::compare::Outline, script::scenario::Scenario};
 
 /// How often both agents must repeat an order before it counts.

@@ -9,10 +9,10 @@ use std::{
 use serde_json::{Value, json};
 
 use super::{
-    berth::Start,
+    host_process::Start,
     managed_agents::Api,
     options::Gate,
-    session::{GRACE, Phase, Session},
+    scenario_run::{GRACE, Phase, ScenarioRun},
     stand_in::StandIn,
     state::{Flow, State, Stop},
     stream_json::Cli,
@@ -41,8 +41,8 @@ pub(super) struct Played {
     pub unread: Option<String>,
     /// The host had been through another scenario.
     pub was_reused: bool,
-    /// The berth of a host that has been reset.
-    pub spare: Option<Box<dyn Any + Send>>,
+    /// The host, if it has been reset.
+    pub idle_host: Option<Box<dyn Any + Send>>,
 }
 
 pub(super) fn play(
@@ -51,20 +51,19 @@ pub(super) fn play(
     timeout: Duration,
     start: Start,
 ) -> io::Result<Played> {
-    let played = match gate.protocol {
-        Protocol::StreamJson => {
-            Session::<Cli>::start(gate, scenario, timeout, start).map(|own| own.play(scenario))
-        }
-        Protocol::ManagedAgents => {
-            Session::<Api>::start(gate, scenario, timeout, start).map(|own| own.play(scenario))
-        }
-    };
+    let played =
+        match gate.protocol {
+            Protocol::StreamJson => ScenarioRun::<Cli>::start(gate, scenario, timeout, start)
+                .map(|own| own.play(scenario)),
+            Protocol::ManagedAgents => ScenarioRun::<Api>::start(gate, scenario, timeout, start)
+                .map(|own| own.play(scenario)),
+        };
     let program =
         gate.launch.command.first().map(|program| program.to_string_lossy()).unwrap_or_default();
     played.map_err(|error| io::Error::other(format!("cannot start `{program}`: {error}")))
 }
 
-impl<S: StandIn> Session<'_, S> {
+impl<S: StandIn> ScenarioRun<'_, S> {
     fn play(mut self, scenario: &Scenario) -> Played {
         let ending = match scenario.steps.iter().try_for_each(|step| self.step(step, scenario)) {
             Ok(()) | Err(Stop::Spent) => self.finish(scenario),
@@ -96,13 +95,13 @@ impl<S: StandIn> Session<'_, S> {
             let _ = self.close();
         }
         let (is_reset, unread) = (self.is_reset(), self.agent.unread_answer());
-        let Self { mut berth, agent, state, .. } = self;
+        let Self { mut host, agent, state, .. } = self;
         drop(agent);
         if !is_reset {
-            berth.stop_host();
+            host.stop_host();
         }
-        let stderr = state.recorder.secrets.mask_text(&berth.host.stderr.take());
-        let was_reused = std::mem::replace(&mut berth.is_used, true);
+        let stderr = state.recorder.secrets.mask_text(&host.child.stderr.take());
+        let was_reused = std::mem::replace(&mut host.is_used, true);
         let other_cli = if let Err(Stop::OtherCli(why)) = ending { Some(why) } else { None };
         Played {
             state,
@@ -110,7 +109,7 @@ impl<S: StandIn> Session<'_, S> {
             other_cli,
             unread,
             was_reused,
-            spare: is_reset.then(|| Box::new(berth) as _),
+            idle_host: is_reset.then(|| Box::new(host) as _),
         }
     }
 
@@ -165,14 +164,14 @@ impl<S: StandIn> Session<'_, S> {
     }
 
     fn approach(&mut self, step: &Step) -> Flow {
-        self.wait(|session| session.agent.approach(step, &mut session.state))
+        self.wait(|run| run.agent.approach(step, &mut run.state))
     }
 
     fn act(&mut self, op: &Op, scenario: &Scenario) -> Flow {
         if let Op::Send { id, hurried: true, .. } = op {
             // What follows depends on the host's style.
-            self.wait(|session| {
-                Ok((!session.state.screen().has_said_hello()).then(|| Awaited::Send(id.clone())))
+            self.wait(|run| {
+                Ok((!run.state.screen().has_said_hello()).then(|| Awaited::Send(id.clone())))
             })?;
         }
         let screen = self.state.screen();
@@ -196,7 +195,7 @@ impl<S: StandIn> Session<'_, S> {
                 self.await_hurried_send()
             }
             Op::Send { id, .. } | Op::DefineOutcome { id } => {
-                self.wait(|session| session.state.awaited_send(id))?;
+                self.wait(|run| run.state.awaited_send(id))?;
                 self.await_hurried_send()?;
                 // A real agent takes its time, so a host may send first and listen afterwards.
                 self.await_listener(!self.agent.holds_reply())?;
@@ -211,7 +210,7 @@ impl<S: StandIn> Session<'_, S> {
                 self.await_frame(&S::interrupt())?;
                 // The SDKs close stdin first, and send a signal up to five seconds later.
                 let time = self.timeout.min(Duration::from_secs(10)) * 7 / 10;
-                self.linger(time, |session| style.kills && session.agent.runs_on_without_input())
+                self.linger(time, |run| style.kills && run.agent.runs_on_without_input())
             }
             Op::Shutdown {} => Err(Stop::Shutdown),
             Op::Restart {} | Op::Decide { .. } | Op::ToolResult { .. } => Ok(()),
@@ -228,7 +227,7 @@ impl<S: StandIn> Session<'_, S> {
         let label = oldest
             .map(|send| send.label.clone())
             .filter(|label| self.state.user.hurried.contains(label));
-        label.map_or(Ok(()), |label| self.wait(|session| session.state.awaited_send(&label)))
+        label.map_or(Ok(()), |label| self.wait(|run| run.state.awaited_send(&label)))
     }
 
     /// The last send must stop the running turn. If the host has not seen to that, the user does.
@@ -248,7 +247,7 @@ impl<S: StandIn> Session<'_, S> {
 
     /// When the user has answered all that is open, those answers reach the agent before anything else.
     fn await_answers(&mut self) -> Flow {
-        self.wait(|session| Ok(session.due_answer()))
+        self.wait(|run| Ok(run.due_answer()))
     }
 
     fn due_answer(&self) -> Option<Awaited> {
@@ -267,22 +266,22 @@ impl<S: StandIn> Session<'_, S> {
         };
         let (started, grace) = (Instant::now(), self.gate.timeout / 4);
         each.into_iter().try_for_each(|awaited| {
-            self.wait(|session| {
+            self.wait(|run| {
                 // A host may hold a turn open for its background work, which a real agent would finish.
-                let may_be_held = matches!(awaited, Awaited::Ending(_))
-                    && session.agent.situation().has_background;
+                let may_be_held =
+                    matches!(awaited, Awaited::Ending(_)) && run.agent.situation().has_background;
                 if may_be_held && started.elapsed() > grace {
-                    session.agent.settle(true, &mut session.state)?;
+                    run.agent.settle(true, &mut run.state)?;
                 }
-                let is_over = session.state.screen().has_seen(&awaited)
-                    || session.forgone.as_ref() == Some(&awaited);
+                let is_over =
+                    run.state.screen().has_seen(&awaited) || run.forgone.as_ref() == Some(&awaited);
                 Ok((!is_over).then(|| awaited.clone()))
             })
         })
     }
 
     fn await_listener(&mut self, wanted: bool) -> Flow {
-        self.wait(|session| Ok((wanted && !session.agent.is_heard()).then_some(Awaited::Listener)))
+        self.wait(|run| Ok((wanted && !run.agent.is_heard()).then_some(Awaited::Listener)))
     }
 
     fn await_frame(&mut self, pattern: &Value) -> Flow {
@@ -322,9 +321,9 @@ impl<S: StandIn> Session<'_, S> {
         if !scenario.is_literal && self.gate.has_adapter {
             // The hooks of a last, unprompted turn are answered before the host is told to go.
             let rest = Step::Agent(Box::default());
-            self.wait(|session| {
-                session.agent.settle(true, &mut session.state)?;
-                session.agent.approach(&rest, &mut session.state)
+            self.wait(|run| {
+                run.agent.settle(true, &mut run.state)?;
+                run.agent.approach(&rest, &mut run.state)
             })?;
         }
         if !self.state.is_off_script {
@@ -340,7 +339,7 @@ impl<S: StandIn> Session<'_, S> {
     }
 
     fn close(&mut self) -> Flow {
-        self.linger(GRACE, |session| session.state.screen().has_abandoned_a_process())?;
+        self.linger(GRACE, |run| run.state.screen().has_abandoned_a_process())?;
         let resets = self.state.screen().has("reset");
         self.state.observe(Observed::Closing);
         if resets {
@@ -348,9 +347,9 @@ impl<S: StandIn> Session<'_, S> {
         }
         self.tell_adapter();
         self.phase = Phase::Closing;
-        self.berth.host.input.take_if(|_| !resets);
+        self.host.child.input.take_if(|_| !resets);
         let awaited = if resets { Awaited::Reset } else { Awaited::Exit };
-        self.wait(|session| Ok((!session.is_gone()).then(|| awaited.clone())))?;
+        self.wait(|run| Ok((!run.is_gone()).then(|| awaited.clone())))?;
         self.record_exit();
         self.agent.leftovers().into_iter().for_each(|alive| self.state.observe(alive));
         Ok(())

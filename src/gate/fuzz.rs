@@ -1,4 +1,4 @@
-//! Entry points for `ci/fuzz`. Each drives a stand-in with no host, and returns the capture.
+//! Entry points for `ci/tools/fuzz`. Each drives a stand-in with no host, and returns the capture.
 
 use serde_json::json;
 

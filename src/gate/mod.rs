@@ -5,21 +5,21 @@
 //! whatever they read goes through one channel to the driver, so the [`recorder`]'s capture has a single
 //! order. The checker reads that capture, and its report is the [`verdict`].
 
-mod berth;
 mod comparison;
 mod driver;
 mod explore;
 #[cfg(any(test, fuzzing))]
 #[cfg_attr(test, allow(unreachable_pub))]
 pub mod fuzz;
+mod host_process;
 mod managed_agents;
 mod options;
 pub(crate) mod own_host;
 mod preflight;
 mod recorder;
+mod scenario_run;
 pub(crate) mod scenarios;
 mod server;
-mod session;
 mod stand_in;
 mod state;
 mod stream_json;

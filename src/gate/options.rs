@@ -14,7 +14,7 @@ use std::{
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use tempfile::TempDir;
 
-use super::{berth::Spares, recorder::Recorder};
+use super::{host_process::IdleHosts, recorder::Recorder};
 use crate::{
     Policy, Protocol,
     capture::{observed::Terms, writer},
@@ -59,7 +59,7 @@ pub(crate) struct Gate {
     /// From the preflight: the adapter's `hello`, and the words that mark a side call.
     pub(super) hello: Option<serde_json::Value>,
     pub(super) side_calls: Vec<String>,
-    pub(super) spares: Spares,
+    pub(super) idle_hosts: IdleHosts,
     folder: TempDir,
     pub(super) signal: Arc<AtomicUsize>,
 }
@@ -107,7 +107,7 @@ impl Gate {
             reads_nothing: None,
             hello: None,
             side_calls: Vec::new(),
-            spares: Spares::default(),
+            idle_hosts: IdleHosts::default(),
             folder: tempfile::Builder::new().prefix("turnspec-").tempdir()?,
             signal,
         })

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use super::{berth::Start, driver::play, options::Gate, scenarios, state::State};
+use super::{driver::play, host_process::Start, options::Gate, scenarios, state::State};
 use crate::{
     Outcome, Protocol,
     check::run::{Item, Status},

@@ -5,7 +5,7 @@ use std::{io, net::SocketAddr, path::Path, sync::mpsc::SyncSender, time::Duratio
 use serde_json::Value;
 
 use super::{
-    berth::Event,
+    host_process::Event,
     options::Gate,
     state::{Flow, State, Wait},
 };

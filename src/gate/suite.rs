@@ -10,8 +10,8 @@ use std::{
 use rayon::prelude::*;
 
 use super::{
-    berth::Start,
     driver::{Played, play},
+    host_process::Start,
     options::Gate,
     preflight::{Lacks, Preflight},
     stream_json,
@@ -65,7 +65,7 @@ impl Gate {
             Ok(run)
         });
         let signal = Arc::clone(&self.signal);
-        self.spares.clear();
+        self.idle_hosts.clear();
         drop((orphans, self));
         if let number @ 1.. = signal.load(Ordering::Relaxed) {
             signal_hook::low_level::emulate_default_handler(number as i32)?;

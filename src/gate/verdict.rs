@@ -22,8 +22,8 @@ impl Gate {
     pub(super) fn judge(&self, scenario: &Scenario, played: Played) -> Judged {
         let (capture, report) = played.state.recorder.finish();
         // A host that has gone wrong may not have come right again.
-        if let Some(berth) = played.spare.filter(|_| report.passed()) {
-            self.spares.put(berth);
+        if let Some(host) = played.idle_host.filter(|_| report.passed()) {
+            self.idle_hosts.put(host);
         }
         Judged { item: item(&scenario.name, &scenario.note, report, played.stderr), capture }
     }

@@ -20,11 +20,7 @@ use std::{
 };
 
 use serde_json::Value;
-use ureq::{
-    Agent, Body,
-    http::Response,
-    tls::{RootCerts, TlsConfig},
-};
+use ureq::{Agent, Body, http::Response};
 
 use super::NOTE;
 use crate::{
@@ -88,7 +84,7 @@ pub(crate) fn record(
         .max_idle_connections(0)
         .input_buffer_size(BUFFER)
         .output_buffer_size(4 * BUFFER)
-        .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
+        .tls_config(crate::transport::client::tls())
         .user_agent("");
     let header = writer::header(Protocol::ManagedAgents, NOTE, "recorded");
     let capture = CaptureFile::begin(file, &header, transport::secrets(&[]))?;

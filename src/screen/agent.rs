@@ -3,7 +3,8 @@
 use std::{cmp::Reverse, ops::Range};
 
 use super::{
-    Arrival, Cause, Continuity, Ending, Happening, Key, Place, Prompt, Screen, Send, Turn, Voice,
+    Arrival, Cause, Continuity, EndedTurn, Ending, Happening, Key, Place, Prompt, Screen, Send,
+    Voice,
 };
 use crate::{findings::At, wire::json::strings};
 
@@ -113,7 +114,7 @@ impl Screen {
         }
         // Neither history nor a turn that the host does not get to see can be one that it shows.
         if last_send.is_some() || (!is_final_only && self.has_prompted()) {
-            self.turns.push(Turn {
+            self.turns.push(EndedTurn {
                 key,
                 end,
                 outcome,

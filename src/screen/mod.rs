@@ -48,7 +48,7 @@ pub(crate) struct Screen {
     features: Option<BTreeSet<String>>,
     pub style: Style,
     sends: Vec<Send>,
-    turns: Vec<Turn>,
+    turns: Vec<EndedTurn>,
     texts: Texts,
     /// Permission prompts and custom calls, by the id of the call.
     prompts: HashMap<String, Permission>,
@@ -134,7 +134,7 @@ enum Cause {
 }
 
 /// A turn that has ended.
-struct Turn {
+struct EndedTurn {
     key: Key,
     end: At,
     outcome: Outcome,

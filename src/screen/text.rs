@@ -8,7 +8,7 @@ use std::{cmp::Reverse, collections::HashMap, ops::Range};
 use memchr::memmem;
 use serde_json::Value;
 
-use super::{Key, Screen, Turn, Voice};
+use super::{EndedTurn, Key, Screen, Voice};
 use crate::{Outcome, findings::At, wire::json::strings};
 
 /// Added to an answer when the model repeats it in the host's schema, to tell the two apart.
@@ -108,7 +108,7 @@ impl Texts {
     }
 
     /// Whether the text is on the screen between the start of a turn and `until`.
-    pub(super) fn shows(&self, text: &str, turn: &Turn, until: usize) -> bool {
+    pub(super) fn shows(&self, text: &str, turn: &EndedTurn, until: usize) -> bool {
         let from = self.turns.get(&turn.key).copied().unwrap_or(0);
         let window = self.between(from..until, turn.conversation.as_deref());
         text.split('\u{fffd}').all(|part| window.contains(&squeeze(part)))
@@ -223,18 +223,18 @@ impl Account<'_> {
 
 impl Screen {
     /// The positions of a turn's answers among the texts.
-    pub(super) fn answers_of(&self, turn: &Turn) -> Vec<usize> {
+    pub(super) fn answers_of(&self, turn: &EndedTurn) -> Vec<usize> {
         let is_its = |said: &Said| said.turn == Some(turn.key) && said.voice == Voice::Answer;
         (0..self.texts.said.len()).filter(|index| is_its(&self.texts.said[*index])).collect()
     }
 
-    pub(super) fn last_answer_of(&self, turn: &Turn) -> Option<&str> {
+    pub(super) fn last_answer_of(&self, turn: &EndedTurn) -> Option<&str> {
         self.answers_of(turn).last().map(|index| &*self.texts.said[*index].text)
     }
 
     /// Whether the user is owed the turn's text. A host that has ended the agent to stop a turn need not
     /// show what still comes of it.
-    pub(super) fn owes_text_of(&self, turn: &Turn) -> bool {
+    pub(super) fn owes_text_of(&self, turn: &EndedTurn) -> bool {
         let send = turn.last_send.map(|index| &self.sends[index]);
         turn.outcome == Outcome::Completed && send.is_some_and(|send| !self.was_killed(send))
     }
@@ -252,7 +252,7 @@ impl Screen {
     }
 
     /// A part of a turn's answer that survives any way of printing, escaping or picking from a schema.
-    pub(super) fn essence_of<'a>(&'a self, turn: &'a Turn) -> Option<&'a str> {
+    pub(super) fn essence_of<'a>(&'a self, turn: &'a EndedTurn) -> Option<&'a str> {
         let answer = self.last_answer_of(turn);
         let Some(structured) = &turn.structured else { return answer.map(plainest) };
         let runs = strings(structured).into_iter().map(plainest);
@@ -261,7 +261,7 @@ impl Screen {
     }
 
     /// Whether a command without an adapter has printed the answer of this turn.
-    pub(super) fn has_printed(&self, turn: &Turn, stdout: &str) -> bool {
+    pub(super) fn has_printed(&self, turn: &EndedTurn, stdout: &str) -> bool {
         let Some(essence) = self.essence_of(turn) else { return true };
         let is_lossy = |text: &str| text.contains('\u{fffd}');
         let is_garbled =

@@ -50,7 +50,7 @@ impl Api {
         let setup = Setup { is_logged_out: replies.file.is_logged_out, ..setup };
         let (mut server, mut for_own_calls) =
             (Server::new(Service::new(setup, now)), replies.clone());
-        server.model = Box::new(move |wish| for_own_calls.answer_a_call(wish));
+        server.model = Box::new(move |model_request| for_own_calls.answer_a_call(model_request));
         let for_sends = replies.clone();
         server.failure_of_send = Box::new(move |text| for_sends.failure_of_send(text));
         Self { server, replies, models: HashMap::new() }
@@ -75,9 +75,11 @@ impl Api {
             if let Some(step) = is_finishing.then(|| replies.before_the_end()).flatten() {
                 return Some((session.id.clone(), Next::Agent(step)));
             }
-            let Some(wish) = session.wish() else { return asked.take().and(None) };
+            let Some(model_request) = session.model_request() else {
+                return asked.take().and(None);
+            };
             let is_due = *asked.get_or_insert(now) + latency(session.is_heard()) <= now;
-            asked.take_if(|_| is_due).map(|_| (session.id.clone(), replies.next(&wish)))
+            asked.take_if(|_| is_due).map(|_| (session.id.clone(), replies.next(&model_request)))
         });
         match answer {
             Some((session, Next::Model(step))) => {

@@ -1,6 +1,6 @@
-//! Entry points for `ci/fuzz`. Each runs the stand-in's CLI in memory, and returns the capture.
+//! Entry points for `ci/tools/fuzz`. Each runs the stand-in's CLI in memory, and returns the capture.
 
-use super::session::Session;
+use super::session::ScriptedCli;
 use crate::{
     Protocol,
     agent::cli::{Input, SessionsInMemory, Setup},
@@ -25,7 +25,7 @@ fn run<'a>(argv: impl Iterator<Item = &'a str>, replies: &str) -> String {
     let Ok(file) = RepliesFile::parse(replies, Protocol::StreamJson) else { return String::new() };
     let replies = Replies::new(file, TallyInMemory::default());
     let setup = Setup::new(argv.map(str::to_owned).collect(), 1);
-    let mut session = Session::start(setup, replies, &SessionsInMemory::new(), 0);
+    let mut session = ScriptedCli::start(setup, replies, &SessionsInMemory::new(), 0);
     session.on(0, Input::StdinClosed);
     for _ in 0..MOST_TIMERS {
         let Some(due) = session.next_timer() else { break };

@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Settings, TallyOnDisk, hold, session::Session};
+use super::{Settings, TallyOnDisk, hold, session::ScriptedCli};
 use crate::{
     Protocol,
     agent::cli::{
@@ -94,9 +94,9 @@ fn serve(folder: &Path) -> Result<ExitCode, Box<dyn Error>> {
     let mut session = match cli {
         Some(_) => {
             header["origin"] = "recorded".into();
-            Session::of(Driver::of_remote(&setup, Pace::Real), replies, now())
+            ScriptedCli::of(Driver::of_remote(&setup, Pace::Real), replies, now())
         }
-        None => Session::start(setup, replies, &Transcripts(&config), now()),
+        None => ScriptedCli::start(setup, replies, &Transcripts(&config), now()),
     };
     let capture = CaptureFile::when_needed(folder.join("captures"), &header, secrets);
     if session.reads_input() {

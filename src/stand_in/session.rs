@@ -24,7 +24,7 @@ use crate::{
 /// end of input, come before the answer.
 const LATENCY: Millis = 10;
 
-pub(super) struct Session {
+pub(super) struct ScriptedCli {
     driver: Driver,
     replies: Replies,
     started: Millis,
@@ -50,7 +50,7 @@ pub(super) struct Effects {
     pub exit: Option<u8>,
 }
 
-impl Session {
+impl ScriptedCli {
     pub(super) fn start(
         setup: Setup,
         replies: Replies,
@@ -87,9 +87,12 @@ impl Session {
                 self.act(*step);
                 continue;
             }
-            let wish =
-                self.driver.status().wish().filter(|_| !self.driver.has_open_literal_request());
-            let Some(wish) = wish else { return self.answer_due = None };
+            let model_request = self
+                .driver
+                .status()
+                .model_request()
+                .filter(|_| !self.driver.has_open_literal_request());
+            let Some(model_request) = model_request else { return self.answer_due = None };
             // The next call may be about a file that is yet to be written.
             let changes_a_file =
                 self.pending.files.iter().any(|change| matches!(change, FileChange::Replace(..)));
@@ -98,7 +101,7 @@ impl Session {
                 return;
             }
             self.answer_due = None;
-            match self.replies.next(&wish) {
+            match self.replies.next(&model_request) {
                 Next::Model(step) => self.feed(Input::Model(step)),
                 Next::Agent(step) => self.act(*step),
             }

@@ -57,8 +57,7 @@ impl Client {
             .max_redirects(0)
             .proxy(None)
             .max_idle_connections(0);
-        let config =
-            config.tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build());
+        let config = config.tls_config(tls());
         Ok(Self { url: url.trim_end_matches('/').to_owned(), agent: config.build().into() })
     }
 
@@ -137,4 +136,11 @@ impl Client {
         })?;
         Ok(status)
     }
+}
+
+/// Trusts the system's certificates. `ring` builds in seconds, where the default provider takes minutes.
+pub(crate) fn tls() -> TlsConfig {
+    let provider = std::sync::Arc::new(rustls::crypto::ring::default_provider());
+    let config = TlsConfig::builder().unversioned_rustls_crypto_provider(provider);
+    config.root_certs(RootCerts::PlatformVerifier).build()
 }

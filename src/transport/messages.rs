@@ -8,7 +8,7 @@ use crate::{
     agent::{
         cli::HALF,
         messages::{self, Reply},
-        model::{Content, Step, Wish},
+        model::{Content, ModelRequest, Step},
     },
     wire::json,
 };
@@ -45,7 +45,7 @@ pub(crate) fn take(request: &Request, connection: &Connection) -> Asked {
 pub(crate) fn serve(
     request: &Request,
     connection: &Connection,
-    mut model: impl FnMut(&Wish<'_>) -> Step,
+    mut model: impl FnMut(&ModelRequest<'_>) -> Step,
 ) -> bool {
     let request = match take(request, connection) {
         Asked::Message(request) => request,
@@ -54,7 +54,8 @@ pub(crate) fn serve(
     let (prompts, mut silence) = (request.prompts(), 0_u64);
     let parts = loop {
         let was_denied = request.reports_a_denial();
-        let mut step = model(&Wish { prompts: &prompts, cleared: 0, restate: None, was_denied });
+        let mut step =
+            model(&ModelRequest { prompts: &prompts, cleared: 0, restate: None, was_denied });
         match &mut step {
             Step::Wait(time) => silence = silence.saturating_add(*time),
             Step::Message(blocks) => {

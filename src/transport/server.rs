@@ -15,7 +15,7 @@ use crate::{
     Side,
     agent::{
         Millis,
-        model::{Step, Wish},
+        model::{ModelRequest, Step},
         service::{Fact, Failure, Input, Output, Refusal, Reply, Request, Service},
         write_options::{Pieces, WriteOptions},
     },
@@ -28,7 +28,7 @@ pub(crate) struct Server {
     /// By the id of their request.
     streams: BTreeMap<usize, Stream>,
     /// Answers an application's own calls to the Messages API.
-    pub model: Box<dyn FnMut(&Wish<'_>) -> Step + Send>,
+    pub model: Box<dyn FnMut(&ModelRequest<'_>) -> Step + Send>,
     /// What a send with this text gets in place of its reply.
     pub failure_of_send: Box<FailureOfSend>,
     pub uses_crlf: bool,

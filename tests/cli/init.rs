@@ -1,4 +1,4 @@
-//! `init`. `ci/packages/check` runs what it writes.
+//! `init`. `ci/shipped/check` runs what it writes.
 
 use std::fs;
 

@@ -1,4 +1,4 @@
-//! What the HTML report says. `ci/browser-check` tests how it looks.
+//! What the HTML report says. `ci/checks/browser` tests how it looks.
 
 use std::{fs, path::Path};
 

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::{gate, scenarios, support::*, trial};
 
-/// The mode and the fault. `ci/explore-check` tries these and the rarer ones with five seeds.
+/// The mode and the fault. `ci/checks/explore` tries these and the rarer ones with five seeds.
 const LEAKS: [(&str, &str); 3] = [
     ("--adapter", "keeps-a-failure"),
     ("--adapter", "keeps-the-notice"),

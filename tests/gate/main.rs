@@ -12,7 +12,7 @@ mod faults;
 #[cfg(unix)]
 mod hosts;
 mod notation;
-#[path = "../../ci/reference-host/main.rs"]
+#[path = "../../ci/hosts/reference/main.rs"]
 mod reference_host;
 mod released;
 mod replay;

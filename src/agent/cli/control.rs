@@ -10,7 +10,7 @@ use super::{
     queries::{self, Reply, field, text},
     slash,
     stop::Stop,
-    turn::Turn,
+    turn::CliTurn,
 };
 
 impl Model {
@@ -61,7 +61,7 @@ impl Model {
             let uuids: Vec<_> = cancelled.into_iter().filter_map(|prompt| prompt.uuid).collect();
             return json!({ "still_queued": [], "cancelled": uuids });
         }
-        let unstarted = self.turn.iter().flat_map(Turn::unstarted);
+        let unstarted = self.turn.iter().flat_map(CliTurn::unstarted);
         let waiting = self.queue.waiting().filter_map(|prompt| prompt.uuid.as_deref());
         json!({ "still_queued": unstarted.chain(waiting).collect::<Vec<_>>() })
     }

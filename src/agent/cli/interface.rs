@@ -88,7 +88,7 @@ pub(crate) enum Input<'a> {
     Stdin(&'a [u8]),
     StdinClosed,
     Signal(u8),
-    /// The answer to its [`Wish`](crate::agent::model::Wish).
+    /// The answer to its [`ModelRequest`](crate::agent::model::ModelRequest).
     Model(Step),
     /// Only time has passed.
     Time,

@@ -2,7 +2,7 @@
 //!
 //! An [`Agent`] takes each [`Input`], and returns the [`Output`]s that follow from it. There are two: the
 //! [`Model`] of the CLI, and the [`playback`] of a script's frames. The [`Driver`] runs either. When
-//! [`Model::wish`] is set, the language model is awaited, and at [`Model::next_timer`] something is due.
+//! [`Model::model_request`] is set, the language model is awaited, and at [`Model::next_timer`] something is due.
 //!
 //! An input only changes state: a prompt joins the [`queue`], an answer settles a request, an
 //! interrupt marks the turn as stopping. Then everything that can move does so, a step at a time,
@@ -48,7 +48,7 @@ mod transcript;
 mod turn;
 mod usage;
 
-use super::model::Wish;
+use super::model::ModelRequest;
 pub(crate) use driver::{Driver, Effect, HALF, Tampering, kind_of};
 use interface::Output;
 pub(crate) use interface::{Fact, FileChange, Input, PromptId, ServerOrder, Setup};
@@ -65,7 +65,7 @@ use self::{
     stdin::Stdin,
     stop::Stop,
     subagent::Subagent,
-    turn::{Progress, Turn},
+    turn::{CliTurn, Progress},
 };
 use super::{
     Millis,
@@ -86,7 +86,7 @@ struct Model {
     life: Life,
     stdin: Stdin,
     queue: Queue,
-    turn: Option<Turn>,
+    turn: Option<CliTurn>,
     subagents: Vec<Subagent>,
     /// Results that wait for a subagent in the background, since no prompt can follow them.
     held: Vec<TurnResult>,
@@ -178,7 +178,7 @@ impl Model {
             }
             Input::Literal(frame) => literal::write(
                 frame,
-                self.turn.as_ref().map(Turn::names).unwrap_or_default(),
+                self.turn.as_ref().map(CliTurn::names).unwrap_or_default(),
                 &mut self.cx,
             ),
             Input::Hook(event, fields) => self.cx.notify_hooks(event, "", fields),
@@ -251,7 +251,7 @@ impl Model {
         if self.turn.is_some() || self.life != Life::Serving {
             return false;
         }
-        self.turn = self.queue.next_batch().map(Turn::new);
+        self.turn = self.queue.next_batch().map(CliTurn::new);
         self.turn.is_some()
     }
 
@@ -306,12 +306,12 @@ impl Model {
 }
 
 impl Status for Model {
-    fn wish(&self) -> Option<Wish<'_>> {
-        self.turn.as_ref()?.wish(&self.cx)
+    fn model_request(&self) -> Option<ModelRequest<'_>> {
+        self.turn.as_ref()?.model_request(&self.cx)
     }
 
     fn next_timer(&self) -> Option<Millis> {
-        let own = [self.turn.as_ref().and_then(Turn::next_timer), self.stdin.deadline()];
+        let own = [self.turn.as_ref().and_then(CliTurn::next_timer), self.stdin.deadline()];
         let parts =
             [self.cx.tasks.next_timer(), self.cx.servers.next_timer(), self.cx.next_timer()];
         let subagents = self.subagents.iter().map(Subagent::next_timer);
@@ -357,7 +357,7 @@ impl Status for Model {
     }
 
     fn running(&self) -> Option<Vec<PromptId>> {
-        self.turn.as_ref().map(Turn::prompts)
+        self.turn.as_ref().map(CliTurn::prompts)
     }
 
     fn is_leaving(&self) -> bool {

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::PromptId;
-use crate::agent::{Millis, model::Wish, situation::Situation};
+use crate::agent::{Millis, model::ModelRequest, situation::Situation};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Readiness {
@@ -29,7 +29,7 @@ pub(crate) enum PromptRoute {
 }
 
 pub(crate) trait Status {
-    fn wish(&self) -> Option<Wish<'_>>;
+    fn model_request(&self) -> Option<ModelRequest<'_>>;
 
     /// When it next needs [`Input::Time`](super::Input::Time).
     fn next_timer(&self) -> Option<Millis>;

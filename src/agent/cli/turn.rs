@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    PromptId, Wish,
+    ModelRequest, PromptId,
     context::Context,
     hooks::HookRun,
     queue::{Batch, Entry, Kind, Priority, Prompt, Queue},
@@ -16,7 +16,7 @@ use crate::{
     wire::json::fill,
 };
 
-pub(super) struct Turn {
+pub(super) struct CliTurn {
     /// Those that opened it, and then those that were folded in.
     members: Vec<Prompt>,
     openers: usize,
@@ -65,7 +65,7 @@ pub(super) enum Progress {
     PutBack,
 }
 
-impl Turn {
+impl CliTurn {
     pub(super) fn new(batch: Batch) -> Self {
         let asks_the_model = !matches!(batch, Batch::News { is_last: false, .. });
         let (members, origin, news) = match batch {
@@ -140,9 +140,9 @@ impl Turn {
         }
     }
 
-    pub(super) fn wish<'a>(&'a self, cx: &'a Context) -> Option<Wish<'a>> {
+    pub(super) fn model_request<'a>(&'a self, cx: &'a Context) -> Option<ModelRequest<'a>> {
         let restate = self.restating.as_deref().zip(cx.options.schema.as_ref());
-        matches!(self.thread.phase, Phase::Asking).then_some(Wish {
+        matches!(self.thread.phase, Phase::Asking).then_some(ModelRequest {
             prompts: &cx.prompts,
             cleared: cx.cleared,
             restate,

@@ -57,7 +57,7 @@ pub(crate) enum Input<'a> {
     Model(&'a str, Step),
     Time,
     /// The session's next timer fires now, as if its time had come.
-    Hasten(&'a str),
+    FireTimer(&'a str),
     /// An event of a script's, which gets its routine fields.
     Literal(&'a str, Value),
 }

@@ -28,7 +28,7 @@ pub(crate) use self::{
         Setup, Upload,
     },
     session::{
-        Session,
+        ServiceSession,
         errors::is_error_type,
         tools::{Family, Tool},
     },
@@ -44,7 +44,7 @@ pub(crate) struct Service {
     setup: Setup,
     cx: Context,
     store: Store,
-    sessions: Vec<Session>,
+    sessions: Vec<ServiceSession>,
 }
 
 /// Why an agent that the user describes could not have been made.
@@ -77,7 +77,7 @@ impl Service {
             Input::Model(id, step) => {
                 session(id).into_iter().for_each(|own| own.feed(0, &step, cx))
             }
-            Input::Hasten(id) => session(id).into_iter().for_each(Session::hasten),
+            Input::FireTimer(id) => session(id).into_iter().for_each(ServiceSession::hasten),
             Input::Literal(id, event) => _ = session(id).map(|own| own.write_literal(event, cx)),
             Input::Time => {}
         }
@@ -93,11 +93,11 @@ impl Service {
         std::mem::take(&mut self.cx.out)
     }
 
-    pub(crate) fn sessions(&self) -> impl Iterator<Item = &Session> {
+    pub(crate) fn sessions(&self) -> impl Iterator<Item = &ServiceSession> {
         self.sessions.iter()
     }
 
-    pub(crate) fn session(&self, id: &str) -> Option<&Session> {
+    pub(crate) fn session(&self, id: &str) -> Option<&ServiceSession> {
         self.sessions.iter().find(|session| session.id == id)
     }
 
@@ -105,7 +105,7 @@ impl Service {
     pub(crate) fn forget_listeners(&mut self, id: Option<&str>) -> Vec<usize> {
         let chosen =
             self.sessions.iter_mut().filter(|session| id.is_none_or(|id| session.id == id));
-        chosen.flat_map(Session::forget_listeners).collect()
+        chosen.flat_map(ServiceSession::forget_listeners).collect()
     }
 
     pub(crate) fn quirks(&mut self) -> &mut Quirks {
@@ -113,7 +113,7 @@ impl Service {
     }
 
     pub(crate) fn next_timer(&self) -> Option<Millis> {
-        self.sessions.iter().filter_map(Session::next_timer).min()
+        self.sessions.iter().filter_map(ServiceSession::next_timer).min()
     }
 
     fn reply_to(&mut self, request: &Request) {

@@ -6,7 +6,7 @@ use super::{
     Service,
     interface::{Answer, READY_SESSION, Reply, invalid, not_found},
     listing::RESOURCES,
-    session::{Session, refusals},
+    session::{ServiceSession, refusals},
     store::{
         Call,
         kinds::{MOUNT, SESSION},
@@ -116,7 +116,7 @@ impl Service {
         fields["agent"] = store.agent_to_run(&fields["agent"], cx)?;
 
         mounts.into_iter().for_each(|mount| _ = store.add(&collection, mount, cx));
-        let mut session = Session::new(
+        let mut session = ServiceSession::new(
             fields,
             environment["config"]["type"] == "self_hosted",
             self.setup.kind,

@@ -21,7 +21,7 @@ use crate::{
     check::run::{Exploration, Item, Reached, Run, Status, Trial},
     screen::rules::HANG,
     script::{
-        generate::{Plan, Profile, Reach, Search, Session, reachable},
+        generate::{GeneratedSession, Plan, Profile, Reach, Search, reachable},
         scenario::Scenario,
     },
 };
@@ -65,7 +65,7 @@ struct Attempt {
 }
 
 /// One rule that a session broke.
-struct Lead {
+struct FailedSession {
     rule: &'static str,
     number: usize,
     plan: Plan,
@@ -86,7 +86,7 @@ struct Results {
     warnings: BTreeSet<&'static str>,
     reach: HashSet<Reach>,
     /// Each with its symptom.
-    leads: Vec<(String, Lead)>,
+    failures: Vec<(String, FailedSession)>,
 }
 
 impl Gate {
@@ -137,9 +137,9 @@ impl<'a> Explorer<'a> {
             .reduce(Results::default, Results::join);
 
         let mut symptoms: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        results.leads.sort_by_key(|(_, lead)| (lead.plan.moves.len(), lead.number));
-        for (symptom, lead) in results.leads.drain(..) {
-            symptoms.entry((lead.rule, symptom)).or_default().push(lead);
+        results.failures.sort_by_key(|(_, failure)| (failure.plan.moves.len(), failure.number));
+        for (symptom, failure) in results.failures.drain(..) {
+            symptoms.entry((failure.rule, symptom)).or_default().push(failure);
         }
         progress(Progress::Shrinking(symptoms.len()));
         let (mut items, failed) = self.trace_all(symptoms.into_values().collect());
@@ -148,7 +148,7 @@ impl<'a> Explorer<'a> {
         self.sum_up(numbers.len(), &failed, items, results)
     }
 
-    fn play_one(&self, session: &Session, number: usize, results: &mut Results) -> Status {
+    fn play_one(&self, session: &GeneratedSession, number: usize, results: &mut Results) -> Status {
         let timeout = self.timeout();
         let Attempt { item, capture, met, outcomes } = self.attempt(session, timeout);
         results.reach.extend(session.reach_with(&met, &outcomes));
@@ -160,7 +160,7 @@ impl<'a> Explorer<'a> {
                 self.has_hung.fetch_or(has_hung, Ordering::Relaxed);
                 // Thousands may fail, and only a few of them are shown.
                 let is_kept = self.kept.fetch_add(1, Ordering::Relaxed) < MOST_KEPT;
-                let lead = |rule| Lead {
+                let failure = |rule| FailedSession {
                     rule,
                     number,
                     plan: session.plan.clone(),
@@ -175,10 +175,10 @@ impl<'a> Explorer<'a> {
                         .map(|trial| &*trial.stderr)
                         .collect(),
                 };
-                results.leads.extend(
+                results.failures.extend(
                     complaints(&item)
                         .into_iter()
-                        .map(|(rule, how)| (symptom(rule, how), lead(rule))),
+                        .map(|(rule, how)| (symptom(rule, how), failure(rule))),
                 );
             }
             Status::Pass | Status::KnownFailure | Status::Flaky => {
@@ -193,7 +193,7 @@ impl<'a> Explorer<'a> {
         if self.has_hung.load(Ordering::Relaxed) { self.short_timeout } else { self.gate.timeout }
     }
 
-    fn attempt(&self, session: &Session, timeout: Duration) -> Attempt {
+    fn attempt(&self, session: &GeneratedSession, timeout: Duration) -> Attempt {
         let (gate, name) = (self.gate, "explore");
         let (mut met, mut outcomes) = Default::default();
         let look = |played: &Played| {
@@ -271,7 +271,7 @@ impl Results {
         self.skipped.extend(other.skipped);
         self.warnings.extend(other.warnings);
         self.reach.extend(other.reach);
-        self.leads.extend(other.leads);
+        self.failures.extend(other.failures);
         self
     }
 }

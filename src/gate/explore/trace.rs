@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 
-use super::{Explorer, Lead, complaints};
+use super::{Explorer, FailedSession, complaints};
 use crate::{
     check::run::{Found, Item, Status},
     files,
-    gate::{berth::Start, driver::play},
+    gate::{driver::play, host_process::Start},
     script::{
-        generate::{Move, Plan, Session, shrink},
+        generate::{GeneratedSession, Move, Plan, shrink},
         scenario::Scenario,
     },
     wire::text::count,
@@ -20,22 +20,25 @@ use crate::{
 const REPLAYS: usize = 3;
 
 struct Cause {
-    session: Session,
+    session: GeneratedSession,
     /// Whether it failed again.
     repeats: bool,
     /// The session in which it was met.
-    lead: Lead,
+    failure: FailedSession,
     /// The numbers of all that failed like that one, and whether each stopped early.
     sessions: BTreeMap<usize, bool>,
 }
 
 impl Explorer<'_> {
     /// Takes the leads of each symptom, shortest first. Also returns the sessions that really failed.
-    pub(super) fn trace_all(&self, symptoms: Vec<Vec<Lead>>) -> (Vec<Item>, BTreeMap<usize, bool>) {
+    pub(super) fn trace_all(
+        &self,
+        symptoms: Vec<Vec<FailedSession>>,
+    ) -> (Vec<Item>, BTreeMap<usize, bool>) {
         let mut traced: Vec<_> = symptoms
             .into_par_iter()
             .with_max_len(1)
-            .filter_map(|leads| self.trace(leads))
+            .filter_map(|failures| self.trace(failures))
             .collect();
         traced.sort_by_key(|cause| (!cause.repeats, cause.session.plan.moves.len()));
         let mut causes: Vec<Cause> = Vec::new();
@@ -56,44 +59,44 @@ impl Explorer<'_> {
         (causes.into_iter().map(report).collect(), failed)
     }
 
-    fn trace(&self, mut leads: Vec<Lead>) -> Option<Cause> {
-        let rule = leads.first()?.rule;
-        let numbers = |leads: &[Lead]| {
-            leads.iter().map(|lead| (lead.number, lead.has_stopped_early)).collect()
+    fn trace(&self, mut failures: Vec<FailedSession>) -> Option<Cause> {
+        let rule = failures.first()?.rule;
+        let numbers = |failures: &[FailedSession]| {
+            failures.iter().map(|failure| (failure.number, failure.has_stopped_early)).collect()
         };
-        let fails = |session: &Session, timeout| {
+        let fails = |session: &GeneratedSession, timeout| {
             let item = (!self.gate.is_interrupted()).then(|| self.attempt(session, timeout).item);
             item.is_some_and(|item| complaints(&item).contains_key(rule))
         };
         let fails_again =
-            |session: &Session| (0..REPLAYS).any(|_| fails(session, self.gate.timeout));
-        let whole = |lead: &Lead| Session::of(&lead.plan, &self.host);
-        let repeating = leads
+            |session: &GeneratedSession| (0..REPLAYS).any(|_| fails(session, self.gate.timeout));
+        let whole = |failure: &FailedSession| GeneratedSession::of(&failure.plan, &self.host);
+        let repeating = failures
             .iter()
             .take(REPLAYS)
-            .position(|lead| (0..REPLAYS).any(|_| fails(&whole(lead), self.timeout())));
+            .position(|failure| (0..REPLAYS).any(|_| fails(&whole(failure), self.timeout())));
         if let Some(index) = repeating {
             let shrunk =
-                shrink(leads[index].plan.clone(), &self.host, |own| fails(own, self.timeout()));
+                shrink(failures[index].plan.clone(), &self.host, |own| fails(own, self.timeout()));
             // A short timeout or a race can lead the shrinking astray.
-            if let Some(session) = [shrunk, whole(&leads[index])].into_iter().find(fails_again) {
-                let sessions = numbers(&leads);
+            if let Some(session) = [shrunk, whole(&failures[index])].into_iter().find(fails_again) {
+                let sessions = numbers(&failures);
                 return Some(Cause {
                     session,
                     repeats: true,
-                    lead: leads.swap_remove(index),
+                    failure: failures.swap_remove(index),
                     sessions,
                 });
             }
         }
-        leads.retain(|lead| !lead.is_doubtful);
-        let sessions = numbers(&leads);
-        let lead = leads.into_iter().next()?;
-        Some(Cause { session: whole(&lead), repeats: false, lead, sessions })
+        failures.retain(|failure| !failure.is_doubtful);
+        let sessions = numbers(&failures);
+        let failure = failures.into_iter().next()?;
+        Some(Cause { session: whole(&failure), repeats: false, failure, sessions })
     }
 
     fn report(&self, name: String, cause: Cause) -> Item {
-        let (gate, seed, number) = (self.gate, self.seed, cause.lead.number);
+        let (gate, seed, number) = (self.gate, self.seed, cause.failure.number);
         let note = match cause.repeats {
             true => format!("Shrunk from session {number} of seed {seed}."),
             false => format!(
@@ -109,10 +112,10 @@ impl Explorer<'_> {
                 .text(gate.protocol, &note, |label| played.state.screen().outcome_of(label));
             gate.compare(&scenario, gate.timeout, gate.judge(&scenario, played))
                 .ok()
-                .filter(|own| complaints(&own.item).contains_key(cause.lead.rule))
+                .filter(|own| complaints(&own.item).contains_key(cause.failure.rule))
         };
         let replayed = (0..REPLAYS).filter(|_| cause.repeats).find_map(|_| replay());
-        let Lead { rule, capture, reason, stderr, .. } = cause.lead;
+        let FailedSession { rule, capture, reason, stderr, .. } = cause.failure;
         let mut item =
             match replayed.or_else(|| Some(gate.judge_capture(&name, "", capture?, stderr))) {
                 Some(judged) => gate.keep(judged),
@@ -149,7 +152,7 @@ impl Cause {
         let (own, others) = (&self.session.plan, &other.session.plan);
         let mut later = notable(others);
         let is_inside = notable(own).all(|step| later.any(|other| other == step));
-        self.repeats && (own == others || (is_inside && self.lead.rule == other.lead.rule))
+        self.repeats && (own == others || (is_inside && self.failure.rule == other.failure.rule))
     }
 
     /// Such as `host-outcome-after-preempt-interrupt`. It says nothing of the seed, so that a baseline
@@ -166,9 +169,9 @@ impl Cause {
                 Some(word).filter(|word| !words.contains(word) && words.len() < MOST_WORDS),
             );
         }
-        let (rule, words) = (self.lead.rule.replace('/', "-"), words.join("-"));
+        let (rule, words) = (self.failure.rule.replace('/', "-"), words.join("-"));
         match () {
-            _ if !self.repeats => format!("{rule}-once-in-session-{}", self.lead.number),
+            _ if !self.repeats => format!("{rule}-once-in-session-{}", self.failure.number),
             _ if words.is_empty() => rule,
             _ => format!("{rule}-after-{words}"),
         }

@@ -6,7 +6,7 @@ use super::Api;
 use crate::{
     agent::{
         model::{Content, Step, Stop, ToolUse},
-        service::{Family, Session, Tool},
+        service::{Family, ServiceSession, Tool},
     },
     gate::state::{Flow, State},
 };
@@ -83,7 +83,7 @@ impl Api {
     fn fit_calls(
         &self,
         step: &mut Step,
-        session: &Session,
+        session: &ServiceSession,
         is_delegated: bool,
         calls: &mut Calls,
         state: &mut State,
@@ -122,16 +122,15 @@ impl Api {
         state: &State,
     ) -> Option<Tool> {
         let (screen, should_ask) = (state.screen(), call.asks.is_scripted());
-        let is_vouched_for =
+        let is_declared =
             |feature: &str| screen.has(feature) || self.required.iter().any(|own| own == feature);
-        let answers = |feature: &str| {
-            is_vouched_for(feature) || (!screen.has_adapter() && self.needs(feature))
-        };
+        let answers =
+            |feature: &str| is_declared(feature) || (!screen.has_adapter() && self.needs(feature));
         let can_be_run = match family {
             Family::Custom => answers("custom_tool"),
             // A worker may well be another program.
             Family::BuiltIn if self.session()?.is_self_hosted() => {
-                is_vouched_for("self_hosted") && self.needs("self_hosted")
+                is_declared("self_hosted") && self.needs("self_hosted")
             }
             _ => true,
         };

@@ -11,13 +11,13 @@ use std::{collections::BTreeMap, io, sync::mpsc::SyncSender, time::Duration};
 use serde_json::{Value, json};
 
 use super::{
-    berth::Event,
+    host_process::Event,
     stand_in::{Site, StandIn},
     state::{Flow, State, Stop, Wait},
 };
 use crate::{
     agent::{
-        service::{Input, Kind, READY_SESSION, Service, Session, Setup},
+        service::{Input, Kind, READY_SESSION, Service, ServiceSession, Setup},
         situation::{Activity, Situation},
     },
     capture::observed::Observed,
@@ -41,7 +41,7 @@ pub(super) struct Api {
     latest: BTreeMap<String, String>,
     conversation: String,
     is_literal: bool,
-    /// What the scenario needs, and what the user has vouched for.
+    /// What the scenario needs, and what the user has required.
     needs: Vec<String>,
     required: Vec<String>,
     /// In a literal scenario: the sessions with a message that the script does not know.
@@ -68,7 +68,7 @@ impl Api {
         }
     }
 
-    fn session(&self) -> Option<&Session> {
+    fn session(&self) -> Option<&ServiceSession> {
         self.server.service.session(&self.scripted)
     }
 
@@ -198,16 +198,16 @@ impl StandIn for Api {
     }
 
     fn situation(&self) -> Situation {
-        self.session().map(Session::situation).unwrap_or_default()
+        self.session().map(ServiceSession::situation).unwrap_or_default()
     }
 
     fn open_calls(&self) -> Vec<String> {
         let session = self.session().filter(|_| !self.is_literal);
-        session.into_iter().flat_map(Session::open_calls).map(str::to_owned).collect()
+        session.into_iter().flat_map(ServiceSession::open_calls).map(str::to_owned).collect()
     }
 
     fn is_heard(&self) -> bool {
-        self.session().is_some_and(Session::is_heard)
+        self.session().is_some_and(ServiceSession::is_heard)
     }
 
     fn holds_reply(&self) -> bool {
@@ -226,7 +226,7 @@ impl StandIn for Api {
     }
 
     fn leftovers(&self) -> Vec<Observed> {
-        let is_at_work = |session: &&Session| {
+        let is_at_work = |session: &&ServiceSession| {
             !matches!(session.situation().activity, Activity::Idle | Activity::Stopping)
         };
         self.server

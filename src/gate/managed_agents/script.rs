@@ -6,7 +6,7 @@ use super::Api;
 use crate::{
     agent::{
         model,
-        service::{Family, Input, Lag, READY_SESSION, Session},
+        service::{Family, Input, Lag, READY_SESSION, ServiceSession},
     },
     capture::observed::{Awaited, Observed},
     gate::state::{Flow, State, Stop, Wait},
@@ -55,7 +55,8 @@ impl Api {
     /// What stands between the scripted turn and the model's next step.
     fn awaited_by_turn(&mut self, state: &mut State) -> Wait {
         self.allow_open_calls(state);
-        let Some(session) = self.session().filter(|session| session.wish().is_none()) else {
+        let Some(session) = self.session().filter(|session| session.model_request().is_none())
+        else {
             return Ok(None);
         };
         Ok(session
@@ -68,7 +69,7 @@ impl Api {
     fn allow_open_calls(&self, state: &mut State) {
         self.session()
             .into_iter()
-            .flat_map(Session::open_calls)
+            .flat_map(ServiceSession::open_calls)
             .for_each(|call| state.allow_by_default(call));
     }
 
@@ -78,9 +79,9 @@ impl Api {
             .server
             .service
             .session(id)
-            .is_some_and(|own| own.wish().is_none() && own.next_timer().is_some())
+            .is_some_and(|own| own.model_request().is_none() && own.next_timer().is_some())
         {
-            self.feed(Input::Hasten(id), state)?;
+            self.feed(Input::FireTimer(id), state)?;
         }
         Ok(())
     }
@@ -88,10 +89,10 @@ impl Api {
     /// Fires a timer, or gives a plain answer. Returns whether there was either to do.
     fn move_on(&mut self, id: &str, state: &mut State) -> Flow<bool> {
         let input = match self.server.service.session(id) {
-            Some(session) if session.wish().is_some() => {
+            Some(session) if session.model_request().is_some() => {
                 Input::Model(id, model::Step::text(PLAIN_ANSWER))
             }
-            Some(session) if session.next_timer().is_some() => Input::Hasten(id),
+            Some(session) if session.next_timer().is_some() => Input::FireTimer(id),
             _ => return Ok(false),
         };
         self.feed(input, state).map(|()| true)

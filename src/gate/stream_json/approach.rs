@@ -142,9 +142,13 @@ impl Goal<'_> {
     fn is_reached(&self, process: &Process, state: &State) -> bool {
         match *self {
             Self::Asking { takes_schema } => {
-                let wish =
-                    process.agent().wish().filter(|wish| takes_schema || wish.restate.is_none());
-                wish.is_some() && !process.driver.is_paused() && !process.runs_hosts_own_prompt()
+                let model_request = process
+                    .agent()
+                    .model_request()
+                    .filter(|model_request| takes_schema || model_request.restate.is_none());
+                model_request.is_some()
+                    && !process.driver.is_paused()
+                    && !process.runs_hosts_own_prompt()
             }
             Self::Ended(labels) => !labels.iter().any(|label| state.screen().is_open(label)),
             Self::PickedUp(label) => !state.screen().is_waiting(label),

@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 
 use self::{process::Process, world::World};
 use super::{
-    berth::Event,
+    host_process::Event,
     stand_in::{Site, StandIn},
     state::{Flow, State, Wait},
 };

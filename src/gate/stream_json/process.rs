@@ -419,8 +419,8 @@ impl Process {
             return Ok(false);
         } else if self.driver.is_paused() {
             self.feed(Input::Time, world, state)?;
-        } else if let Some(wish) = self.agent().wish() {
-            let answer = world.plain_answer(&wish);
+        } else if let Some(model_request) = self.agent().model_request() {
+            let answer = world.plain_answer(&model_request);
             self.feed(Input::Model(answer), world, state)?;
         } else if let Some(due) =
             self.agent().next_timer().filter(|_| self.owed(|_| true).is_none())

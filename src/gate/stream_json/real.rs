@@ -12,7 +12,7 @@ use tempfile::TempDir;
 
 use crate::{
     agent::cli::Readiness,
-    gate::berth::Event,
+    gate::host_process::Event,
     transport::{
         connection::Connection,
         program::{Program, Running},

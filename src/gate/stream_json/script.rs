@@ -92,7 +92,7 @@ fn answer(step: &Value, process: &mut Process, world: &mut World, state: &mut St
     match model_step::parse(&step).map_err(Stop::Broken)? {
         model::Step::Wait(time) => pass(time, process, world, state),
         step => {
-            world.has_fed_model |= process.agent().wish().is_some();
+            world.has_fed_model |= process.agent().model_request().is_some();
             process.feed(Input::Model(step), world, state)
         }
     }

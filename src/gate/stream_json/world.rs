@@ -108,12 +108,12 @@ impl World {
     }
 
     /// No two are alike, so that one is never taken for another, or for a repeat.
-    pub(super) fn plain_answer(&mut self, wish: &model::Wish<'_>) -> model::Step {
+    pub(super) fn plain_answer(&mut self, model_request: &model::ModelRequest<'_>) -> model::Step {
         self.plain_answers += 1;
-        match wish.restate {
+        match model_request.restate {
             Some((answer, schema)) => model::Content::structured(in_schema(schema, answer)).into(),
             None => replies::plain_answer(
-                wish,
+                model_request,
                 &format!("Note {} has nothing to add.", self.plain_answers),
             ),
         }

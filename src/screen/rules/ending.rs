@@ -4,7 +4,7 @@ use super::{Screen, Send, rule, waits};
 use crate::{
     Outcome::{self, Completed, Failed, Interrupted, Open, Superseded},
     findings::{Breach, Role, Rule},
-    screen::{Cause, ShownEnding, Skip, Turn},
+    screen::{Cause, EndedTurn, ShownEnding, Skip},
     wire::text::clip,
 };
 
@@ -32,7 +32,7 @@ pub(super) fn of(screen: &Screen, send: &Send) -> Option<Breach> {
     }
     // At its shutdown a host may stop whatever still runs.
     let is_before_closing =
-        |turn: &&Turn| screen.script.closing.is_none_or(|closing| turn.end < closing);
+        |turn: &&EndedTurn| screen.script.closing.is_none_or(|closing| turn.end < closing);
     let turn = send.turn.map(|turn| &screen.turns[turn]).filter(is_before_closing);
     // Whether the agent ended the turn just before the host closed with an error, or just after, is chance.
     let closed = screen
@@ -128,7 +128,7 @@ fn after_its_end(
     screen: &Screen,
     send: &Send,
     shown: Option<ShownEnding>,
-    turn: &Turn,
+    turn: &EndedTurn,
 ) -> Option<Breach> {
     let (label, truth) = (&send.label, turn.outcome);
     let is_unasked = truth == Interrupted && send.cause.is_none();
@@ -165,7 +165,7 @@ fn after_its_end(
 }
 
 /// Where a host has stopped a turn by its own choice, it may also choose the word for that.
-fn is_fair(screen: &Screen, send: &Send, turn: &Turn, shown: Outcome) -> bool {
+fn is_fair(screen: &Screen, send: &Send, turn: &EndedTurn, shown: Outcome) -> bool {
     let last = turn.last_send.map(|last| &screen.sends[last]);
     let has_handed_over =
         screen.knows_pick_ups && last.is_some_and(|last| last.label != send.label);

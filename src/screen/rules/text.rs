@@ -7,7 +7,7 @@ use crate::{
     Outcome,
     findings::{At, Breach, Role, Rule},
     screen::{
-        Style, Turn, Voice,
+        EndedTurn, Style, Voice,
         text::{Account, Said, squeeze},
     },
     wire::text::quote,
@@ -43,7 +43,7 @@ pub(super) fn all(screen: &Screen, is_sound: impl Fn(usize) -> bool) -> Vec<Brea
 }
 
 fn in_conversation(screen: &Screen, name: &str, is_sound: impl Fn(usize) -> bool) -> Vec<Breach> {
-    let is_owed = |(index, turn): &(usize, &Turn)| {
+    let is_owed = |(index, turn): &(usize, &EndedTurn)| {
         turn.conversation.as_deref() == Some(name) && screen.owes_text_of(turn) && is_sound(*index)
     };
     let due: Vec<_> = screen
@@ -81,7 +81,7 @@ fn in_conversation(screen: &Screen, name: &str, is_sound: impl Fn(usize) -> bool
         .collect()
 }
 
-fn turn_of<'a>(screen: &'a Screen, said: &Said) -> Option<&'a Turn> {
+fn turn_of<'a>(screen: &'a Screen, said: &Said) -> Option<&'a EndedTurn> {
     screen.turns.iter().find(|turn| Some(turn.key) == said.turn)
 }
 
@@ -98,7 +98,7 @@ fn raw_json(screen: &Screen, account: &Account<'_>) -> Option<Breach> {
 
 /// The text that one turn owes the user.
 struct Due<'a> {
-    turn: &'a Turn,
+    turn: &'a EndedTurn,
     texts: Vec<usize>,
     /// The moment, and the record, by which it had to be shown.
     until: usize,
@@ -107,7 +107,7 @@ struct Due<'a> {
 
 impl<'a> Due<'a> {
     /// `None` if the scenario ended before the host had to show it.
-    fn of(screen: &Screen, turn: &'a Turn) -> Option<Self> {
+    fn of(screen: &Screen, turn: &'a EndedTurn) -> Option<Self> {
         let shown = screen.sends[turn.last_send?]
             .shown
             .filter(|shown| shown.outcome == Outcome::Completed)?;

@@ -4,7 +4,7 @@ use super::{Screen, rule};
 use crate::{
     Outcome,
     findings::{Breach, Role, Rule, Subject},
-    screen::{Bill, COST, Figures, Spent, Turn},
+    screen::{Bill, COST, EndedTurn, Figures, Spent},
     wire::text::quote,
 };
 
@@ -31,7 +31,7 @@ fn of(screen: &Screen, bill: &Bill) -> Option<Breach> {
     let (key, shown, actual) = bill.figures.iter().find_map(|(key, shown)| {
         let ways: [fn(&Spent) -> &Figures; 2] =
             [|spent| &spent.main_thread, |spent| &spent.with_subagents];
-        let total = |row: &Vec<&Turn>, way: fn(&Spent) -> &Figures| {
+        let total = |row: &Vec<&EndedTurn>, way: fn(&Spent) -> &Figures| {
             row.iter().map(|turn| way(&turn.spent).get(key)).sum::<Option<f64>>()
         };
         let fair: Vec<_> =
@@ -47,13 +47,13 @@ fn of(screen: &Screen, bill: &Bill) -> Option<Breach> {
 }
 
 /// Each row of turns that the bill may be for, beginning with the one that it names.
-fn rows_of_turns<'a>(screen: &'a Screen, billed: &[usize]) -> Vec<Vec<&'a Turn>> {
+fn rows_of_turns<'a>(screen: &'a Screen, billed: &[usize]) -> Vec<Vec<&'a EndedTurn>> {
     let (Some(first), Some(last)) = (billed.iter().min(), billed.iter().max()) else {
         return Vec::new();
     };
-    let is_same_chat = |turn: &&Turn| turn.conversation == screen.turns[*last].conversation;
+    let is_same_chat = |turn: &&EndedTurn| turn.conversation == screen.turns[*last].conversation;
     let may_be_added =
-        |turn: &&Turn| turn.last_send.is_none() || turn.outcome != Outcome::Completed;
+        |turn: &&EndedTurn| turn.last_send.is_none() || turn.outcome != Outcome::Completed;
     let named: Vec<_> = screen.turns[*first..=*last].iter().filter(is_same_chat).collect();
     let before: Vec<_> =
         screen.turns[..*first].iter().rev().filter(is_same_chat).take_while(may_be_added).collect();

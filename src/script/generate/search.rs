@@ -5,8 +5,8 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use fastrand::Rng;
 
 use super::{
+    dry_run::{DryRun, GeneratedSession, Plan, Reach},
     moves::{Move, Profile},
-    rehearsal::{Plan, Reach, Rehearsal, Session},
 };
 
 /// Each session is the newest of this many drafts.
@@ -30,22 +30,22 @@ impl<'a> Search<'a> {
         1_000 / self.visits.get(&reach).map_or(1, |visits| visits.saturating_add(1))
     }
 
-    fn draft(&mut self) -> Session {
+    fn draft(&mut self) -> GeneratedSession {
         // With only some of the moves, each comes often enough for its state to pile up.
         let share = self.rng.u32(2..=6);
         let is_in = |own: &Move| Move::PLAIN.contains(own) | (self.rng.u32(..10) < share);
         let palette: Vec<_> = Move::ALL.into_iter().filter(is_in).collect();
         let sends = self.rng.u32(3..=MOST_SENDS) as usize;
-        let mut rehearsal = Rehearsal::new(self.host, self.rng.u32(..4) > 0);
-        while rehearsal.sends < sends && rehearsal.session.plan.moves.len() < MOST_MOVES {
-            let situation = rehearsal.situation();
-            let choices = rehearsal.choices().into_iter().filter(|own| palette.contains(own));
+        let mut dry_run = DryRun::new(self.host, self.rng.u32(..4) > 0);
+        while dry_run.sends < sends && dry_run.session.plan.moves.len() < MOST_MOVES {
+            let situation = dry_run.situation();
+            let choices = dry_run.choices().into_iter().filter(|own| palette.contains(own));
             let weigh = |own| (own, 100 + self.novelty(Reach::Input(situation, own)));
             let weights: Vec<_> = choices.map(weigh).collect();
             let Some(next) = self.pick(&weights) else { break };
-            rehearsal.make(next);
+            dry_run.make(next);
         }
-        rehearsal.finish()
+        dry_run.finish()
     }
 
     fn pick(&mut self, weights: &[(Move, u32)]) -> Option<Move> {
@@ -58,11 +58,11 @@ impl<'a> Search<'a> {
 }
 
 impl Iterator for Search<'_> {
-    type Item = Session;
+    type Item = GeneratedSession;
 
-    fn next(&mut self) -> Option<Session> {
+    fn next(&mut self) -> Option<GeneratedSession> {
         let drafts: Vec<_> = (0..DRAFTS).map(|_| self.draft()).collect();
-        let worth = |session: &Session| {
+        let worth = |session: &GeneratedSession| {
             let reach: HashSet<_> = session.reach().collect();
             reach.into_iter().map(|own| self.novelty(own)).sum::<u32>()
         };
@@ -78,14 +78,14 @@ pub(crate) fn reachable(host: &Profile) -> HashSet<Reach> {
     let start = |preempts| (Plan { preempts, moves: Vec::new() }, Move::Send);
     let mut due = VecDeque::from([start(false), start(true)]);
     while let Some((plan, next)) = due.pop_front() {
-        let mut rehearsal = Rehearsal::of(&plan, host);
-        rehearsal.make(next);
-        let (session, situation) = (&rehearsal.session, rehearsal.situation());
+        let mut dry_run = DryRun::of(&plan, host);
+        dry_run.make(next);
+        let (session, situation) = (&dry_run.session, dry_run.situation());
         all.extend(session.reach());
         outcomes.extend(session.outcomes().iter().copied());
         let is_new = |own: &Move| seen.insert((session.plan.preempts, situation, *own));
         due.extend(
-            rehearsal.choices().into_iter().filter(is_new).map(|own| (session.plan.clone(), own)),
+            dry_run.choices().into_iter().filter(is_new).map(|own| (session.plan.clone(), own)),
         );
     }
     // Without an adapter there is only one turn.

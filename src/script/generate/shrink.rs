@@ -1,8 +1,8 @@
 //! Makes a failing plan as small and as plain as it can be.
 
 use super::{
+    dry_run::{DryRun, GeneratedSession, Plan},
     moves::{Move, Profile},
-    rehearsal::{Plan, Rehearsal, Session},
 };
 
 /// Each try starts the host, so their number has a bound.
@@ -33,27 +33,31 @@ struct Shrinker<'a, F> {
 }
 
 /// `fails` plays a session, and says whether it fails in the same way.
-pub(crate) fn shrink(plan: Plan, host: &Profile, fails: impl FnMut(&Session) -> bool) -> Session {
-    let tried = vec![Session::of(&plan, host).plan];
+pub(crate) fn shrink(
+    plan: Plan,
+    host: &Profile,
+    fails: impl FnMut(&GeneratedSession) -> bool,
+) -> GeneratedSession {
+    let tried = vec![GeneratedSession::of(&plan, host).plan];
     let mut shrinker = Shrinker { host, best: plan, tried, fails };
     loop {
         let before = shrinker.best.clone();
         shrinker.cut();
         shrinker.simplify();
         if shrinker.best == before {
-            return Session::of(&before, host);
+            return GeneratedSession::of(&before, host);
         }
     }
 }
 
-impl<F: FnMut(&Session) -> bool> Shrinker<'_, F> {
+impl<F: FnMut(&GeneratedSession) -> bool> Shrinker<'_, F> {
     /// Takes the changed plan if it still fails.
     fn attempt(&mut self, change: impl FnOnce(&mut Plan)) -> bool {
         let mut plan = self.best.clone();
         change(&mut plan);
-        let rehearsal = Rehearsal::of(&plan, self.host);
-        let plan = rehearsal.session.plan.clone();
-        let session = rehearsal.finish();
+        let dry_run = DryRun::of(&plan, self.host);
+        let plan = dry_run.session.plan.clone();
+        let session = dry_run.finish();
         if plan.moves.is_empty()
             || self.tried.len() >= MOST_TRIES
             || self.tried.contains(&session.plan)
@@ -86,7 +90,7 @@ impl<F: FnMut(&Session) -> bool> Shrinker<'_, F> {
         let mut index = 0;
         while let Some(own) = self.best.moves.get(index).copied() {
             let before = Plan { moves: self.best.moves[..index].to_vec(), ..self.best };
-            let choices = Rehearsal::of(&before, self.host).choices();
+            let choices = DryRun::of(&before, self.host).choices();
             let plainer = PLAINEST.into_iter().take_while(|other| *other != own);
             let _ = (plainer.filter(|other| choices.contains(other)))
                 .any(|other| self.attempt(|plan| plan.moves[index] = other));

@@ -10,7 +10,7 @@ use crate::Outcome;
 /// The stand-in gives each of these its live value.
 const LIVE: [&str; 1] = ["processed_at"];
 
-struct Session<'a> {
+struct ReplayedSession<'a> {
     replay: &'a mut Replay,
     /// The labels of the sends that have no ending yet.
     open: Vec<String>,
@@ -31,7 +31,7 @@ pub(super) fn convert(records: &[Value], replay: &mut Replay) -> Result<(), Obst
             .turns;
     let (subagents, named, answered) = Default::default();
     let mut session =
-        Session { replay, open: Vec::new(), subagents, named, answered, calls: Vec::new() };
+        ReplayedSession { replay, open: Vec::new(), subagents, named, answered, calls: Vec::new() };
     for turn in turns {
         let (first, last) = (turn.first_line - 2, turn.last_line - 2);
         if turn.outcome == Outcome::Open {
@@ -92,7 +92,7 @@ fn opens_turn(event: &Value) -> Option<&'static str> {
     }
 }
 
-impl<'a> Session<'a> {
+impl<'a> ReplayedSession<'a> {
     fn turn(&mut self, events: &[&'a Value], outcome: Outcome) {
         // The echo of a turn's first message follows the statuses that it caused.
         let opener = events.iter().position(|event| opens_turn(event).is_some());

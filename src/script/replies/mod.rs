@@ -12,7 +12,7 @@ pub(crate) use self::file::RepliesFile;
 use super::agent_step::AgentStep;
 use crate::{
     agent::{
-        model::{Content, Step, Wish},
+        model::{Content, ModelRequest, Step},
         sample,
         service::Failure,
     },
@@ -95,20 +95,24 @@ impl Replies {
     }
 
     /// The next step of the entry that the latest matching prompt chose.
-    pub(crate) fn next(&mut self, wish: &Wish<'_>) -> Next {
-        let (count, last) =
-            (wish.cleared + wish.prompts.len(), wish.prompts.last().cloned().unwrap_or_default());
+    pub(crate) fn next(&mut self, model_request: &ModelRequest<'_>) -> Next {
+        let (count, last) = (
+            model_request.cleared + model_request.prompts.len(),
+            model_request.prompts.last().cloned().unwrap_or_default(),
+        );
         // A real CLI's conversation can shrink, or be replaced.
         let is_replaced = count <= self.seen.0 && last != self.seen.1;
         let new = if is_replaced { 1 } else { count.saturating_sub(self.seen.0) };
         self.seen = (count, last);
-        let has_chosen = wish
+        let has_chosen = model_request
             .prompts
             .iter()
             .rev()
             .take(new)
             .any(|prompt| self.take_one_of(self.candidates(prompt)));
-        if let Some(moves) = self.if_denied.take().filter(|_| wish.was_denied && !has_chosen) {
+        if let Some(moves) =
+            self.if_denied.take().filter(|_| model_request.was_denied && !has_chosen)
+        {
             self.ahead = moves.into();
         }
         self.has_answered = false;
@@ -120,7 +124,7 @@ impl Replies {
                 Next::Model(step)
             }
             Some(Move::Agent(step)) => Next::Agent(step),
-            None => Next::Model(plain_answer(wish, "OK.")),
+            None => Next::Model(plain_answer(model_request, "OK.")),
         }
     }
 
@@ -155,8 +159,8 @@ impl Replies {
 
     /// For an application's own call, which only an entry with a `when` is about. Its steps go to one
     /// call each, and then begin again.
-    pub(crate) fn answer_a_call(&mut self, wish: &Wish<'_>) -> Step {
-        let prompt = wish.prompts.last().cloned().unwrap_or_default();
+    pub(crate) fn answer_a_call(&mut self, model_request: &ModelRequest<'_>) -> Step {
+        let prompt = model_request.prompts.last().cloned().unwrap_or_default();
         let entries = self.file.named_by(&prompt);
         let goes_on = !self.has_answered && entries == self.file.named_by(&self.seen.1);
         if !goes_on && !self.take_one_of(entries) {
@@ -195,8 +199,8 @@ impl Replies {
 }
 
 /// What the model does when no script says.
-pub(crate) fn plain_answer(wish: &Wish<'_>, text: &str) -> Step {
-    match wish.restate {
+pub(crate) fn plain_answer(model_request: &ModelRequest<'_>, text: &str) -> Step {
+    match model_request.restate {
         Some((answer, schema)) => Content::structured(sample::of(schema, answer)).into(),
         None => Step::text(text),
     }

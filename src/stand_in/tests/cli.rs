@@ -9,7 +9,7 @@ use crate::{
         Millis,
         cli::{Input, Setup},
     },
-    stand_in::session::Session,
+    stand_in::session::ScriptedCli,
 };
 
 const PROMPTS: usize = 4;
@@ -54,7 +54,7 @@ fn steps(rng: &mut Rng, may_delegate: bool) -> Vec<Value> {
 /// It answers each request once, sooner or later, and closes stdin only when the agent is at rest.
 struct Host {
     rng: Rng,
-    session: Session,
+    session: ScriptedCli,
     now: Millis,
     owed: Vec<Value>,
     capture: String,
@@ -93,7 +93,7 @@ impl Host {
             rng.bool().then(|| ("CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS".into(), "1".into())),
         );
         let session =
-            Session::start(setup, replies, &crate::agent::cli::SessionsInMemory::new(), 0);
+            ScriptedCli::start(setup, replies, &crate::agent::cli::SessionsInMemory::new(), 0);
         Self {
             rng,
             session,

@@ -167,11 +167,11 @@ impl Session {
         }
     }
 
-    /// Whether the log holds the session's end. A recorded kill overrides any `vouched` claim.
-    pub(super) fn ending(&self, vouched: bool) -> Ending {
+    /// Whether the log holds the session's end. A recorded kill overrides any `is_said_to_be_whole` claim.
+    pub(super) fn ending(&self, is_said_to_be_whole: bool) -> Ending {
         let killed =
             self.host.signalled || self.agent.exit.is_some_and(|status| !matches!(status, 0 | 1));
-        let whole = vouched || (self.agent.exit.is_some() && self.host.has_left());
+        let whole = is_said_to_be_whole || (self.agent.exit.is_some() && self.host.has_left());
         match self.excuse {
             Some(reason) if !killed => Ending::Excused(reason),
             _ if whole && !killed => Ending::Seen,

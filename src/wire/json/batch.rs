@@ -15,7 +15,7 @@ pub(crate) struct Ready<'a> {
     text: &'a str,
     slots: Range<usize>,
     /// The value, as an offset from the first, and the address of the schema that it fits.
-    vouched: Option<(usize, usize)>,
+    validated: Option<(usize, usize)>,
 }
 
 impl Batch {
@@ -27,20 +27,23 @@ impl Batch {
     /// `None` unless the text is flawless JSON.
     pub(crate) fn add<'a>(&mut self, text: &'a [u8], guess: Guess) -> Option<Ready<'a>> {
         let text = str::from_utf8(text).ok()?;
-        let ready = Ready { text, slots: self.0.add(text)?, vouched: None };
-        let vouched = self.lend(&ready, |parsed| {
+        let ready = Ready { text, slots: self.0.add(text)?, validated: None };
+        let validated = self.lend(&ready, |parsed| {
             let (value, schema) =
                 guess(parsed.json).filter(|(value, schema)| schema.admits(*value))?;
             Some((value.0?.address() - parsed.json.0?.address(), schema.address()))
         });
-        Some(Ready { vouched, ..ready })
+        Some(Ready { validated, ..ready })
     }
 
     #[inline]
     pub(crate) fn lend<T>(&self, ready: &Ready<'_>, read: impl FnOnce(Parsed<'_>) -> T) -> T {
         let slots = self.0.slots.get(ready.slots.clone()).unwrap_or_default();
-        let vouched =
-            ready.vouched.map(|(offset, schema)| (slots.as_ptr().addr() + offset, schema));
-        read(Parsed::of(&Document { text: ready.text, slots, keys: &self.0.keys, vouched }, false))
+        let validated =
+            ready.validated.map(|(offset, schema)| (slots.as_ptr().addr() + offset, schema));
+        read(Parsed::of(
+            &Document { text: ready.text, slots, keys: &self.0.keys, validated },
+            false,
+        ))
     }
 }

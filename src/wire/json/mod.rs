@@ -66,7 +66,8 @@ pub(crate) fn parse<T>(text: &[u8], read: impl FnOnce(Parsed<'_>) -> T) -> serde
             add(text).ok_or_else(why)?
         }
     };
-    let document = Document { text: accepted, slots: &tape.slots, keys: &tape.keys, vouched: None };
+    let document =
+        Document { text: accepted, slots: &tape.slots, keys: &tape.keys, validated: None };
     Ok(read(Parsed::of(&document, mended.is_some())))
 }
 
@@ -78,9 +79,9 @@ pub(crate) struct Json<'a>(Option<Node<'a>>);
 impl<'a> Json<'a> {
     #[inline(always)]
     pub(crate) fn get(self, name: &str) -> Self {
-        let (object, print) =
-            (self.0.and_then(|node| node.as_object()), tape::print(name.as_bytes()));
-        Self(object.and_then(|own| own.children().find(|member| member.has_key(name, print))))
+        let (object, fingerprint) =
+            (self.0.and_then(|node| node.as_object()), tape::fingerprint(name.as_bytes()));
+        Self(object.and_then(|own| own.children().find(|member| member.has_key(name, fingerprint))))
     }
 
     /// Several members in one pass over the object.
@@ -89,17 +90,19 @@ impl<'a> Json<'a> {
         const { assert!(N <= 32) };
         let mut found = [Self::default(); N];
         let Some(object) = self.0.and_then(|node| node.as_object()) else { return found };
-        let mut prints = [0; N];
+        let mut fingerprints = [0; N];
         for index in 0..N {
-            prints[index] = tape::print(names[index].as_bytes());
+            fingerprints[index] = tape::fingerprint(names[index].as_bytes());
         }
         for member in object.children() {
-            // With no branch, this compares all the prints at once.
-            let is_like = |index: usize| u32::from(prints[index] == member.slot.key.print) << index;
+            // With no branch, this compares all the fingerprints at once.
+            let is_like = |index: usize| {
+                u32::from(fingerprints[index] == member.slot.key.fingerprint) << index
+            };
             let mut likely: u32 = (0..N).fold(0, |bits, index| bits | is_like(index));
             while likely != 0 {
                 let index = likely.trailing_zeros() as usize;
-                if member.has_key(names[index], prints[index]) {
+                if member.has_key(names[index], fingerprints[index]) {
                     found[index] = Self(Some(member));
                 }
                 likely &= likely - 1;

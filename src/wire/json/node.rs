@@ -16,7 +16,7 @@ pub(super) struct Document<'a> {
     pub slots: &'a [Slot],
     pub keys: &'a str,
     /// The [addresses](Node::address) of a value, and of a schema that it is already known to fit.
-    pub vouched: Option<(usize, usize)>,
+    pub validated: Option<(usize, usize)>,
 }
 
 #[derive(Clone, Copy)]
@@ -81,11 +81,11 @@ impl<'a> Node<'a> {
         self.slot.key.str(self.document.text, self.document.keys)
     }
 
-    /// `print` is that of the `name`.
+    /// `fingerprint` is that of the `name`.
     #[inline(always)]
-    pub(super) fn has_key(self, name: &str, print: u32) -> bool {
+    pub(super) fn has_key(self, name: &str, fingerprint: u32) -> bool {
         let (key, Document { text, keys, .. }) = (self.slot.key, self.document);
-        key.print == print && is_same(key.bytes(text, keys), name.as_bytes())
+        key.fingerprint == fingerprint && is_same(key.bytes(text, keys), name.as_bytes())
     }
 
     #[inline(always)]
@@ -100,7 +100,7 @@ impl<'a> Node<'a> {
     }
 }
 
-/// For keys with one print. Most are so short that a call to `memcmp` would cost more than this.
+/// For keys with one fingerprint. Most are so short that a call to `memcmp` would cost more than this.
 #[inline(always)]
 fn is_same(a: &[u8], b: &[u8]) -> bool {
     #[inline(always)]
@@ -131,13 +131,16 @@ impl traits::Json for OnTape {
     const ACYCLIC: bool = true;
 
     fn prepare_key(key: &str) -> Self::PreparedKey {
-        (key.into(), tape::print(key.as_bytes()))
+        (key.into(), tape::fingerprint(key.as_bytes()))
     }
 
     fn with_string_node<T>((): &mut (), text: &str, read: impl FnOnce(Node<'_>) -> T) -> T {
         let length = text.len() as u32;
         let slots = &[Slot { kind: Kind::String, size: 1, start: 0, length, key: Key::default() }];
-        read(Node { document: &Document { text, slots, keys: "", vouched: None }, slot: &slots[0] })
+        read(Node {
+            document: &Document { text, slots, keys: "", validated: None },
+            slot: &slots[0],
+        })
     }
 }
 
@@ -231,8 +234,8 @@ impl<'a> traits::Object<'a, OnTape> for Node<'a> {
     }
 
     #[inline]
-    fn get(&self, (name, print): &(Box<str>, u32)) -> Option<Self> {
-        self.children().find(|child| child.has_key(name, *print))
+    fn get(&self, (name, fingerprint): &(Box<str>, u32)) -> Option<Self> {
+        self.children().find(|child| child.has_key(name, *fingerprint))
     }
 
     #[inline]

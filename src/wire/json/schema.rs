@@ -71,7 +71,7 @@ impl Schema {
 
     pub(super) fn admits(&self, json: Json<'_>) -> bool {
         json.0.is_none_or(|node| {
-            node.document.vouched == Some((node.address(), self.address()))
+            node.document.validated == Some((node.address(), self.address()))
                 || self.compiled().validator.is_valid(node)
         })
     }

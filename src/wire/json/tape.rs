@@ -42,7 +42,7 @@ pub(super) struct Slot {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Key {
     /// Differs for most keys that differ, and for all of up to three bytes.
-    pub print: u32,
+    pub fingerprint: u32,
     /// Past the end of the text, it is a place in [`Tape::keys`].
     start: u32,
     length: u32,
@@ -57,7 +57,7 @@ pub(super) struct Tape {
 }
 
 #[inline(always)]
-pub(super) fn print(key: &[u8]) -> u32 {
+pub(super) fn fingerprint(key: &[u8]) -> u32 {
     let byte = |at: usize| key.get(at).copied().unwrap_or(0);
     let length = key.len();
     u32::from_le_bytes([length as u8, byte(0), byte(length / 2), byte(length.wrapping_sub(1))])
@@ -195,7 +195,7 @@ impl Parser<'_> {
         let (object, mut seen, mut may_repeat) = (self.tape.slots.len(), [0u64; 4], false);
         let end = self.container((Kind::Object, b'}'), at, key, |own, at, count| {
             let (key, end) = own.key(own.expect(b'"', at)?)?;
-            let bit = key.print.wrapping_mul(0x9e37_79b1) >> 24;
+            let bit = key.fingerprint.wrapping_mul(0x9e37_79b1) >> 24;
             let (word, bit) = (&mut seen[bit as usize / 64], 1 << (bit % 64));
             if *word & bit != 0 {
                 may_repeat = may_repeat || count > FEW_MEMBERS || own.has_member(object, key);
@@ -219,7 +219,8 @@ impl Parser<'_> {
     fn has_member(&self, object: usize, key: Key) -> bool {
         let Tape { slots, keys } = &*self.tape;
         Self::members(slots, object).map(|own| slots[own].key).any(|own| {
-            own.print == key.print && own.bytes(self.text, keys) == key.bytes(self.text, keys)
+            own.fingerprint == key.fingerprint
+                && own.bytes(self.text, keys) == key.bytes(self.text, keys)
         })
     }
 
@@ -238,8 +239,8 @@ impl Parser<'_> {
         let (kind, end) = self.string(start)?;
         let key = match kind {
             Kind::String => {
-                let print = print(self.bytes.get(start..end)?);
-                Key { print, start: start as u32, length: (end - start) as u32 }
+                let fingerprint = fingerprint(self.bytes.get(start..end)?);
+                Key { fingerprint, start: start as u32, length: (end - start) as u32 }
             }
             _ => self.escaped_key(start..end),
         };
@@ -251,7 +252,7 @@ impl Parser<'_> {
         let decoded = escape::decode(&self.text[span]);
         let start = (self.text.len() + self.tape.keys.len()) as u32;
         self.tape.keys += &decoded;
-        Key { print: print(decoded.as_bytes()), start, length: decoded.len() as u32 }
+        Key { fingerprint: fingerprint(decoded.as_bytes()), start, length: decoded.len() as u32 }
     }
 
     /// From after the opening quote, to the closing one.

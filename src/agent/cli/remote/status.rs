@@ -6,7 +6,7 @@ use super::{Life, Remote, model::Call};
 use crate::agent::{
     Millis,
     cli::{PromptId, PromptRoute, Readiness, Status},
-    model::{STRUCTURED_OUTPUT, Wish},
+    model::{ModelRequest, STRUCTURED_OUTPUT},
     situation::{Activity, Situation},
 };
 
@@ -33,14 +33,14 @@ impl Remote {
 }
 
 impl Status for Remote {
-    fn wish(&self) -> Option<Wish<'_>> {
+    fn model_request(&self) -> Option<ModelRequest<'_>> {
         let is_asked =
             self.main.silent_until.is_none() && self.life == Life::Serving && !self.is_stopping;
         let pending = self.main.pending.as_ref().filter(|_| is_asked)?;
         let is_told_to =
             pending.prompts.last().is_some_and(|last| last.contains(STRUCTURED_OUTPUT));
         let answer = pending.request.unanswered_text().filter(|_| is_told_to);
-        Some(Wish {
+        Some(ModelRequest {
             prompts: &pending.prompts,
             cleared: 0,
             was_denied: self.host.has_denied || pending.request.reports_a_denial(),

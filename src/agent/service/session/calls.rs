@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    CallState, PRIMARY, Phase, Session, text_blocks,
+    CallState, PRIMARY, Phase, ServiceSession, text_blocks,
     tools::{self, Family, Tool},
     turn::requires_action,
 };
@@ -15,7 +15,7 @@ use crate::agent::{
     },
 };
 
-impl Session {
+impl ServiceSession {
     /// The tools of the primary thread, or of the subagent that it would start.
     pub(crate) fn tools(&self, of_subagent: bool) -> Vec<Tool> {
         tools::tools_of(&if of_subagent {

@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::{PRIMARY, Phase, Session, Thread, items, text_blocks, turn::reason};
+use super::{PRIMARY, Phase, ServiceSession, Thread, items, text_blocks, turn::reason};
 use crate::agent::{model::ToolUse, service::context::Context};
 
-impl Session {
+impl ServiceSession {
     /// The member of the agent's team with this name, or else the first.
     pub(crate) fn subagent(&self, name: Option<&str>) -> Option<Value> {
         let team = &self.fields["agent"]["multiagent"];

@@ -2,32 +2,34 @@
 
 use serde_json::Value;
 
-use super::{Call, CallState, PRIMARY, Session, Status, tools::Family, turn::requires_action};
+use super::{
+    Call, CallState, PRIMARY, ServiceSession, Status, tools::Family, turn::requires_action,
+};
 use crate::agent::service::context::Context;
 
 pub(super) trait Engine: Sync {
     /// Takes the echo of a message or an outcome.
-    fn take_prompt(&self, session: &mut Session, echo: Value, cx: &mut Context);
+    fn take_prompt(&self, session: &mut ServiceSession, echo: Value, cx: &mut Context);
 
     /// `thread` is the one that the interrupt names.
-    fn interrupt(&self, session: &mut Session, thread: usize, cx: &mut Context);
+    fn interrupt(&self, session: &mut ServiceSession, thread: usize, cx: &mut Context);
 
     /// Moves on as far as it can without the host, the language model or a timer.
-    fn advance(&self, session: &mut Session, cx: &mut Context);
+    fn advance(&self, session: &mut ServiceSession, cx: &mut Context);
 
-    fn outcome_id(&self, session: &Session, cx: &mut Context) -> String;
+    fn outcome_id(&self, session: &ServiceSession, cx: &mut Context) -> String;
 
     /// Whether the call can take this kind of answer.
-    fn takes(&self, session: &Session, call: &Call, kind: &str) -> bool;
+    fn takes(&self, session: &ServiceSession, call: &Call, kind: &str) -> bool;
 
     /// Whether an answer that changes nothing is logged all the same.
     fn logs_every_answer(&self) -> bool {
         false
     }
 
-    fn budget_changed(&self, _: &mut Session) {}
+    fn budget_changed(&self, _: &mut ServiceSession) {}
 
-    fn primary_status<'a>(&self, session: &'a Session) -> &'a str {
+    fn primary_status<'a>(&self, session: &'a ServiceSession) -> &'a str {
         &session.threads[PRIMARY].status
     }
 }
@@ -35,23 +37,23 @@ pub(super) trait Engine: Sync {
 pub(super) struct Model;
 
 impl Engine for Model {
-    fn take_prompt(&self, session: &mut Session, echo: Value, _: &mut Context) {
+    fn take_prompt(&self, session: &mut ServiceSession, echo: Value, _: &mut Context) {
         session.queue.push(echo);
     }
 
-    fn interrupt(&self, session: &mut Session, thread: usize, cx: &mut Context) {
+    fn interrupt(&self, session: &mut ServiceSession, thread: usize, cx: &mut Context) {
         session.stop_soon(thread, cx);
     }
 
-    fn advance(&self, session: &mut Session, cx: &mut Context) {
+    fn advance(&self, session: &mut ServiceSession, cx: &mut Context) {
         session.move_on(cx);
     }
 
-    fn outcome_id(&self, _: &Session, cx: &mut Context) -> String {
+    fn outcome_id(&self, _: &ServiceSession, cx: &mut Context) -> String {
         cx.id("outc")
     }
 
-    fn takes(&self, session: &Session, call: &Call, kind: &str) -> bool {
+    fn takes(&self, session: &ServiceSession, call: &Call, kind: &str) -> bool {
         match kind {
             "user.tool_confirmation" => call.permission.as_deref() == Some("ask"),
             "user.custom_tool_result" => call.family == Family::Custom,
@@ -67,17 +69,17 @@ impl Engine for Model {
 pub(super) struct Playback;
 
 impl Engine for Playback {
-    fn take_prompt(&self, session: &mut Session, echo: Value, cx: &mut Context) {
+    fn take_prompt(&self, session: &mut ServiceSession, echo: Value, cx: &mut Context) {
         session.emit(echo, cx);
         if session.status == Status::Idle {
             session.status = Status::Running;
         }
     }
 
-    fn interrupt(&self, _: &mut Session, _: usize, _: &mut Context) {}
+    fn interrupt(&self, _: &mut ServiceSession, _: usize, _: &mut Context) {}
 
     /// After some of the awaited calls have been answered, the idle is repeated with the rest.
-    fn advance(&self, session: &mut Session, cx: &mut Context) {
+    fn advance(&self, session: &mut ServiceSession, cx: &mut Context) {
         let Status::Blocked(listed) = &session.status else { return };
         let is_open = |id: &&str| session.call(id).is_none_or(Call::awaits_host);
         let rest: Vec<_> = listed.iter().map(String::as_str).filter(is_open).collect();
@@ -87,12 +89,12 @@ impl Engine for Playback {
     }
 
     /// A script must be able to name it.
-    fn outcome_id(&self, session: &Session, _: &mut Context) -> String {
+    fn outcome_id(&self, session: &ServiceSession, _: &mut Context) -> String {
         format!("outc_{}", session.outcomes.len() + 1)
     }
 
     /// A script may leave out a call's permission, and does not say who runs a built-in tool.
-    fn takes(&self, session: &Session, call: &Call, kind: &str) -> bool {
+    fn takes(&self, session: &ServiceSession, call: &Call, kind: &str) -> bool {
         Model.takes(session, call, kind)
             || (kind == "user.tool_confirmation" && call.permission.is_none())
             || (kind == "user.tool_result" && call.family == Family::BuiltIn)
@@ -102,13 +104,13 @@ impl Engine for Playback {
         true
     }
 
-    fn budget_changed(&self, session: &mut Session) {
+    fn budget_changed(&self, session: &mut ServiceSession) {
         if session.status == Status::AtBudget {
             session.status = Status::Idle;
         }
     }
 
-    fn primary_status<'a>(&self, session: &'a Session) -> &'a str {
+    fn primary_status<'a>(&self, session: &'a ServiceSession) -> &'a str {
         session.status_name()
     }
 }

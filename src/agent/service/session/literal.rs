@@ -3,11 +3,11 @@
 use serde_json::{Value, json};
 
 use super::{
-    PRIMARY, Session, Thread, call_of, text, text_blocks, thread::model_usage, tools::Family,
+    PRIMARY, ServiceSession, Thread, call_of, text, text_blocks, thread::model_usage, tools::Family,
 };
 use crate::{agent::service::context::Context, wire::json::fill};
 
-impl Session {
+impl ServiceSession {
     pub(crate) fn write_literal(&mut self, mut event: Value, cx: &mut Context) {
         let kind = text(&event["type"]).to_owned();
         if kind == "event_start" || kind == "event_delta" {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    Call, CallState, Entry, PRIMARY, Phase, Session, Status, Thread, call_of, items, text,
+    Call, CallState, Entry, PRIMARY, Phase, ServiceSession, Status, Thread, call_of, items, text,
     texts_of, tools::Family,
 };
 use crate::{
@@ -20,7 +20,7 @@ pub(super) fn cost([input, output, cached]: [u64; 3]) -> u64 {
     input * 3 + output * 15 + cached * 3 / 10
 }
 
-impl Session {
+impl ServiceSession {
     /// Logs an event of the session's own, and returns its id.
     pub(super) fn emit(&mut self, event: Value, cx: &mut Context) -> String {
         self.emit_in(PRIMARY, event, cx)
@@ -103,7 +103,8 @@ impl Session {
                 // The same messages are answered if the work resumes.
                 let messages = self.turn.as_ref().map(|turn| turn.messages.clone());
                 self.end(Status::AtBudget, Outcome::Failed, cx);
-                self.turn = messages.map(|messages| super::Turn { messages, ..Default::default() });
+                self.turn =
+                    messages.map(|messages| super::ServiceTurn { messages, ..Default::default() });
             }
             _ => self.end(Status::Idle, Outcome::Failed, cx),
         }

@@ -2,13 +2,13 @@
 
 use serde_json::json;
 
-use super::{Message, Phase, Session, text_blocks};
+use super::{Message, Phase, ServiceSession, text_blocks};
 use crate::agent::{
     model::{Block, Content, Tokens},
     service::{context::Context, interface::Lag},
 };
 
-impl Session {
+impl ServiceSession {
     pub(super) fn begin_message(&mut self, thread: usize, blocks: &[Block]) {
         (self.threads[thread].request_tokens, self.threads[thread].was_denied) =
             (Some(Tokens::of(blocks)), false);

@@ -30,14 +30,14 @@ use super::{
 };
 use crate::agent::{
     Millis,
-    model::{Block, Step, Tokens, ToolUse, Wish},
+    model::{Block, ModelRequest, Step, Tokens, ToolUse},
     situation::{Activity, Situation},
 };
 
 /// The position of the primary thread among a session's threads.
 const PRIMARY: usize = 0;
 
-pub(crate) struct Session {
+pub(crate) struct ServiceSession {
     pub id: String,
     /// What it was made with.
     fields: Value,
@@ -47,7 +47,7 @@ pub(crate) struct Session {
 
     log: Vec<Entry>,
     status: Status,
-    turn: Option<Turn>,
+    turn: Option<ServiceTurn>,
     calls: Vec<Call>,
     /// As the session describes them.
     outcomes: Vec<Value>,
@@ -93,7 +93,7 @@ enum Status {
 }
 
 #[derive(Default)]
-struct Turn {
+struct ServiceTurn {
     messages: Vec<String>,
     is_interrupted: bool,
 }
@@ -186,7 +186,7 @@ struct Stream {
     previewing: Vec<Value>,
 }
 
-impl Session {
+impl ServiceSession {
     pub(super) fn new(fields: Value, is_self_hosted: bool, kind: Kind, cx: &mut Context) -> Self {
         Self {
             id: text(&fields["id"]).to_owned(),
@@ -216,8 +216,8 @@ impl Session {
         }
     }
 
-    pub(crate) fn wish(&self) -> Option<Wish<'_>> {
-        self.is_asking(PRIMARY).then_some(Wish {
+    pub(crate) fn model_request(&self) -> Option<ModelRequest<'_>> {
+        self.is_asking(PRIMARY).then_some(ModelRequest {
             prompts: &self.prompts,
             cleared: 0,
             restate: None,

@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::{Session, text, thread::model_usage};
+use super::{ServiceSession, text, thread::model_usage};
 use crate::agent::service::context::Context;
 
-impl Session {
+impl ServiceSession {
     pub(super) fn note_outcome(&mut self, event: &Value) {
         let own = self.outcomes.iter_mut().find(|own| own["outcome_id"] == event["outcome_id"]);
         match (text(&event["type"]), own) {

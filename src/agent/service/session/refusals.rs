@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{PRIMARY, Session, Status, call_of, items, text, tools::Family};
+use super::{PRIMARY, ServiceSession, Status, call_of, items, text, tools::Family};
 use crate::{
     agent::service::{
         interface::{Answer, invalid},
@@ -75,7 +75,7 @@ fn check_shape(event: &Value) -> Result<(), String> {
     }
 }
 
-impl Session {
+impl ServiceSession {
     pub(super) fn check<'a>(&self, body: &'a Value) -> Answer<&'a [Value]> {
         let Some(events) = body["events"].as_array() else {
             return invalid("The body must be an object with an `events` array.");

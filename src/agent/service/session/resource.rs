@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{PRIMARY, Session, Status, log::cost, text};
+use super::{PRIMARY, ServiceSession, Status, log::cost, text};
 use crate::{
     Outcome,
     agent::{
@@ -33,7 +33,7 @@ fn usage([input, output, cached]: [u64; 3], spent: u64) -> Value {
     json!({ "input_tokens": input, "output_tokens": output, "cache_read_input_tokens": cached, "list_cost": cost })
 }
 
-impl Session {
+impl ServiceSession {
     pub(crate) fn describe(&self, now: Millis) -> Value {
         let mut session = self.fields.clone();
         (session["status"], session["usage"]) = (self.status_name().into(), self.usage());

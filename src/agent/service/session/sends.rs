@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{CallState, PRIMARY, Session, Status, call_of, text};
+use super::{CallState, PRIMARY, ServiceSession, Status, call_of, text};
 use crate::{
     agent::service::{
         context::Context,
@@ -11,7 +11,7 @@ use crate::{
     wire::json::fill,
 };
 
-impl Session {
+impl ServiceSession {
     pub(crate) fn send(&mut self, body: &Value, cx: &mut Context) -> Answer<Reply> {
         let events = self.check(body)?;
         let failure = (!cx.quirks.failures.is_empty()).then(|| cx.quirks.failures.remove(0));

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Entry, PRIMARY, Session, Status, Stream};
+use super::{Entry, PRIMARY, ServiceSession, Status, Stream};
 use crate::{
     agent::service::{
         context::Context,
@@ -21,7 +21,7 @@ impl Entry {
     }
 }
 
-impl Session {
+impl ServiceSession {
     pub(crate) fn listen(
         &mut self,
         id: usize,

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{PRIMARY, Phase, Session, Status, errors, turn::reason};
+use super::{PRIMARY, Phase, ServiceSession, Status, errors, turn::reason};
 use crate::agent::{
     Millis,
     model::{Step, Stop, Tokens},
@@ -15,7 +15,7 @@ pub(super) fn model_usage() -> Value {
     json!(Tokens::of(&[]))
 }
 
-impl Session {
+impl ServiceSession {
     /// Returns whether it moved.
     pub(super) fn move_thread(&mut self, thread: usize, cx: &mut Context) -> bool {
         self.threads[thread].due.take_if(|due| *due <= cx.now);

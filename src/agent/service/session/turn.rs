@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{PRIMARY, Phase, Session, Status};
+use super::{PRIMARY, Phase, ServiceSession, Status};
 use crate::agent::{Millis, service::context::Context};
 
 /// How many of the open calls an idle names.
@@ -25,7 +25,7 @@ fn stop_details(reason: &Value) -> Value {
     }
 }
 
-impl Session {
+impl ServiceSession {
     pub(crate) fn advance(&mut self, cx: &mut Context) {
         self.engine.advance(self, cx);
     }

@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::{PRIMARY, Phase, Run, Session, items, text};
+use super::{PRIMARY, Phase, Run, ServiceSession, items, text};
 use crate::agent::{model::ToolUse, service::context::Context};
 
-impl Session {
+impl ServiceSession {
     pub(crate) fn has_workflows(&self) -> bool {
         self.fields["agent"]["multiagent"]["workflows"]["type"] == "enabled"
     }

@@ -71,7 +71,7 @@ impl Cli {
     fn feed(&mut self, input: Input<'_>, page: &mut Page) -> Played {
         let effects = self.driver.as_mut().map(|driver| driver.on(self.now, input));
         self.print(effects.unwrap_or_default(), page)?;
-        let is_asked = self.agent()?.wish().is_some();
+        let is_asked = self.agent()?.model_request().is_some();
         match self.steps.pop_front_if(|_| is_asked) {
             Some(step) => self.feed(Input::Model(step), page),
             None => Ok(()),
@@ -174,7 +174,7 @@ impl Cli {
             ("has-bash", agent.has_tool("Bash")),
             ("timer", agent.next_timer().is_some()),
         ];
-        page.situation(agent.situation(), agent.wish(), &holds);
+        page.situation(agent.situation(), agent.model_request(), &holds);
         Ok(())
     }
 }

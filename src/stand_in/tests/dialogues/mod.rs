@@ -2,9 +2,9 @@
 //! agent is legal; these say what it does.
 
 mod cli;
-mod gist;
 mod page;
 mod service;
+mod summary;
 
 use std::{env, fs, path::Path};
 

@@ -5,8 +5,8 @@ use std::{fmt::Display, sync::LazyLock};
 use regex::{Captures, Regex};
 use serde_json::Value;
 
-use super::{Played, gist};
-use crate::agent::{model::Wish, situation::Situation};
+use super::{Played, summary};
+use crate::agent::{model::ModelRequest, situation::Situation};
 
 static ID: LazyLock<Regex> =
     LazyLock::new(|| Regex::new("([a-z]+)_01[0-9A-Za-z]{22}|[0-9a-f]{8}-[-0-9a-f]{27}").unwrap());
@@ -43,7 +43,7 @@ impl Page {
     pub(super) fn frame(&mut self, before: &str, frame: Value) {
         let tasks = frame["tasks"].as_array().into_iter().flatten().chain([&frame]);
         tasks.filter_map(|task| task["task_id"].as_str()).for_each(|id| self.name(id, "task"));
-        self.note(format!("{before}{}", gist::of(&frame)));
+        self.note(format!("{before}{}", summary::of(&frame)));
         self.frames.push(frame);
     }
 
@@ -51,7 +51,7 @@ impl Page {
     pub(super) fn situation(
         &mut self,
         own: Situation,
-        wish: Option<Wish<'_>>,
+        model_request: Option<ModelRequest<'_>>,
         more: &[(&str, bool)],
     ) {
         let holds = [
@@ -61,7 +61,7 @@ impl Page {
         ];
         let holds: Vec<_> = holds.iter().chain(more).filter(|own| own.1).map(|own| own.0).collect();
         self.note(format!("{:?} {}", own.activity, holds.join(" ")));
-        if let Some(Wish { prompts, cleared, restate, .. }) = wish {
+        if let Some(ModelRequest { prompts, cleared, restate, .. }) = model_request {
             let restate = restate.map(|(answer, _)| format!(", to restate {answer:?}"));
             self.note(format!(
                 "the model has {prompts:?} after {cleared}{}",

@@ -10,7 +10,8 @@ use crate::{
         Millis,
         model::Step,
         service::{
-            Input, Kind, Output, READY_SESSION, Reply, Request, Service, Session, Setup, Upload,
+            Input, Kind, Output, READY_SESSION, Reply, Request, Service, ServiceSession, Setup,
+            Upload,
         },
     },
     wire::managed_agents::route::BETA,
@@ -41,7 +42,7 @@ impl Client {
     }
 
     /// The verbs that name no session are about the latest.
-    fn session(&self) -> Result<&Session, &'static str> {
+    fn session(&self) -> Result<&ServiceSession, &'static str> {
         self.service.sessions().last().ok_or("there is no session")
     }
 
@@ -79,7 +80,8 @@ impl Client {
                 Output::Gap(route) => page.note(format!("gap: {route}")),
             }
         }
-        let (id, is_asked) = (self.session()?.id.clone(), self.session()?.wish().is_some());
+        let (id, is_asked) =
+            (self.session()?.id.clone(), self.session()?.model_request().is_some());
         match self.steps.pop_front_if(|_| is_asked) {
             Some(step) => self.feed(Input::Model(&id, step), page),
             None => Ok(()),
@@ -111,7 +113,7 @@ impl Client {
             ("self-hosted", session.is_self_hosted()),
             ("timer", self.service.next_timer().is_some()),
         ];
-        page.situation(session.situation(), session.wish(), &holds);
+        page.situation(session.situation(), session.model_request(), &holds);
         for call in calls.split_whitespace() {
             let (verdict, result) = (session.awaits(call, true), session.awaits(call, false));
             page.note(format!(
@@ -169,7 +171,7 @@ impl Player for Client {
                 self.now = due;
                 self.feed(Input::Time, page)?;
             }
-            "hasten" => self.feed(Input::Hasten(&id), page)?,
+            "hasten" => self.feed(Input::FireTimer(&id), page)?,
             "close" => self.feed(Input::Closed(rest.parse()?), page)?,
             "literal" => self.feed(Input::Literal(&id, json(rest)?), page)?,
             "forget-polls" => _ = self.service.forget_listeners(None),
