@@ -40,7 +40,7 @@ fn kind(record: &Value) -> Option<String> {
     let detail = parts
         .iter()
         .find_map(|pointer| frame.pointer(pointer)?.as_str())
-        .map(|own| format!("/{own}"));
+        .map(|id| format!("/{id}"));
     Some(format!(
         "{} {}{}",
         record["from"].as_str()?,
@@ -107,14 +107,15 @@ fn main() -> Result<(), Box<dyn Error>> {
             }
         }
         for (operation, scores) in scores {
-            let Score(found, tried) =
-                scores.values().fold(Score(0, 0), |sum, own| Score(sum.0 + own.0, sum.1 + own.1));
+            let Score(found, tried) = scores
+                .values()
+                .fold(Score(0, 0), |sum, score| Score(sum.0 + score.0, sum.1 + score.1));
             println!(
                 "{protocol}, {operation}: {found} of {tried} draw a finding ({}%)",
                 100 * found / tried
             );
             for (subject, Score(_, tried)) in
-                scores.iter().filter(|(_, own)| own.0 == 0 && own.1 >= ENOUGH_TRIES)
+                scores.iter().filter(|(_, score)| score.0 == 0 && score.1 >= ENOUGH_TRIES)
             {
                 println!("    never, in {tried:3}: {subject}");
             }

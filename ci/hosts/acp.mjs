@@ -59,7 +59,8 @@ agent.stdout.setEncoding("utf8").on("data", (/** @type {string} */ chunk) => {
 });
 agent.on("close", (status) => show({ ev: "closed", error: status ? `exit ${status}` : undefined }));
 
-show({ ev: "hello", contract: 1, name: "ACP", features: ["follow_up", "interrupt", "ask"] });
+// ACP has no place for the reason of a denial.
+show({ ev: "hello", contract: 1, name: "ACP", features: ["follow_up", "interrupt", "ask"], style: { deny: "plain" } });
 await request("initialize", { protocolVersion: 1, clientCapabilities: {} });
 const session = await request("session/new", { cwd: process.cwd(), mcpServers: [] });
 const { sessionId } = session.result;
@@ -72,9 +73,6 @@ for await (const line of createInterface({ input: process.stdin })) {
     );
   } else if (op.op === "interrupt") {
     write({ method: "session/cancel", params: { sessionId } });
-  } else if (op.op === "decide" && op.message !== undefined) {
-    // ACP has no place for the user's words.
-    show({ ev: "unsupported", op: "decide" });
   } else if (op.op === "decide" && ask) {
     const option = ask.options.find(({ kind }) => kind === (op.allow ? "allow_once" : "reject_once"));
     write({ id: ask.id, result: { outcome: { outcome: "selected", optionId: option?.optionId } } });

@@ -13,15 +13,15 @@ const show = (event) => console.log(JSON.stringify(event));
 const prompts = new PassThrough({ objectMode: true });
 /** @type {Map<string, string>} The gate's label for each uuid. */
 const labels = new Map();
-/** @type {Map<string, (decision: {allow: boolean, message?: string}) => void>} */
+/** @type {Map<string, (decision: {allow: boolean, message?: string, answers?: object}) => void>} */
 const asks = new Map();
 
 /** @type {import("@anthropic-ai/claude-agent-sdk").CanUseTool} */
 function canUseTool(_tool, input, { toolUseID: id, signal }) {
   return new Promise((/** @type {(answer: PermissionResult) => void} */ resolve) => {
-    asks.set(id, ({ allow, message = "The user denied this." }) => {
+    asks.set(id, ({ allow, message = "The user denied this.", answers }) => {
       asks.delete(id);
-      resolve(allow ? { behavior: "allow", updatedInput: input } : { behavior: "deny", message });
+      resolve(allow ? { behavior: "allow", updatedInput: { ...input, answers } } : { behavior: "deny", message });
     });
     signal.addEventListener("abort", () => {
       if (asks.has(id)) show({ ev: "ask_closed", id });

@@ -15,7 +15,7 @@ def show(ev: str, **fields: Any) -> None:
 
 
 async def can_use_tool(
-    _tool: str, _input: dict[str, Any], context: sdk.ToolPermissionContext
+    _tool: str, tool_input: dict[str, Any], context: sdk.ToolPermissionContext
 ) -> sdk.PermissionResult:
     call = context.tool_use_id or ""
     asks[call] = asyncio.get_running_loop().create_future()
@@ -26,7 +26,8 @@ async def can_use_tool(
         show("ask_closed", id=call)
         raise
     if decision["allow"]:
-        return sdk.PermissionResultAllow()
+        answers = {"answers": decision["answers"]} if "answers" in decision else {}
+        return sdk.PermissionResultAllow(updated_input={**tool_input, **answers})
     return sdk.PermissionResultDeny(message=decision.get("message", "The user denied this."))
 
 

@@ -7,15 +7,15 @@ import { claudeCode } from "ai-sdk-provider-claude-code";
 
 /** @param {object} event */
 const show = (event) => console.log(JSON.stringify(event));
-/** @type {Map<string, (decision: {allow: boolean, message?: string}) => void>} */
+/** @type {Map<string, (decision: {allow: boolean, message?: string, answers?: object}) => void>} */
 const asks = new Map();
 
 /** @type {import("ai-sdk-provider-claude-code").CanUseTool} */
 function canUseTool(_tool, input, { toolUseID: id, signal }) {
   return new Promise((/** @type {(answer: PermissionResult) => void} */ resolve) => {
-    asks.set(id, ({ allow, message = "The user denied this." }) => {
+    asks.set(id, ({ allow, message = "The user denied this.", answers }) => {
       asks.delete(id);
-      resolve(allow ? { behavior: "allow", updatedInput: input } : { behavior: "deny", message });
+      resolve(allow ? { behavior: "allow", updatedInput: { ...input, answers } } : { behavior: "deny", message });
     });
     signal.addEventListener("abort", () => {
       if (asks.has(id)) show({ ev: "ask_closed", id });

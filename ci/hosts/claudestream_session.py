@@ -48,7 +48,8 @@ class Chat:
             self.was_stopped = True
             await self.session.interrupt()
         elif op["op"] == "decide" and op["allow"]:
-            await self.session.respond_allow(asks[op["id"]].request_id, asks[op["id"]].tool_input)
+            ask, answers = asks[op["id"]], {"answers": op["answers"]} if "answers" in op else {}
+            await self.session.respond_allow(ask.request_id, {**ask.tool_input, **answers})
         elif op["op"] == "decide":
             await self.session.respond_deny(asks[op["id"]].request_id, op.get("message", "No."))
 

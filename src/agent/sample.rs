@@ -75,7 +75,9 @@ impl Sampler<'_> {
 
     fn object(&mut self, schema: &Value, depth: usize) -> Value {
         let is_required = |key: &str| {
-            schema["required"].as_array().is_some_and(|keys| keys.iter().any(|own| own == key))
+            schema["required"]
+                .as_array()
+                .is_some_and(|keys| keys.iter().any(|required| required == key))
         };
         let fields = schema["properties"].as_object().into_iter().flatten();
         let wanted = fields

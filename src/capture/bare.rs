@@ -103,7 +103,7 @@ impl Bare {
             && likeness::of(record.json) == Likeness::Hollow
             && self.waiting.len() == 1
             && !holds_frames(record)
-            && !record.json.members().any(|(_, own)| own.is_object())
+            && !record.json.members().any(|(_, member)| member.is_object())
     }
 
     /// With no plain frame among them, typed records are envelopes if the log has frames elsewhere.

@@ -23,7 +23,7 @@ pub(super) struct Exchange {
 }
 
 fn first<'a>(object: Json<'a>, keys: &[&str]) -> Json<'a> {
-    keys.iter().map(|key| object.get(key)).find(|own| own.is_set()).unwrap_or_default()
+    keys.iter().map(|key| object.get(key)).find(|value| value.is_set()).unwrap_or_default()
 }
 
 /// Undoes base64, and the compression under it.
@@ -83,8 +83,9 @@ impl Exchange {
         let (method, url) =
             (asking.get("method").str()?, first(asking, &["url", "uri", "path"]).str()?);
         let headers = first(asking, &["reqheaders", "headers"]);
-        let listed =
-            headers.items().filter_map(|own| Some((own.get("name").str()?, own.get("value"))));
+        let listed = headers
+            .items()
+            .filter_map(|header| Some((header.get("name").str()?, header.get("value"))));
         let headers = (headers.members().chain(listed))
             .map(|(name, value)| (name.to_lowercase(), value.to_value()));
         let (sent, reply) = match is_flat {

@@ -39,7 +39,7 @@ pub(crate) fn request(
     let header = |name: &str| {
         let values: Vec<_> = headers
             .iter()
-            .filter(|(own, _)| own == name)
+            .filter(|(header, _)| header == name)
             .map(|(_, value)| value.as_str())
             .collect();
         (!values.is_empty()).then(|| (name.to_owned(), values.join(",").into()))
@@ -62,8 +62,11 @@ pub(crate) fn request(
 /// The reply to a [`request`].
 pub(crate) fn response(request: &Value, status: u16, body: &Value) -> Value {
     let [method, path] = ["method", "path"].map(|key| request[key].as_str().unwrap_or_default());
-    let describe = |own: &Value| {
-        DESCRIPTION.iter().filter_map(|key| Some((*key, own.get(key)?.clone()))).collect::<Value>()
+    let describe = |value: &Value| {
+        DESCRIPTION
+            .iter()
+            .filter_map(|key| Some((*key, value.get(key)?.clone())))
+            .collect::<Value>()
     };
     let body = match Target::parse(method, path).map(|target| target.route) {
         None | Some(Route::Other) => Value::Null,

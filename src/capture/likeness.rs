@@ -44,7 +44,7 @@ pub(super) fn is_rewritten(frame: Json<'_>) -> bool {
         |key: &str| !["type", "uuid", "session_id", "parent_tool_use_id"].contains(&key);
     let has_other_content = frame
         .members()
-        .any(|(key, own)| is_foreign(&key) && (key != "message" || !own.is_object()));
+        .any(|(key, value)| is_foreign(&key) && (key != "message" || !value.is_object()));
     of(frame) == Likeness::Hollow && has_other_content
 }
 

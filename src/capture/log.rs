@@ -151,7 +151,8 @@ impl Log {
             emit(Body::Frame(value.unwrap_member("frame", frame)));
             return Ok(());
         }
-        self.has_raw_lines |= value.json.fields(["text", "bytes"]).iter().any(|own| own.is_set());
+        self.has_raw_lines |=
+            value.json.fields(["text", "bytes"]).iter().any(|member| member.is_set());
         for (key, member) in value.json.members().filter(|(_, member)| member.is_set()) {
             match &*key {
                 "text" => wire_line(line, member.str().unwrap_or_default().as_bytes(), &mut emit)?,

@@ -30,12 +30,12 @@ impl Streams {
         if self
             .latest
             .replace((whole, site.to_owned()))
-            .is_some_and(|(own, other)| own == whole && other != site)
+            .is_some_and(|(earlier, other)| earlier == whole && other != site)
         {
             return Ok(false);
         }
         // A prompt comes back under its uuid, and a Managed Agents event may well be seen twice.
-        if !["assistant", "result", "system"].iter().any(|own| name.is(own)) {
+        if !["assistant", "result", "system"].iter().any(|kind| name.is(kind)) {
             return Ok(true);
         }
         let key = if uuid.is_string() { Digest::of((name.digest(), uuid.digest())) } else { whole };

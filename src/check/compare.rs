@@ -70,8 +70,8 @@ impl Outline {
     pub(crate) fn difference_in_order(&self, other: &Self) -> Option<Difference> {
         let lanes: BTreeSet<_> = self.lanes.keys().chain(other.lanes.keys()).collect();
         let of_lane = |lane| {
-            let [new, old] = [self, other].map(|own| {
-                Vec::from_iter(own.lanes.get(lane).into_iter().flatten().map(String::as_str))
+            let [new, old] = [self, other].map(|outline| {
+                Vec::from_iter(outline.lanes.get(lane).into_iter().flatten().map(String::as_str))
             });
             let diff = TextDiff::from_slices(&old, &new);
             let change = diff.ops().iter().find(|change| change.tag() != DiffTag::Equal)?;

@@ -119,7 +119,7 @@ impl Judge {
             let stories = processes.values().filter_map(|(judge, _)| judge.story.as_ref());
             let mut earlier: Vec<String> = Vec::new();
             for id in stories.flat_map(|story| story.sessions()) {
-                earlier.retain(|own| own != id);
+                earlier.retain(|session| session != id);
                 earlier.push(id.clone());
             }
             let story = stream_json::Story::new(process, argv.clone(), earlier);

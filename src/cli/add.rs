@@ -64,7 +64,7 @@ pub(super) fn run(args: &Args) -> Outcome {
     args.shrink.iter().chain(&args.passes).try_for_each(|rule| find(rule).map(drop))?;
     let extensions: &[_] = if args.scenario { &["jsonl"] } else { &["jsonl", "snap"] };
     let paths: Vec<_> =
-        extensions.iter().map(|own| args.cases.join(format!("{name}.{own}"))).collect();
+        extensions.iter().map(|extension| args.cases.join(format!("{name}.{extension}"))).collect();
     if let Some(path) = paths.iter().find(|path| !args.force && path.exists()) {
         return Err(
             format!("{} exists; choose another name, or pass --force", path.display()).into()

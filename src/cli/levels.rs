@@ -31,7 +31,9 @@ impl Levels {
         ];
         for (setting, patterns) in all {
             let positions = flags.indices_of(setting.name()).into_iter().flatten();
-            given.extend(positions.zip(patterns).map(|(position, own)| (position, setting, own)));
+            given.extend(
+                positions.zip(patterns).map(|(position, pattern)| (position, setting, pattern)),
+            );
         }
         given.sort_by_key(|(position, ..)| *position);
         given.into_iter().map(|(_, setting, pattern)| (setting, pattern.as_str())).collect()

@@ -35,7 +35,10 @@ pub(super) fn spare_other_files(
     head: &str,
 ) -> Result<(), String> {
     let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-    if !path.is_file() || files::is_stream(path) || extensions.iter().any(|own| extension == *own) {
+    if !path.is_file()
+        || files::is_stream(path)
+        || extensions.iter().any(|known| extension == *known)
+    {
         return Ok(());
     }
     let mut start = Vec::new();

@@ -84,9 +84,9 @@ impl Reports {
 
     /// Whether a file in a folder of logs is the baseline, and so no log.
     pub(super) fn is_baseline(&self, path: &Path) -> bool {
-        let is_same = |own: &PathBuf| {
-            own.file_name() == path.file_name()
-                && own.canonicalize().ok() == path.canonicalize().ok()
+        let is_same = |baseline: &PathBuf| {
+            baseline.file_name() == path.file_name()
+                && baseline.canonicalize().ok() == path.canonicalize().ok()
         };
         self.baseline.iter().chain(&self.write_baseline).any(is_same)
     }

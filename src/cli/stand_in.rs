@@ -239,7 +239,9 @@ fn attend(
         // `null` stands for a variable that is to be removed.
         let changes = environment.command.get_envs();
         place["env"] = changes
-            .map(|(name, value)| (name.to_string_lossy(), value.map(|own| own.to_string_lossy())))
+            .map(|(name, value)| {
+                (name.to_string_lossy(), value.map(|value| value.to_string_lossy()))
+            })
             .collect();
         await_release(tell)?;
         print(&format!("{place}\n"))?;

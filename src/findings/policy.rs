@@ -27,10 +27,10 @@ impl Policy {
         self.only = Some(side);
     }
 
-    pub(crate) fn level(&self, rule: &str, own: Level, blame: Blame) -> Option<Level> {
+    pub(crate) fn level(&self, rule: &str, natural: Level, blame: Blame) -> Option<Level> {
         let named = self.overrides.iter().rev().find(|(glob, _)| glob.is_match(rule));
-        let by_level = self.warnings.filter(|_| own == Level::Warning);
-        let level = named.map(|(_, level)| *level).or(by_level).unwrap_or(Some(own))?;
+        let by_level = self.warnings.filter(|_| natural == Level::Warning);
+        let level = named.map(|(_, level)| *level).or(by_level).unwrap_or(Some(natural))?;
         let spared = self.only.is_some_and(|side| Blame::from(side) != blame);
         Some(if spared { Level::Warning } else { level })
     }

@@ -95,7 +95,8 @@ fn abridge(value: Json<'_>, (width, most, depth): (usize, usize, usize)) -> Valu
             value.items().take(most).map(child).chain(more(value.items().count())).collect()
         }
         None => {
-            let kept = value.members().take(most).map(|(key, own)| (key.into_owned(), child(own)));
+            let kept =
+                value.members().take(most).map(|(key, member)| (key.into_owned(), child(member)));
             kept.chain(more(value.members().count()).map(|more| ("…".to_owned(), more))).collect()
         }
     }

@@ -54,9 +54,9 @@ pub(super) fn play(
     let played =
         match gate.protocol {
             Protocol::StreamJson => ScenarioRun::<Cli>::start(gate, scenario, timeout, start)
-                .map(|own| own.play(scenario)),
+                .map(|run| run.play(scenario)),
             Protocol::ManagedAgents => ScenarioRun::<Api>::start(gate, scenario, timeout, start)
-                .map(|own| own.play(scenario)),
+                .map(|run| run.play(scenario)),
         };
     let program =
         gate.launch.command.first().map(|program| program.to_string_lossy()).unwrap_or_default();

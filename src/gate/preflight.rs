@@ -32,8 +32,9 @@ pub(super) struct Preflight {
 impl Gate {
     /// The error is advice for a host that never gets as far as a prompt.
     pub(super) fn preflight(&mut self) -> Result<Preflight, String> {
-        let plain =
-            scenarios::built_in(self.protocol)?.into_iter().find(|own| own.name == SCENARIO);
+        let plain = scenarios::built_in(self.protocol)?
+            .into_iter()
+            .find(|scenario| scenario.name == SCENARIO);
         let mut plain = Scenario {
             name: "preflight".to_owned(),
             ..plain.ok_or("the preflight scenario is missing")?
@@ -105,7 +106,7 @@ impl Gate {
     }
 
     fn profile(&self, lacks: &Lacks, state: &State) -> Profile {
-        let has = |need| lacks.iter().all(|(own, _)| *own != need);
+        let has = |need| lacks.iter().all(|(lacked, _)| *lacked != need);
         let shows = |ability| state.abilities.contains(ability);
         // These moves are about the host alone, and their rules came with suite 3.
         let is_recent = self.suite >= 3 && !self.tests_agent;

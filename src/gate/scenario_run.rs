@@ -259,7 +259,7 @@ impl<'a, S: StandIn> ScenarioRun<'a, S> {
             .host
             .child
             .stop()
-            .and_then(|own| own.code().or(own.signal().map(|signal| -signal)));
+            .and_then(|status| status.code().or(status.signal().map(|signal| -signal)));
         let stdout = (!self.gate.has_adapter).then(|| self.host.child.stdout.take());
         self.state.observe(Observed::Exited { status: status.unwrap_or(0), stdout });
     }

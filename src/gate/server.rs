@@ -207,7 +207,7 @@ impl Play<'_> {
             _ => self.refused(
                 status,
                 format!(
-                    "{route} draws {status}: {}",
+                    "{route} gets status {status}: {}",
                     body["error"]["message"].as_str().unwrap_or_default()
                 ),
             ),

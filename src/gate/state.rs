@@ -130,7 +130,7 @@ impl State {
 
     /// Whether the steps that await something of the host have lost their sense.
     pub(super) fn has_lost_the_thread(&self) -> bool {
-        self.is_off_script || self.screen().is_skipped()
+        self.is_off_script || self.screen().is_skipped() || self.screen().has_refused_a_message()
     }
 
     /// Counts a message from the host against the scenario's allowance.
@@ -154,8 +154,9 @@ impl State {
 
     /// Takes the host's first such frame that no step has taken, and returns whether there is one.
     pub(super) fn claim(&mut self, is_wanted: impl Fn(&Value) -> bool) -> bool {
-        let is_claimed =
-            |at, frame| self.claimed.iter().any(|(other, own)| (*other, own) == (at, frame));
+        let is_claimed = |at, frame| {
+            self.claimed.iter().any(|(other, claimed)| (*other, claimed) == (at, frame))
+        };
         let found =
             self.screen().heard().find(|(at, frame)| is_wanted(frame) && !is_claimed(*at, *frame));
         let found = found.map(|(at, frame)| (at, frame.clone()));

@@ -83,12 +83,12 @@ impl State {
 
     /// Allows a call that the script did not expect to be asked about, so that the turn can go on.
     pub(super) fn allow_by_default(&mut self, call: &str) {
-        if self.user.decided.iter().all(|decided| decided != call)
-            && let Some(answer) =
-                self.as_shown(&json!({ "op": "decide", "id": call, "allow": true }))
-        {
-            self.user.decided.push(call.to_owned());
-            self.tell(answer);
+        for call in self.screen().with_lookalikes(call) {
+            let answer = self.as_shown(&json!({ "op": "decide", "id": call, "allow": true }));
+            if let Some(answer) = answer.filter(|_| !self.user.decided.contains(&call)) {
+                self.user.decided.push(call);
+                self.tell(answer);
+            }
         }
     }
 

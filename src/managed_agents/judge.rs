@@ -47,7 +47,7 @@ impl Judge {
             (Body::Signal(_), _) => self.complete = false,
             (Body::Exit(status), _) => self.complete &= matches!(status, 0 | 1),
             (_, Some(via)) if !self.others.is_empty() => {
-                _ = self.turn_to(|own| own.judge.awaits(via.digest()), ledger)
+                _ = self.turn_to(|other| other.judge.awaits(via.digest()), ledger)
             }
             _ => {}
         }
@@ -63,7 +63,7 @@ impl Judge {
         }
         // A log may leave out the reply that names a new session.
         let is_known = session.is_some()
-            && (self.turn_to(|own| own.id == session, ledger) || self.current.id.is_none());
+            && (self.turn_to(|other| other.id == session, ledger) || self.current.id.is_none());
         if !is_known && self.current.is_taken {
             self.begin_session(route == Route::Create, ledger);
         }
@@ -72,7 +72,7 @@ impl Judge {
 
     fn follow_response(&mut self, response: Json<'_>, ledger: &mut Ledger) {
         let [request, body] = response.fields(["id", "body"]);
-        if self.turn_to(|own| own.judge.awaits(request.digest()), ledger)
+        if self.turn_to(|other| other.judge.awaits(request.digest()), ledger)
             && body.get("type").is("session")
         {
             self.current.id = self.current.id.take().or(body.get("id").id().map(Into::into));
@@ -84,7 +84,7 @@ impl Judge {
         if is_it(&self.current) {
             return true;
         }
-        let found = self.others.iter().rposition(|(own, _)| is_it(own));
+        let found = self.others.iter().rposition(|(other, _)| is_it(other));
         found.map(|index| self.others.remove(index)).map(|next| self.switch(next, ledger)).is_some()
     }
 

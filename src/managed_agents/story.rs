@@ -111,7 +111,7 @@ impl Story {
             event
                 .as_object_mut()
                 .into_iter()
-                .for_each(|fields| fields.retain(|_, own| !own.is_null()));
+                .for_each(|fields| fields.retain(|_, field| !field.is_null()));
             // The service routes an answer by its call, whatever thread it names.
             event.as_object_mut().map(|fields| fields.shift_remove("session_thread_id"));
             self.posted.retain(|earlier| {
@@ -179,8 +179,9 @@ impl Story {
             }
             _ => None,
         };
-        self.told
-            .extend(happening.into_iter().chain([Happening::Heard(whole)]).map(|own| (at, own)));
+        self.told.extend(
+            happening.into_iter().chain([Happening::Heard(whole)]).map(|happening| (at, happening)),
+        );
     }
 
     /// Takes an event that has joined a session's log.
@@ -254,6 +255,6 @@ impl Story {
             logged.last_message = None;
             logged.turns += 1;
         }
-        self.told.extend(told.into_iter().map(|own| (at, own)));
+        self.told.extend(told.into_iter().map(|happening| (at, happening)));
     }
 }

@@ -102,7 +102,8 @@ impl Baseline {
     pub(crate) fn apply(&self, run: &mut Run, suite: u8, exists: impl Fn(&str) -> bool) {
         let known: HashSet<_> = self.known.iter().map(key).collect();
         for item in &mut run.items {
-            let errors = item.report.findings.iter_mut().filter(|own| own.level == Level::Error);
+            let errors =
+                item.report.findings.iter_mut().filter(|finding| finding.level == Level::Error);
             for finding in errors {
                 finding.known |= [finding.rule, ANY_RULE]
                     .iter()

@@ -21,9 +21,10 @@ const MOST_ANNOTATIONS: usize = 10;
 /// Errors, then warnings, then what is known. Within each, every rule comes once before any repeats.
 fn gravest_first(run: &Run) -> Vec<(&Item, &Finding)> {
     let (mut findings, mut repeats) = (Vec::from_iter(run.findings()), HashMap::new());
-    findings.sort_by_cached_key(|(_, own)| {
-        let earlier = repeats.entry((own.known, own.level, own.rule)).and_modify(|n| *n += 1);
-        (own.known, Reverse(own.level), *earlier.or_insert(0))
+    findings.sort_by_cached_key(|(_, finding)| {
+        let earlier =
+            repeats.entry((finding.known, finding.level, finding.rule)).and_modify(|n| *n += 1);
+        (finding.known, Reverse(finding.level), *earlier.or_insert(0))
     });
     findings
 }
@@ -44,7 +45,7 @@ pub(crate) fn annotations(run: &Run, has_summary: bool) -> String {
         diagnostic::omitted(&item.report)
             .map(|note| command("notice", &[("title", &item.name)], &note))
     });
-    let findings = gravest_first(run).into_iter().map(|(item, own)| annotation(item, own));
+    let findings = gravest_first(run).into_iter().map(|(item, finding)| annotation(item, finding));
     let all: Vec<_> = findings.chain(unjudged).chain(stale).chain(omitted).collect();
 
     // The last notice is the verdict.
@@ -104,9 +105,9 @@ pub(crate) fn summary(run: &Run) -> String {
     let row = |item: &Item, result: &str, rule: &str, what: &str| {
         format!("| {result} | {} | {rule} | {} |\n", literal(&item.name), literal(what))
     };
-    let findings = gravest_first(run).into_iter().map(|(item, own)| {
-        let what = format!("line {}, {}: {}", own.line, own.blame, own.message);
-        row(item, text::standing(own), &format!("`{}`", own.rule), &what)
+    let findings = gravest_first(run).into_iter().map(|(item, finding)| {
+        let what = format!("line {}, {}: {}", finding.line, finding.blame, finding.message);
+        row(item, text::standing(finding), &format!("`{}`", finding.rule), &what)
     });
     let reasons = (run.items.iter())
         .filter_map(|item| Some(row(item, item.status().name(), "", item.report.reason.as_ref()?)));

@@ -60,7 +60,7 @@ fn rule(rule: &Rule) -> Value {
 /// The text of each line that a finding names. A log that was a stream cannot be read again.
 fn quoted_lines(item: &Item) -> BTreeMap<usize, String> {
     let numbers = (item.report.findings.iter())
-        .flat_map(|own| own.related.iter().map(|other| other.line).chain([own.line]));
+        .flat_map(|finding| finding.related.iter().map(|other| other.line).chain([finding.line]));
     let mut lines: BTreeMap<_, _> = numbers.map(|number| (number, String::new())).collect();
     let last = lines.keys().copied().max().unwrap_or(0);
     let path = item.file().filter(|path| last > 0 && Path::new(path).is_file());
@@ -69,14 +69,14 @@ fn quoted_lines(item: &Item) -> BTreeMap<usize, String> {
     for (number, line) in (1..=last).zip(all.map_while(Result::ok)) {
         lines
             .entry(number)
-            .and_modify(|own| *own = String::from_utf8_lossy(line.trim_ascii_end()).into());
+            .and_modify(|quoted| *quoted = String::from_utf8_lossy(line.trim_ascii_end()).into());
     }
     lines
 }
 
 /// The columns of what a diagnostic would underline, or else of its key, or else of the whole line.
 fn region(number: usize, line: &str, excerpt: Option<&Excerpt>) -> Value {
-    let focus = excerpt.and_then(|own| own.text.get(own.focus.clone())).unwrap_or(line);
+    let focus = excerpt.and_then(|excerpt| excerpt.text.get(excerpt.focus.clone())).unwrap_or(line);
     let key = focus.split_once(':').map_or(focus, |(key, _)| key);
     let found = [focus, key].into_iter().find_map(|part| Some((line.find(part)?, part)));
     let (start, part) = found.unwrap_or((0, line));

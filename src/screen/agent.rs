@@ -55,7 +55,9 @@ impl Screen {
             Happening::Delivered(turn) => self.delivered.push(turn),
             Happening::Epilogue(text) if let Some(process) = process => {
                 let is_there = |send: &&Send| {
-                    send.arrival.as_ref().is_some_and(|own| own.place == Place::Process(process))
+                    send.arrival
+                        .as_ref()
+                        .is_some_and(|arrival| arrival.place == Place::Process(process))
                 };
                 if let Some(turn) = self.sends.iter().rfind(is_there).and_then(|send| send.turn) {
                     // Structured output is the answer whatever follows, if the host gets to see it.
@@ -96,7 +98,7 @@ impl Screen {
     fn sends_in<'a>(&'a mut self, keys: &'a [Key]) -> impl Iterator<Item = &'a mut Send> {
         self.sends
             .iter_mut()
-            .filter(|send| send.arrival.as_ref().is_some_and(|own| keys.contains(&own.key)))
+            .filter(|send| send.arrival.as_ref().is_some_and(|arrival| keys.contains(&arrival.key)))
     }
 
     fn end_turn(&mut self, end: At, conversation: Option<String>, ending: Ending) {

@@ -34,8 +34,10 @@ impl Continuity {
 
     /// What is wrong with a process that continues `resumed`.
     pub(super) fn fault_in(&self, resumed: Option<&str>) -> Option<String> {
-        let best =
-            self.fair.first().filter(|_| self.fair.iter().all(|own| own.as_deref() != resumed))?;
+        let best = self
+            .fair
+            .first()
+            .filter(|_| self.fair.iter().all(|choice| choice.as_deref() != resumed))?;
         Some(match (resumed, best) {
             (Some(resumed), Some(best)) => format!(
                 "the host resumes {}, but the conversation is {}",

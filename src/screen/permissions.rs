@@ -93,8 +93,10 @@ impl Screen {
 
     /// Oldest first.
     fn likeliest_calls(&self, conversation: &str, tool: &Value) -> Vec<String> {
-        let waiting =
-            self.prompts.iter().filter(|(_, prompt)| prompt.shown.is_none() && !prompt.is_decided);
+        // One that has its answer already may have got it through a prompt that was taken for another's.
+        let waiting = self.prompts.iter().filter(|(_, prompt)| {
+            prompt.shown.is_none() && (!prompt.is_decided || !prompt.lookalikes.is_empty())
+        });
         let mut ranked: Vec<_> = waiting
             .filter_map(|(call, prompt)| {
                 let is_elsewhere =
@@ -109,6 +111,13 @@ impl Screen {
             .filter(|(misfit, ..)| Some(*misfit) == best)
             .map(|(.., call)| call.clone())
             .collect()
+    }
+
+    /// The call, and those whose prompts may really be its own.
+    pub(crate) fn with_lookalikes(&self, call: &str) -> Vec<String> {
+        let others =
+            self.prompts.get(call).into_iter().flat_map(|prompt| prompt.lookalikes.clone());
+        others.chain([call.to_owned()]).collect()
     }
 
     pub(crate) fn prompt_for(&self, call: &str) -> Option<&ShownPrompt> {

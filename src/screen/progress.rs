@@ -133,6 +133,10 @@ impl Screen {
         self.turns.iter().filter(|turn| turn.last_send.is_some()).map(|turn| turn.outcome).collect()
     }
 
+    pub(crate) fn has_refused_a_message(&self) -> bool {
+        self.sends.iter().any(|send| send.is_refused)
+    }
+
     pub(crate) fn has_closed(&self) -> bool {
         self.host.closed.is_some()
     }

@@ -66,7 +66,7 @@ impl Screen {
                     at,
                     need: Some(feature_of(&op).to_owned()),
                     reason,
-                    is_missing: true,
+                    is_missing: false,
                 });
             }
             Shown::Reset | Shown::Unknown => {}

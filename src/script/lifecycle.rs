@@ -22,7 +22,7 @@ pub(super) fn supply(steps: Vec<Step>) -> Vec<Step> {
         steps.iter().map(|step| step.frame().cloned().unwrap_or_default()).collect();
     let is_reported = |uuid: &str, states: &[&str]| {
         frames.iter().any(|frame| {
-            frame["command_uuid"] == uuid && states.iter().any(|own| frame["state"] == *own)
+            frame["command_uuid"] == uuid && states.iter().any(|state| frame["state"] == *state)
         })
     };
     let (mut waiting, mut running) = (Vec::<String>::new(), Vec::<String>::new());
@@ -33,7 +33,7 @@ pub(super) fn supply(steps: Vec<Step>) -> Vec<Step> {
         );
         match (frame["command_uuid"].as_str(), frame["state"].as_str()) {
             (Some(uuid), Some("started")) => running.push(uuid.to_owned()),
-            (Some(uuid), Some(state)) if state != "queued" => waiting.retain(|own| own != uuid),
+            (Some(uuid), Some(state)) if state != "queued" => waiting.retain(|other| other != uuid),
             _ => {}
         }
         if is_sign_of_a_turn(frame) {
@@ -44,7 +44,7 @@ pub(super) fn supply(steps: Vec<Step>) -> Vec<Step> {
             let is_unprompted =
                 result["origin"]["kind"].as_str().is_some_and(|kind| kind != "human");
             let joins = |uuid: &mut String| match result["user_message_uuids"].as_array() {
-                Some(named) => named.iter().any(|own| own == uuid),
+                Some(named) => named.iter().any(|name| name == uuid),
                 None => !is_in_turn && !is_unprompted,
             };
             for uuid in waiting.extract_if(.., joins) {

@@ -125,7 +125,7 @@ impl Scenario {
     }
 
     pub(crate) fn needs(&self, need: &str) -> bool {
-        self.terms.needs.iter().any(|own| own == need)
+        self.terms.needs.iter().any(|needed| needed == need)
     }
 
     pub(crate) fn is_about_frames(&self) -> bool {

@@ -103,9 +103,9 @@ impl Api {
 
     pub(super) fn next_timer(&self) -> Option<Millis> {
         let service = &self.server.service;
-        let answers = service
-            .sessions()
-            .filter_map(|own| Some(self.models.get(&own.id)?.1? + latency(own.is_heard())));
+        let answers = service.sessions().filter_map(|session| {
+            Some(self.models.get(&session.id)?.1? + latency(session.is_heard()))
+        });
         answers.chain(service.next_timer()).min()
     }
 }

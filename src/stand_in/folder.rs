@@ -69,7 +69,7 @@ pub(crate) fn install(folder: &Path, mut settings: Settings) -> Result<(), Strin
         let sum = *settings.wrote.entry(name.to_owned()).or_insert(checksum(bytes));
         let is_file = folder.join(name).symlink_metadata().map(|file| file.is_file());
         match is_file.map(|is_file| {
-            fs::read(folder.join(name)).ok().filter(|_| is_file).map(|own| checksum(&own))
+            fs::read(folder.join(name)).ok().filter(|_| is_file).map(|content| checksum(&content))
         }) {
             Ok(Some(found)) if found == sum => {}
             Ok(found) if found.is_none() || found.as_ref() != earlier.wrote.get(name) => {

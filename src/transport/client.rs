@@ -139,6 +139,7 @@ impl Client {
 }
 
 /// Trusts the system's certificates. `ring` builds in seconds, where the default provider takes minutes.
+#[expect(deprecated, reason = "it has no post-quantum key exchange, which `docs/logs.md` says")]
 pub(crate) fn tls() -> TlsConfig {
     let provider = std::sync::Arc::new(rustls::crypto::ring::default_provider());
     let config = TlsConfig::builder().unversioned_rustls_crypto_provider(provider);

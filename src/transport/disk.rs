@@ -48,7 +48,7 @@ pub(super) fn list_files(folder: &Path) -> Vec<PathBuf> {
 
 /// The path without its links, as far as it exists.
 pub(super) fn resolve(path: &Path) -> PathBuf {
-    let Some(known) = path.ancestors().find(|own| own.symlink_metadata().is_ok()) else {
+    let Some(known) = path.ancestors().find(|folder| folder.symlink_metadata().is_ok()) else {
         return path.to_owned();
     };
     match (known.canonicalize(), path.strip_prefix(known)) {
@@ -84,7 +84,7 @@ impl Sessions for Transcripts<'_> {
             WalkDir::new(self.0.join("projects")).min_depth(2).max_depth(2).into_iter().flatten();
         entries
             .map(walkdir::DirEntry::into_path)
-            .filter(|path| path.extension().is_some_and(|own| own == "jsonl"))
+            .filter(|path| path.extension().is_some_and(|extension| extension == "jsonl"))
             .collect()
     }
 

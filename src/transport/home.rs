@@ -73,7 +73,7 @@ pub(super) fn offer(home: &Path, config: &Path, command: &mut Command) -> io::Re
     symlink(config, home.join(".claude"))?;
     for (variable, name) in TOOL_FOLDERS {
         let is_set =
-            [*variable, &variable.to_uppercase()].iter().any(|own| env::var_os(own).is_some());
+            [*variable, &variable.to_uppercase()].iter().any(|name| env::var_os(name).is_some());
         command.envs(users_own(name).filter(|_| !is_set).map(|path| (variable, path)));
     }
     for name in TOOL_SETTINGS.into_iter().chain([MACOS_USER_PACKAGES]) {

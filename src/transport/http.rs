@@ -30,7 +30,10 @@ pub(crate) enum Arrival {
 
 impl Request {
     pub(crate) fn header<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
-        self.headers.iter().filter(move |(own, _)| own == name).map(|(_, value)| value.as_str())
+        self.headers
+            .iter()
+            .filter(move |(header, _)| header == name)
+            .map(|(_, value)| value.as_str())
     }
 
     /// Its key and most bodies are not recorded, but a reply or a log may quote them.
@@ -152,9 +155,9 @@ impl RequestReader {
 
     fn begin_body(&self, request: Request, connection: &Connection) -> Result<Part, BadRequest> {
         let says =
-            |name, value: &str| request.header(name).any(|own| own.eq_ignore_ascii_case(value));
+            |name, value: &str| request.header(name).any(|given| given.eq_ignore_ascii_case(value));
         let length =
-            request.header("content-length").next().map_or(Ok(0), |own| own.trim().parse());
+            request.header("content-length").next().map_or(Ok(0), |length| length.trim().parse());
         let length =
             length.map_err(|_| BadRequest::Malformed("invalid Content-Length".to_owned()))?;
         self.admit(&request, length)?;
@@ -190,7 +193,7 @@ impl Decoder for RequestReader {
         self.began.get_or_insert_with(Instant::now);
         self.unread.extend_from_slice(bytes);
         let arrival = self.advance(connection).transpose();
-        Vec::from_iter(arrival.map(|own| own.map_or_else(Arrival::Bad, Arrival::Request)))
+        Vec::from_iter(arrival.map(|read| read.map_or_else(Arrival::Bad, Arrival::Request)))
     }
 
     fn deadline(&self) -> Option<Instant> {

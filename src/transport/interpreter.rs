@@ -123,7 +123,7 @@ pub(crate) fn run_if_shim(folder: &Path) -> Option<ExitCode> {
     }
     // The next one may be another tool's shim, which searches `PATH` too. The preload puts ours back.
     let path = env::var_os("PATH").unwrap_or_default();
-    let path = env::join_paths(env::split_paths(&path).filter(|own| !own.ends_with(SHIMS)));
+    let path = env::join_paths(env::split_paths(&path).filter(|folder| !folder.ends_with(SHIMS)));
     let mut command = Command::new(name);
     command.args(arguments(name, given, folder)).env("PATH", path.unwrap_or_default());
     for (variable, value, separator) in variables(folder) {

@@ -44,14 +44,15 @@ fn name_of_cli(request: &Request, connection: &Connection) -> Option<String> {
             || path.ends_with("claude-agent-sdk/cli.js")
     };
     // Whatever has started turnspec may well be a CLI itself, and is no part of the host.
-    let ours: Vec<_> = processes::lineage(std::process::id() as i32).map(|own| own.id).collect();
+    let ours: Vec<_> =
+        processes::lineage(std::process::id() as i32).map(|process| process.id).collect();
     let callers = processes::holder_of(connection.peer).into_iter().flat_map(processes::lineage);
     let mut callers = callers.take_while(|process| !ours.contains(&process.id));
     // A script is the second word, after its interpreter.
     let program = callers.find_map(|process| process.argv().into_iter().take(2).find(is_cli));
     let agent = request
         .header("user-agent")
-        .find(|own| own.starts_with("claude-cli/") || own.starts_with("claude-code/"));
+        .find(|agent| agent.starts_with("claude-cli/") || agent.starts_with("claude-code/"));
     let name = match (program, agent) {
         (Some(program), Some(agent)) => format!("{program}, {agent}"),
         (program, agent) => program.or(agent.map(str::to_owned))?,

@@ -210,8 +210,8 @@ impl Program {
             });
             drop(while_alive);
             readers.into_iter().for_each(|reader| drop(reader.join()));
-            let status = ended.ok().flatten().and_then(|own| {
-                own.exit_status().or(own.terminating_signal().map(|signal| 128 + signal))
+            let status = ended.ok().flatten().and_then(|status| {
+                status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal))
             });
             tell(Event::Exited(status.map_or(u8::MAX, |status| status as u8)))
         })?;

@@ -162,7 +162,8 @@ impl Decoder for ReportReader {
             if length <= LONGEST && after.len() < length {
                 break;
             }
-            let Some(report) = after.get(..length).and_then(|own| Report::unpack(*kind, own))
+            let Some(report) =
+                after.get(..length).and_then(|payload| Report::unpack(*kind, payload))
             else {
                 self.is_gone = true;
                 break;

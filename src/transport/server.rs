@@ -186,7 +186,7 @@ impl Server {
             self.notes.push(Note::Refused(
                 *status,
                 format!(
-                    "{method} {} draws {status}: {reason}",
+                    "{method} {} gets status {status}: {reason}",
                     path.split('?').next().unwrap_or(path)
                 ),
             ));

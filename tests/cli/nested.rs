@@ -27,13 +27,13 @@ fn with(log: &str, set: impl FnOnce(&mut Options)) -> Report {
 /// Block style, as recorders write it.
 fn yaml(value: &Value, indent: usize) -> String {
     let line =
-        |head: String, own: &Value| format!("\n{:indent$}{head} {}", "", yaml(own, indent + 2));
+        |head: String, child: &Value| format!("\n{:indent$}{head} {}", "", yaml(child, indent + 2));
     match value {
         Value::Object(fields) if !fields.is_empty() => {
-            fields.iter().map(|(key, own)| line(format!("{key}:"), own)).collect()
+            fields.iter().map(|(key, field)| line(format!("{key}:"), field)).collect()
         }
         Value::Array(items) if !items.is_empty() => {
-            items.iter().map(|own| line("-".to_owned(), own)).collect()
+            items.iter().map(|item| line("-".to_owned(), item)).collect()
         }
         _ => value.to_string(),
     }
@@ -129,7 +129,7 @@ fn what_is_unclear_names_the_flag_that_settles_it() {
 fn a_prompt_with_the_real_session_id_is_still_the_hosts() {
     let mut frames: Vec<_> = records("cases/stream-json/preempt/no-resend/after-answer.jsonl")
         .into_iter()
-        .filter_map(|own| own.get("frame").cloned())
+        .filter_map(|record| record.get("frame").cloned())
         .collect();
     frames
         .iter_mut()

@@ -35,7 +35,12 @@ fn each_finding_of_each_case_is_on_the_row_of_its_own_line() {
             let row = row.split("</section>").next().unwrap();
             for card in row.split("<span class=\"where\">").skip(1) {
                 let (file, line) = card.split_once('<').unwrap().0.rsplit_once(", line ").unwrap();
-                assert_eq!(between(row, "<span class=\"line\">", "<"), Some(line), "{file}");
+                assert_eq!(
+                    between(row, "<span class=\"line\"", "<")
+                        .and_then(|rest| rest.rsplit('>').next()),
+                    Some(line),
+                    "{file}"
+                );
                 let shown = between(row, "<pre>", "</pre>").unwrap_or_default();
                 let shown = [
                     ("&#34;", "\""),

@@ -105,7 +105,7 @@ fn small_cli_in(folder: &Path) -> PathBuf {
 fn statuses(report: &Value) -> Vec<(&str, &str)> {
     scenarios(report)
         .iter()
-        .map(|own| (own["name"].as_str().unwrap(), own["status"].as_str().unwrap()))
+        .map(|scenario| (scenario["name"].as_str().unwrap(), scenario["status"].as_str().unwrap()))
         .collect()
 }
 

@@ -147,7 +147,7 @@ fn prompt_tool() {
 
 fn new_moves() {
     let explore = |suite| {
-        let flags = ["--explore=12", "--format=json", "--timeout=60", suite];
+        let flags = ["--explore=12", "--format=json", suite];
         report(&mut gate(&flags, "--adapter --fault shares-one-session"))
     };
     let (status, found) = explore("--suite=3");

@@ -35,7 +35,7 @@ fn is_clean(mode: &str) {
 fn finds(mode: &str, fault: &str) {
     let (folder, mode) = (tempfile::tempdir().unwrap(), format!("{mode} --fault {fault}"));
     let (status, found) =
-        explore(&["--explore=20", "--artifacts", folder.path().to_str().unwrap()], &mode);
+        explore(&["--explore=30", "--artifacts", folder.path().to_str().unwrap()], &mode);
     assert_eq!(status, 1, "{found:#}");
     let cause = &scenarios(&found)[0];
     for file in files(folder.path().join("found"), "jsonl") {

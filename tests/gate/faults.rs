@@ -179,7 +179,7 @@ const MANAGED_AGENTS: &[Fault] = &[
     ("stops-every-chat", "conversation/at-once", "host/quits-early"),
     ("misses-a-starting-session", "lifetime/send-twice", "host/two-agents"),
     ("gives-up-after-a-silence", "slow/answer", "host/outcome"),
-    ("gives-up-after-a-silence", "slow/subagent-request", "host/outcome"),
+    ("gives-up-after-a-silence", "slow/subagent-request", "host/turn-ends-early"),
     ("misses-a-late-error", "slow/failure", "host/outcome"),
     ("shows-the-running-total", "turn/usage", "host/usage"),
     ("omits-the-version", "turn/plain", "host/refused"),

@@ -36,7 +36,7 @@ fn main() -> ExitCode {
     #[cfg(unix)]
     {
         if let Some(reads) =
-            env::args().find_map(|own| own.strip_prefix("--over-a-socket=")?.parse().ok())
+            env::args().find_map(|argument| argument.strip_prefix("--over-a-socket=")?.parse().ok())
         {
             return verdicts::host_over_a_socket(reads);
         }
@@ -65,7 +65,12 @@ fn main() -> ExitCode {
         trials.extend(agents::trials().chain(applications::trials()));
         trials.extend(notation::trials().chain(service::trials()).chain(verdicts::trials()));
     }
-    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+    // Most trials wait for a host, and leave the cores idle.
+    let mut arguments = Arguments::from_args();
+    arguments
+        .test_threads
+        .get_or_insert(2 * std::thread::available_parallelism().map_or(1, usize::from));
+    libtest_mimic::run(&arguments, trials).exit_code()
 }
 
 fn trial(name: impl Into<String>, test: impl FnOnce() + Send + 'static) -> Trial {
@@ -94,10 +99,12 @@ fn scenarios(report: &Value) -> &[Value] {
 
 fn passes(mode: &str, least: usize) {
     let artifacts = tempfile::tempdir().unwrap();
-    let (status, report) = report(&mut gate(
-        &["--format=json", "--timeout=60", "--artifacts", artifacts.path().to_str().unwrap()],
-        mode,
-    ));
+    // These take seconds, and the plainer modes play them.
+    let skip = (mode.matches("--").count() > 2 || mode.contains("schema"))
+        .then_some("--skip={slow/*,*/huge-line}");
+    let flags =
+        ["--format=json", "--timeout=60", "--artifacts", artifacts.path().to_str().unwrap()];
+    let (status, report) = report(&mut gate(&[&flags, skip.as_slice()].concat(), mode));
     let [capture_schema, adapter_schema] = ["capture.json", "adapter.json"].map(validator);
     for scenario in scenarios(&report).iter().filter(|scenario| scenario["status"] != "skip") {
         assert!(scenario["status"] == "pass" && rules_in(scenario).is_empty(), "{scenario:#}");

@@ -106,7 +106,8 @@ fn settings() {
     let config = format!("--config={SECOND}/turnspec.toml");
     let flags = ["--format=json", &config, "--scenario={found,replayed,preempt/then-*}"];
     let (status, report) = report(&mut gate(&flags, "--adapter --fault keeps-the-notice"));
-    let statuses: Value = scenarios(&report).iter().map(|own| own["status"].clone()).collect();
+    let statuses: Value =
+        scenarios(&report).iter().map(|scenario| scenario["status"].clone()).collect();
     let expected = json!(["known-failure", "known-failure", "known-failure", "pass"]);
     assert_eq!((status, statuses), (0, expected), "{report:#}");
 }

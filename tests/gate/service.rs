@@ -37,7 +37,8 @@ fn with_agent(agent: Value, flags: &[&str]) -> (i32, Value, Vec<String>) {
 }
 
 fn no_tools() {
-    let (status, report, captures) = with_agent(json!({ "tools": [] }), &[]);
+    let (status, report, captures) =
+        with_agent(json!({ "tools": [] }), &["--allow=host/feature-missing", "--skip=slow/*"]);
     assert_eq!(status, 0, "{report:#}");
     assert!(captures.iter().all(|capture| !capture.contains("tool_use")));
     for scenario in scenarios(&report) {

@@ -111,7 +111,7 @@ fn leak() {
         report(&mut gate(&flags, "--adapter --resets --fault stays-muted-after-a-reset"));
     let found: Vec<_> = scenarios(&report)
         .iter()
-        .map(|own| (own["name"].as_str().unwrap(), rules_in(own)))
+        .map(|scenario| (scenario["name"].as_str().unwrap(), rules_in(scenario)))
         .collect();
     assert_eq!(
         (status, found),

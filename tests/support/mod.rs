@@ -20,7 +20,7 @@ pub(crate) fn files(folder: impl AsRef<Path>, extension: &str) -> Vec<PathBuf> {
     let entries = walkdir::WalkDir::new(root().join(folder)).sort_by_file_name().into_iter();
     let files: Vec<_> = entries
         .map(|entry| entry.unwrap().into_path())
-        .filter(|path| path.extension().is_some_and(|own| own == extension))
+        .filter(|path| path.extension().is_some_and(|found| found == extension))
         .collect();
     assert!(!files.is_empty());
     files
@@ -64,9 +64,10 @@ pub(crate) fn run(command: &mut assert_cmd::Command) -> (i32, String) {
 
 /// The same, for a command that prints a JSON report. The report must match its schema.
 pub(crate) fn report(command: &mut assert_cmd::Command) -> (i32, Value) {
-    let (status, text) = run(command);
-    let report = serde_json::from_str(&text)
-        .unwrap_or_else(|_| panic!("exit {status}, and no report: {text}"));
+    let output = command.output().unwrap();
+    let status = output.status.code().unwrap();
+    let report =
+        serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("no report: {output:?}"));
     assert_valid(&validator("report.json"), &report);
     (status, report)
 }

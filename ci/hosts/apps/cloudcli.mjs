@@ -29,7 +29,7 @@ await once(socket, "open");
 /** @type {(type: string, fields: object) => void} */
 const tell = (type, fields) => socket.send(JSON.stringify({ type, ...fields }));
 
-/** @type {Map<string, {sessionId: string, open?: string, hasError?: boolean}>} By conversation. */
+/** @type {Map<string, {sessionId: string, open?: string}>} By conversation. */
 const chats = new Map();
 /** @type {Map<string, object>} The input of each call that has a prompt. */
 const inputs = new Map();

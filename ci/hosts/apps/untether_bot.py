@@ -1,14 +1,12 @@
 """An adapter for the Telegram bot Untether. The whole bot runs here, and only Telegram is faked."""
 
 import asyncio
-import importlib
 import itertools
 import json
 import os
-import queue
-import signal
 import sys
 import threading
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -18,61 +16,64 @@ progress.min_render_interval = 0
 claude = { permission_mode = "default", use_api_billing = true }"""
 OUTCOMES = {"done": "completed", "error": "failed", "cancelled": "interrupted"}
 USER = {"id": 7, "type": "private", "is_bot": False, "first_name": "User", "username": "user"}
-screen, sys.stdout = os.fdopen(os.dup(1), "w"), sys.stderr
-updates: queue.Queue[dict[str, Any]] = queue.Queue()
-ids, labels, posts = itertools.count(1), dict[Any, str](), dict[int, dict[str, Any]]()
-asked, is_ready = set[str](), threading.Event()
+gate, sys.stdout, ids, is_ready = sys.stdout, sys.stderr, itertools.count(1), threading.Event()
+updates, choices, labels, posts, prompts = list[Any](), set[str](), dict[Any, str](), dict[int, Any](), dict[int, Any]()
 
 
 def show(ev: str, **fields: Any) -> None:
-    print(json.dumps({"ev": ev, **fields}), file=screen, flush=True)
+    print(json.dumps({"ev": ev, **fields}), file=gate, flush=True)
 
 
-async def telegram(_client: object, method: str, json: dict[str, Any], **_: object) -> Any:
-    result: Any = True if method in ("deleteMessage", "answerCallbackQuery") else USER
+def press(post: int, data: str) -> None:
+    updates.append({"callback_query": {"id": data, "from": USER, "message": {"message_id": post, "chat": USER}, "data": data}})
+
+
+async def telegram(_client: object, method: str, json: Any, **_: object) -> Any:
+    result: Any = method in ("deleteMessage", "answerCallbackQuery") or USER
     if method == "getUpdates":
-        await asyncio.sleep(0.02)
-        result = [{"update_id": next(ids), **updates.get()} for _ in range(updates.qsize())]
+        result = await asyncio.sleep(0.02, [{"update_id": next(ids), **updates.pop(0)} for _ in updates[:]])
     elif method in ("sendMessage", "editMessageText"):
-        print(method, json["text"], file=sys.stderr)
-        is_ready.set()
         result = {"message_id": json.get("message_id") or next(ids), "chat": USER}
-        present(posts.setdefault(result["message_id"], {}), {**json, **result})
-    return importlib.import_module("httpx").Response(200, json={"ok": True, "result": result}, request=object())
+        present(result["message_id"], {**posts.setdefault(result["message_id"], json), **json})
+    return import_module("httpx").Response(200, json={"ok": True, "result": result}, request=object())
 
 
-def present(post: dict[str, Any], change: dict[str, Any]) -> None:
-    post.update(change)
-    for row in change.get("reply_markup", {}).get("inline_keyboard", []):
-        if (data := row[0]["callback_data"]).startswith("claude_control:approve:") and data not in asked:
-            asked.add(data)
-            show("ask", id=data)
-    outcome = OUTCOMES.get(post["text"].split(maxsplit=1)[0])
-    if outcome and (label := labels.pop(post.get("reply_to_message_id"), None)):
+def present(number: int, post: Any) -> None:
+    is_ready.set()
+    buttons = {row[0]["text"]: row[0]["callback_data"] for row in post.get("reply_markup", {}).get("inline_keyboard", [])}
+    prompt = next((data for data in buttons.values() if ":approve:" in data or data == "aq:opt:0"), None)
+    if chosen := choices & set(buttons):
+        choices.difference_update(chosen)
+        press(number, buttons[chosen.pop()])
+    elif prompt != (before := prompts.get(number, {}).get("id")):
+        show("ask" if prompt else "ask_closed", id=prompt or before)
+    prompts[number] = {"id": prompt, "post": post}
+    if (outcome := OUTCOMES.get(post["text"].split()[0])) and (label := labels.pop(post.get("reply_to_message_id"), None)):
         show("text", text=post["text"])
         show("turn_end", outcome=outcome, of=[label])
+    elif labels.pop(post.get("reply_to_message_id"), None) if "sessions" in post["text"] else None:
+        show("reset")
 
 
 def act() -> None:
     is_ready.wait()
     for op in map(json.loads, sys.stdin):
-        message = {"message_id": next(ids), "chat": USER, "from": USER, "date": 2**31}
-        if op["op"] == "decide":
-            data = op["id"] if op["allow"] else op["id"].replace("approve", "deny")
-            updates.put({"callback_query": {"id": data, "from": USER, "message": message, "data": data}})
-        elif op["op"] in ("send", "interrupt"):
-            labels[message["message_id"]] = op.get("id")
-            updates.put({"message": {**message, "text": op.get("text", "/cancel")}})
-    os.kill(os.getpid(), signal.SIGTERM)
+        post = next((number for number, prompt in prompts.items() if prompt["id"] == op.get("id")), 0)
+        if op.get("answers"):
+            choices.update(op["answers"].values())
+            present(post, prompts[post]["post"])
+        elif op["op"] == "decide":
+            press(post, op["id"] if op["allow"] else op["id"].replace("approve", "deny"))
+        elif text := {"send": op.get("text"), "interrupt": "/cancel", "reset": "/new"}.get(op["op"]):
+            labels[number := next(ids)] = op.get("id", op["op"])
+            updates.append({"message": {"message_id": number, "chat": USER, "from": USER, "date": 2**31, "text": text}})
 
 
 style = {"follow_up": "queue", "text": "final", "interrupt": "kill", "deny": "plain"}
-show("hello", contract=1, name="untether", features=["follow_up", "interrupt", "ask", "resume"], style=style)
+show("hello", contract=1, name="untether", features=["follow_up", "interrupt", "ask", "resume", "reset"], style=style)
 os.chdir(os.environ["TMPDIR"])
-os.environ["UNTETHER_CONFIG_PATH"] = str(Path("untether.toml").resolve())
-Path("untether.toml").write_text(CONFIG)
-client = importlib.import_module("untether.telegram.client")
-client.HttpBotClient._post_once = telegram
-client.TelegramClient.__init__.__kwdefaults__["private_chat_rps"] = 0
+Path(os.environ.setdefault("UNTETHER_CONFIG_PATH", os.path.abspath("untether.toml"))).write_text(CONFIG)
+client = import_module("untether.telegram.client")
+client.HttpBotClient._post_once, client.TelegramClient.__init__.__kwdefaults__["private_chat_rps"] = telegram, 0
 threading.Thread(target=act, daemon=True).start()
-importlib.import_module("untether.cli").main()
+import_module("untether.cli").main()

@@ -13,7 +13,6 @@ use turnspec::stream_json::Frame;
 
 use super::{
     Result, fault, flag,
-    stream_json::is_about_a_lost_session,
     ui::{Input, Ui},
 };
 
@@ -46,8 +45,8 @@ pub(super) fn run(ui: &Ui) -> Result {
             }
             (Input::Op(op), _) if op["op"] == "send" => queue.push_back(op),
             (Input::Agent(frames), Some(turn)) => turn.frames = frames,
-            (Input::AgentGone(_), _) => {
-                running.take().map_or(Ok(()), |turn| turn.end(&mut session, ui))?
+            (Input::AgentGone(log), _) => {
+                running.take().map_or(Ok(()), |turn| turn.end(&log, &mut session, ui))?
             }
             (Input::Quit, _) => return Ok(running.map_or(Ok(()), |mut turn| turn.process.kill())?),
             _ => {}
@@ -70,21 +69,23 @@ impl Turn {
             .arg(send["text"].as_str().unwrap_or_default())
             .stdin(if fault("leaves-stdin-open") { Stdio::piped() } else { Stdio::null() })
             .stdout(Stdio::piped())
-            .stderr(Stdio::null())
+            .stderr(Stdio::piped())
             .spawn()?;
         let (mut stdout, inputs) = (process.stdout.take().ok_or("no stdout")?, ui.inbox(0));
+        let stderr = process.stderr.take().ok_or("no stderr")?;
+        let log = thread::spawn(|| std::io::read_to_string(stderr).unwrap_or_default());
         thread::spawn(move || {
             let mut text = String::new();
             let _ = stdout.read_to_string(&mut text);
             let frames = text.split('\n').filter_map(|line| line.parse::<Frame>().ok());
             inputs
                 .send(Input::Agent(frames.map(|frame| frame.fields().clone().into()).collect()))?;
-            inputs.send(Input::AgentGone(String::new()))
+            inputs.send(Input::AgentGone(log.join().unwrap_or_default()))
         });
         Ok(Self { send, process, frames: Vec::new(), was_stopped: false })
     }
 
-    fn end(mut self, session: &mut Option<String>, ui: &Ui) -> Result {
+    fn end(mut self, log: &str, session: &mut Option<String>, ui: &Ui) -> Result {
         self.process.wait()?;
         let key = if fault("resumes-a-frames-uuid") { "uuid" } else { "session_id" };
         let named = self.frames.iter().rev().find_map(|frame| frame[key].as_str()).map(Into::into);
@@ -92,7 +93,7 @@ impl Turn {
             .or(session.take())
             .filter(|_| !(self.was_stopped && fault("forgets-after-a-kill")));
 
-        session.take_if(|_| self.frames.iter().any(is_about_a_lost_session));
+        session.take_if(|_| log.contains("No conversation found"));
 
         // A result with an origin is that of background work. With `--json` it may be the only one.
         let results = self.frames.iter().filter(|frame| frame["type"] == "result");

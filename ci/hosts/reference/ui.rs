@@ -27,11 +27,14 @@ pub(super) enum Input {
 
 /// Passes on what the agent of one chat does, with the number of that chat.
 #[derive(Clone)]
-pub(super) struct Inbox(usize, Sender<(usize, Input)>);
+pub(super) struct Inbox {
+    pub chat: usize,
+    sender: Sender<(usize, Input)>,
+}
 
 impl Inbox {
     pub(super) fn send(&self, input: Input) -> super::Result {
-        Ok(self.1.send((self.0, input))?)
+        Ok(self.sender.send((self.chat, input))?)
     }
 }
 
@@ -126,7 +129,7 @@ impl Ui {
     }
 
     pub(super) fn inbox(&self, chat: usize) -> Inbox {
-        Inbox(chat, self.sender.clone())
+        Inbox { chat, sender: self.sender.clone() }
     }
 
     /// With the number of its chat, if it is the agent's.

@@ -78,7 +78,7 @@ impl Context {
         self.servers.starts_processes = self.setup.starts_servers;
         self.checkpoints.are_kept = self.setup.is_on("CLAUDE_CODE_ENABLE_SDK_FILE_CHECKPOINTING");
         let model =
-            flags.value("--model").or(self.setup.env.get("ANTHROPIC_MODEL").map(|own| &**own));
+            flags.value("--model").or(self.setup.env.get("ANTHROPIC_MODEL").map(|name| &**name));
         model.into_iter().for_each(|model| self.options.model = catalogue::model(model));
         servers.into_iter().for_each(|(name, config)| _ = self.servers.add(&name, config, true));
         self.hooks.reports_shell_hooks = flags.has("--include-hook-events");
@@ -95,7 +95,7 @@ impl Context {
         settings["model"]
             .as_str()
             .into_iter()
-            .for_each(|own| self.options.model = catalogue::model(own));
+            .for_each(|name| self.options.model = catalogue::model(name));
     }
 
     pub(super) fn is_over_budget(&self) -> bool {

@@ -112,7 +112,7 @@ struct Flag(&'static str);
 
 impl Flag {
     fn spelled(spelling: &str) -> Option<Self> {
-        FLAGS.lines().find(|line| line.split(' ').any(|own| own == spelling)).map(Self)
+        FLAGS.lines().find(|line| line.split(' ').any(|word| word == spelling)).map(Self)
     }
 
     fn name(self) -> &'static str {
@@ -209,11 +209,11 @@ impl Flags {
     }
 
     pub(super) fn has(&self, name: &str) -> bool {
-        self.given.iter().any(|(own, _)| *own == name)
+        self.given.iter().any(|(flag, _)| *flag == name)
     }
 
     pub(super) fn values(&self, name: &'static str) -> impl Iterator<Item = &str> {
-        let own = self.given.iter().filter(move |(own, _)| *own == name);
+        let own = self.given.iter().filter(move |(flag, _)| *flag == name);
         own.filter_map(|(_, value)| value.as_deref())
     }
 
@@ -250,7 +250,8 @@ pub(super) enum BadFlag {
 fn unknown(word: &str) -> BadFlag {
     let name = word.split('=').next().unwrap_or_default();
     let letters = name.strip_prefix("--").filter(|_| Flag::spelled(name).is_none());
-    if letters.is_some_and(|own| own.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')) {
+    if letters.is_some_and(|letters| letters.chars().all(|c| c.is_ascii_alphanumeric() || c == '-'))
+    {
         return BadFlag::Unknown(name.to_owned());
     }
     let advice = match Flag::spelled(name) {

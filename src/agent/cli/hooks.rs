@@ -116,13 +116,13 @@ impl HookRun {
     /// The verdict, once every callback has answered or run out of time.
     pub(super) fn poll(&mut self, requests: &mut Requests, out: &mut Outbox) -> Option<Verdict> {
         let Self { event, pending, verdict } = self;
-        pending.retain(|own| {
-            match requests.take(&own.request) {
+        pending.retain(|hook| {
+            match requests.take(&hook.request) {
                 Some(Answer::Success(answer)) if is_well_formed(&answer) => verdict.add(&answer),
                 Some(_) => {
-                    let content = format!("{event}: the hook callback {} failed.", own.callback);
+                    let content = format!("{event}: the hook callback {} failed.", hook.callback);
                     verdict.block =
-                        own.blocks_on_failure.then(|| content.clone()).or(verdict.block.take());
+                        hook.blocks_on_failure.then(|| content.clone()).or(verdict.block.take());
                     out.push(Output::Stderr(content.clone()));
                     let tag = "hook_callback_failed";
                     out.system(
@@ -130,8 +130,8 @@ impl HookRun {
                         json!({ "content": content, "level": "warning", "tag": tag }),
                     );
                 }
-                None if out.now >= own.deadline => {
-                    requests.cancel(&own.request, out);
+                None if out.now >= hook.deadline => {
+                    requests.cancel(&hook.request, out);
                     verdict.timed_out = true;
                 }
                 None => return true,
@@ -143,11 +143,11 @@ impl HookRun {
 
     /// Returns whether anything was still awaited.
     pub(super) fn cancel(&mut self, requests: &mut Requests, out: &mut Outbox) -> bool {
-        self.pending.drain(..).map(|own| requests.cancel(&own.request, out)).count() > 0
+        self.pending.drain(..).map(|hook| requests.cancel(&hook.request, out)).count() > 0
     }
 
     pub(super) fn next_timer(&self) -> Option<Millis> {
-        self.pending.iter().map(|own| own.deadline).min()
+        self.pending.iter().map(|hook| hook.deadline).min()
     }
 }
 

@@ -96,10 +96,17 @@ impl Launch {
         }
         let Found { mut layers, mut agents, commands, skills, servers: mut all_servers } =
             settings::find(&flags, setup);
-        let given = flags.value("--settings").map(|own| given_settings(own, setup)).transpose();
-        layers
-            .extend(given.as_ref().ok().cloned().flatten().map(|own| ("flagSettings", own.into())));
-        let is_verbose = layers.iter().rev().find_map(|(_, own)| own["verbose"].as_bool());
+        let given = flags.value("--settings").map(|given| given_settings(given, setup)).transpose();
+        layers.extend(
+            given
+                .as_ref()
+                .ok()
+                .cloned()
+                .flatten()
+                .map(|settings| ("flagSettings", settings.into())),
+        );
+        let is_verbose =
+            layers.iter().rev().find_map(|(_, settings)| settings["verbose"].as_bool());
         let (reads_frames, format) =
             formats(&flags, flags.has("--verbose") || is_verbose == Some(true))?;
         out.format = format;
@@ -188,7 +195,9 @@ fn options(flags: &Flags, setup: &Setup) -> Result<Options, EarlyExit> {
         }
     }
     let sources = flags.value("--setting-sources").unwrap_or_default().split(',').map(str::trim);
-    if let Some(source) = { sources }.find(|own| !["", "user", "project", "local"].contains(own)) {
+    if let Some(source) =
+        { sources }.find(|source| !["", "user", "project", "local"].contains(source))
+    {
         let valid = "Valid options are: user, project, local";
         let reason = format!("Invalid setting source: {source}. {valid}");
         return Err(format!("Error processing --setting-sources: {reason}").into());
@@ -281,7 +290,7 @@ fn open_session(
             .filter(|path| is_near(path))
             .filter_map(|path| Saved::read(path, sessions));
         saved
-            .filter(|own| title.is_none() || own.title.as_deref() == title)
+            .filter(|session| title.is_none() || session.title.as_deref() == title)
             .max_by_key(Saved::updated)
     };
     let usage = "Error: --resume requires a valid session ID or session title when used with \

@@ -222,7 +222,7 @@ impl Model {
         let moved = self
             .subagents
             .iter_mut()
-            .fold(false, |any, own| own.step(is_turn_moving, &mut self.cx) | any);
+            .fold(false, |any, subagent| subagent.step(is_turn_moving, &mut self.cx) | any);
         self.subagents.retain(|subagent| !subagent.is_done());
         let started = self.cx.tasks.take_briefs();
         let any_started = !started.is_empty();

@@ -209,7 +209,7 @@ impl Outbox {
         response
             .as_object_mut()
             .into_iter()
-            .for_each(|own| own.retain(|_, value| !value.is_null()));
+            .for_each(|fields| fields.retain(|_, value| !value.is_null()));
         self.control(json!({ "type": "control_response", "response": response }));
     }
 

@@ -148,9 +148,9 @@ impl Permissions {
         let rules: Vec<_> = update["rules"].as_array().into_iter().flatten().map(text).collect();
         let behavior = update["behavior"].as_str().unwrap_or_default();
         let kind = update["type"].as_str().unwrap_or_default();
-        self.rules.retain(|own| match kind {
-            "removeRules" => own.behavior != behavior || !rules.contains(&own.text),
-            "replaceRules" => own.behavior != behavior || own.source != "session",
+        self.rules.retain(|rule| match kind {
+            "removeRules" => rule.behavior != behavior || !rules.contains(&rule.text),
+            "replaceRules" => rule.behavior != behavior || rule.source != "session",
             _ => true,
         });
         match kind {
@@ -165,7 +165,7 @@ impl Permissions {
     }
 
     pub(super) fn guard_server(&mut self, prefix: String, is_guarded: bool) {
-        self.guarded_servers.retain(|own| *own != prefix);
+        self.guarded_servers.retain(|guarded| *guarded != prefix);
         self.guarded_servers.extend(is_guarded.then_some(prefix));
     }
 
@@ -176,7 +176,7 @@ impl Permissions {
     /// A tool that we do not know is taken to exist, unless a flag leaves it out.
     pub(super) fn has_tool(&self, tool: &str) -> bool {
         let is_listed =
-            |only: &Vec<String>| only.iter().any(|own| listed_name(own) == listed_name(tool));
+            |only: &Vec<String>| only.iter().any(|listed| listed_name(listed) == listed_name(tool));
         (tool.starts_with("mcp__") || self.only.as_ref().is_none_or(is_listed))
             && !self
                 .rules

@@ -18,7 +18,7 @@ pub(super) struct Found {
 
 pub(super) fn find(flags: &Flags, setup: &Setup) -> Found {
     let sources = flags.value("--setting-sources").unwrap_or("user,project,local");
-    let has = |source: &str| sources.split(',').any(|own| own.trim() == source);
+    let has = |source: &str| sources.split(',').any(|listed| listed.trim() == source);
     let json = |path: &Path| serde_json::from_str::<Value>(&text(path, setup)?).ok();
     let (project, mut found) = (setup.cwd.join(".claude"), Found::default());
     let files = [
@@ -55,7 +55,7 @@ impl Found {
             let root = folder.join(part);
             let files = (setup.list_files)(&root)
                 .into_iter()
-                .filter(|path| path.extension().is_some_and(|own| own == "md"));
+                .filter(|path| path.extension().is_some_and(|extension| extension == "md"));
             files.filter_map(move |path| {
                 Some((path.strip_prefix(&root).ok()?.with_extension("").to_str()?.to_owned(), path))
             })

@@ -227,8 +227,9 @@ impl Model {
         self.queue.received += 1;
         cx.out.tell(Fact::Prompted(prompt.id, prompt.text.clone()));
 
-        let is_in =
-            |uuids: &BTreeSet<String>| prompt.uuid.as_ref().is_some_and(|own| uuids.contains(own));
+        let is_in = |uuids: &BTreeSet<String>| {
+            prompt.uuid.as_ref().is_some_and(|uuid| uuids.contains(uuid))
+        };
         let (is_repeat, was_answered_earlier) =
             (is_in(&self.queue.uuids), is_in(&cx.out.transcript.earlier));
         self.queue.uuids.extend(prompt.uuid.clone());

@@ -29,8 +29,8 @@ const LIMITS: &[(&str, &str, Limit)] = &[
         "budget/max_list_cost/amount",
         Holds(is_amount, "a whole number of cents above 0, with no leading zero"),
     ),
-    ("*", "budget/max_list_cost/currency", Holds(|own| own == "USD", "`USD`")),
-    ("*", "budget/type", Holds(|own| own == "limit", "`limit`")),
+    ("*", "budget/max_list_cost/currency", Holds(|value| value == "USD", "`USD`")),
+    ("*", "budget/type", Holds(|value| value == "limit", "`limit`")),
     ("*", "vault_ids", Items(0..=50)),
     ("*", "resources", Items(0..=500)),
     ("*", "resources", OfType("memory_store", 8)),
@@ -67,13 +67,13 @@ const LIMITS: &[(&str, &str, Limit)] = &[
     ("agent", "multiagent/subagents/predefined_agents", Items(0..=20)),
     ("agent", "multiagent/workflows/predefined_agents", Items(0..=20)),
     ("agent", "execution_identity/role_arn", Characters(1..=2048)),
-    ("environment", "scope", Holds(|own| own == "organization", "`organization`")),
+    ("environment", "scope", Holds(|value| value == "organization", "`organization`")),
     ("session_resource", "url", Holds(is_repository, "the `https://` address of a repository")),
     ("session_resource", "instructions", Characters(0..=4096)),
     (
         "session_resource",
         "access",
-        Holds(|own| own == "read_write" || own == "read_only", "`read_write` or `read_only`"),
+        Holds(|value| value == "read_write" || value == "read_only", "`read_write` or `read_only`"),
     ),
     (
         "session_resource",
@@ -92,7 +92,7 @@ const LIMITS: &[(&str, &str, Limit)] = &[
     (
         "memory_store",
         "name",
-        Holds(|own| !text(own).contains(char::is_control), "free of control characters"),
+        Holds(|value| !text(value).contains(char::is_control), "free of control characters"),
     ),
     ("memory_store", "description", Characters(0..=1024)),
     ("memory", "content", Bytes(102_400)),
@@ -110,15 +110,16 @@ pub(super) const MOST_INITIAL_EVENTS: usize = 50;
 pub(super) const MOST_CREDENTIALS: usize = 20;
 
 pub(super) fn check(kind: &str, resource: &Value) -> Answer<()> {
-    for (_, field, limit) in LIMITS.iter().filter(|(own, ..)| ["*", kind].contains(own)) {
+    for (_, field, limit) in LIMITS.iter().filter(|(limited, ..)| ["*", kind].contains(limited)) {
         let mut values = vec![resource];
         for key in field.split_terminator('/') {
-            values = values
-                .into_iter()
-                .flat_map(
-                    |own| if key == "*" { items(own) } else { std::slice::from_ref(&own[key]) },
-                )
-                .collect();
+            values =
+                values
+                    .into_iter()
+                    .flat_map(|value| {
+                        if key == "*" { items(value) } else { std::slice::from_ref(&value[key]) }
+                    })
+                    .collect();
         }
         if let Some(demand) = values
             .into_iter()
@@ -135,7 +136,7 @@ pub(super) fn check(kind: &str, resource: &Value) -> Answer<()> {
 /// For a request that gives both lists. Those of an agent that was made beforehand are only a guess.
 pub(super) fn check_toolsets(agent: &Value) -> Answer<()> {
     let names = |list: &str, key: &str| -> HashSet<_> {
-        items(&agent[list]).iter().filter_map(|own| own[key].as_str()).collect()
+        items(&agent[list]).iter().filter_map(|item| item[key].as_str()).collect()
     };
     match names("mcp_servers", "name") == names("tools", "mcp_server_name") {
         true => Ok(()),
@@ -173,8 +174,8 @@ impl Limit {
             Metadata => {
                 let pairs = value.as_object()?;
                 let fits = pairs.len() <= 16
-                    && pairs.iter().all(|(key, own)| {
-                        (1..=64).contains(&length(key)) && length(text(own)) <= 512
+                    && pairs.iter().all(|(key, item)| {
+                        (1..=64).contains(&length(key)) && length(text(item)) <= 512
                     });
                 (!fits).then(|| "have at most 16 pairs, with keys of 1 to 64 characters and values of at most 512".to_owned())
             }

@@ -103,13 +103,14 @@ fn filter(query: &Query) -> Answer<impl Fn(&Value) -> bool> {
                 .is_ok_and(|time| fits(time.cmp(bound)))
         };
         let has_value = |(name, field): &(&str, &str)| {
-            let own = item.pointer(field).unwrap_or(&Value::Null);
-            let own = || own.as_str().map_or_else(|| own.to_string(), str::to_owned);
-            !query.filters_by(name) || query.values(name).any(|wanted| wanted == own())
+            let actual = item.pointer(field).unwrap_or(&Value::Null);
+            let actual = || actual.as_str().map_or_else(|| actual.to_string(), str::to_owned);
+            !query.filters_by(name) || query.values(name).any(|wanted| wanted == actual())
         };
         let mounts = |store: &str| {
             let resources = item["resources"].as_array();
-            resources.is_some_and(|all| all.iter().any(|own| own["memory_store_id"] == store))
+            resources
+                .is_some_and(|all| all.iter().any(|resource| resource["memory_store_id"] == store))
         };
         let path = item["path"].as_str().unwrap_or_default();
         // A thread that is archived is still part of its session.
@@ -133,7 +134,7 @@ mod tests {
         let event = |n: usize| json!({ "id": n, "type": (["even", "odd"][n % 2]), "processed_at": format!("2026-01-01T00:00:0{n}Z") });
         let log: Vec<_> = (0..5).map(event).collect();
         let page = EVENTS.page(log.iter().enumerate(), &Query::parse(query), None).unwrap();
-        let ids: Vec<_> = page["data"].as_array().unwrap().iter().map(|own| &own["id"]).collect();
+        let ids: Vec<_> = page["data"].as_array().unwrap().iter().map(|item| &item["id"]).collect();
         json!([ids, page["next_page"]])
     }
 

@@ -72,13 +72,15 @@ impl Service {
         match input {
             Input::Request(request) => self.reply_to(request),
             Input::Closed(stream) => {
-                self.sessions.iter_mut().for_each(|own| own.forget_stream(stream))
+                self.sessions.iter_mut().for_each(|session| session.forget_stream(stream))
             }
             Input::Model(id, step) => {
-                session(id).into_iter().for_each(|own| own.feed(0, &step, cx))
+                session(id).into_iter().for_each(|session| session.feed(0, &step, cx))
             }
             Input::FireTimer(id) => session(id).into_iter().for_each(ServiceSession::hasten),
-            Input::Literal(id, event) => _ = session(id).map(|own| own.write_literal(event, cx)),
+            Input::Literal(id, event) => {
+                _ = session(id).map(|session| session.write_literal(event, cx))
+            }
             Input::Time => {}
         }
         for session in &mut self.sessions {
@@ -145,7 +147,7 @@ impl Service {
 fn admit(call: &Call<'_>, setup: &Setup) -> Answer<()> {
     let header = |name: &'static str| {
         let all = call.request.headers.iter();
-        all.filter(move |(own, value)| own == name && !value.is_empty())
+        all.filter(move |(header, value)| header == name && !value.is_empty())
             .map(|(_, value)| value.as_str())
     };
     if header("x-api-key").chain(header("authorization")).next().is_none() {

@@ -49,7 +49,8 @@ pub(super) fn check(call: &Call<'_>) -> Answer<()> {
     let Some((_, known)) = PARAMETERS.into_iter().rfind(|(path, _)| is_above(path)) else {
         return Ok(());
     };
-    let is_known = |name: &&str| known.split(' ').chain(COMMON.split(' ')).any(|own| own == *name);
+    let is_known =
+        |name: &&str| known.split(' ').chain(COMMON.split(' ')).any(|known| known == *name);
     match call.query.names().find(|name| !is_known(name)) {
         Some(name) => invalid(format!("{name}: Unknown query parameter.")),
         None => Ok(()),

@@ -31,7 +31,11 @@ impl Service {
                 let live =
                     (0..self.sessions.len()).filter(|index| !self.sessions[*index].is_deleted());
                 let all: Vec<_> = live.map(|index| (index, self.describe(index))).collect();
-                json(RESOURCES.page(all.iter().map(|(index, own)| (*index, own)), call.query, None))
+                json(RESOURCES.page(
+                    all.iter().map(|(index, session)| (*index, session)),
+                    call.query,
+                    None,
+                ))
             }
             (_, ["sessions", id, ..]) => {
                 match self.position(id).filter(|index| !self.sessions[*index].is_deleted()) {
@@ -63,7 +67,7 @@ impl Service {
             ("GET", ["events", "stream"] | ["stream"]) => session.listen(id, None, query, cx),
             ("GET", ["threads"]) => json(session.list_threads(query)),
             ("GET", ["threads", thread]) => {
-                json(session.thread_named(thread).map(|own| session.describe_thread(own)))
+                json(session.thread_named(thread).map(|thread| session.describe_thread(thread)))
             }
             ("POST", ["threads", thread, "archive"]) => json(session.archive_thread(thread, cx)),
             ("GET", ["threads", thread, "events"]) => json(session.list(Some(thread), query, cx)),
@@ -80,7 +84,7 @@ impl Service {
         described["resources"] = self
             .store
             .all(&mounts_of(&self.sessions[index].id))
-            .map(|(_, own)| own.clone())
+            .map(|(_, resource)| resource.clone())
             .collect();
         described
     }
@@ -132,9 +136,9 @@ impl Service {
         const ENVIRONMENT: &str = "env_turnspec";
         if self.setup.is_self_hosted {
             let config = json!({ "type": "self_hosted" });
-            let _ = self
-                .store
-                .amend("environments", ENVIRONMENT, &mut self.cx, |own, _| own["config"] = config);
+            let _ = self.store.amend("environments", ENVIRONMENT, &mut self.cx, |resource, _| {
+                resource["config"] = config
+            });
         }
         let budget =
             json!({ "type": "limit", "max_list_cost": { "amount": "100000", "currency": "USD" } });

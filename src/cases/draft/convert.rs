@@ -24,13 +24,13 @@ impl Draft {
             (Reader::new(options.max_line, options.frames_at.as_deref()), Vec::new());
         let mut is_scenario = false;
         let mut take = |recorded: Recorded<'_>| match recorded {
-            Recorded::Header(own) => {
-                is_scenario = own.gate.is_some();
-                records.push((header(own, options), 0))
+            Recorded::Header(read) => {
+                is_scenario = read.gate.is_some();
+                records.push((header(read, options), 0))
             }
-            Recorded::Record(own) => {
-                let line = own.line;
-                records.extend(record(own, protocol, is_scenario).map(|record| (record, line)))
+            Recorded::Record(read) => {
+                let line = read.line;
+                records.extend(record(read, protocol, is_scenario).map(|record| (record, line)))
             }
         };
         reader
@@ -87,26 +87,26 @@ impl Draft {
     }
 }
 
-fn header(own: Header, options: &Options) -> Value {
-    let origin = if own.is_synthetic { "synthetic" } else { "derived" };
-    let mut header = json!({ "capture": 1, "protocol": options.protocol.unwrap_or(own.protocol), "origin": origin });
+fn header(read: Header, options: &Options) -> Value {
+    let origin = if read.is_synthetic { "synthetic" } else { "derived" };
+    let mut header = json!({ "capture": 1, "protocol": options.protocol.unwrap_or(read.protocol), "origin": origin });
     let flags = [
-        ("partial", own.partial && !options.complete),
-        ("complete", own.complete || options.complete),
-        ("lockstep", own.lockstep),
-        ("bare", own.is_bare),
-        ("stand_in", own.is_of_stand_in),
+        ("partial", read.partial && !options.complete),
+        ("complete", read.complete || options.complete),
+        ("lockstep", read.lockstep),
+        ("bare", read.is_bare),
+        ("stand_in", read.is_of_stand_in),
     ];
     flags
         .into_iter()
         .filter(|(_, is_set)| *is_set)
         .for_each(|(flag, _)| header[flag] = true.into());
-    own.gate.into_iter().for_each(|terms| header["gate"] = json!(terms));
+    read.gate.into_iter().for_each(|terms| header["gate"] = json!(terms));
     header
 }
 
-fn record(own: Record<'_>, protocol: Protocol, is_scenario: bool) -> Option<Value> {
-    let (key, value) = match own.body {
+fn record(read: Record<'_>, protocol: Protocol, is_scenario: bool) -> Option<Value> {
+    let (key, value) = match read.body {
         // The parser has mended the string, so the fault is put back in a field of its own.
         Body::Frame(frame) if frame.lone_surrogate && frame.json.is_object() => {
             ("text", with_half_a_pair(&frame.json.to_value()).into())
@@ -117,7 +117,7 @@ fn record(own: Record<'_>, protocol: Protocol, is_scenario: bool) -> Option<Valu
         Body::Bad(bad) if bad.in_capture => return Some(json!({ "from": "nobody" })),
         Body::Bad(bad)
             if protocol == Protocol::ManagedAgents
-                && !crate::managed_agents::rules::is_lost_event(bad, own.from.is_none()) =>
+                && !crate::managed_agents::rules::is_lost_event(bad, read.from.is_none()) =>
         {
             return None;
         }
@@ -137,12 +137,12 @@ fn record(own: Record<'_>, protocol: Protocol, is_scenario: bool) -> Option<Valu
         Body::Aside(Aside::Shown, line) => ("shown", line.json.to_value()),
         Body::Aside(Aside::Observed, observed) => ("observed", observed.json.to_value()),
     };
-    let mut record = json!({ "from": own.from.unwrap_or(Side::Agent), key: value });
-    own.via.into_iter().for_each(|via| record["via"] = via.to_value());
-    if own.process > 0 {
-        record["process"] = own.process.into();
+    let mut record = json!({ "from": read.from.unwrap_or(Side::Agent), key: value });
+    read.via.into_iter().for_each(|via| record["via"] = via.to_value());
+    if read.process > 0 {
+        record["process"] = read.process.into();
     }
-    if !own.is_written && is_scenario {
+    if !read.is_written && is_scenario {
         record["written"] = false.into();
     }
     Some(record)

@@ -7,22 +7,35 @@ use serde_json::Value;
 use super::Draft;
 use crate::wire::json::strings;
 
+/// Takes the place of the words that mark a side call, and of each prompt that has them.
+pub(super) const SIDE_CALL: &str = "a side call";
+
 /// What stands in for each string that is, or holds, text of the script's.
 pub(super) fn names(records: &[Value]) -> HashMap<String, String> {
     let is_scenario = records.first().is_some_and(|header| header["gate"].is_object());
     let scripted: Vec<_> = records.iter().filter(|_| is_scenario).flat_map(texts).collect();
-    let stand_in = |text: &str| {
-        let held: Vec<_> = scripted.iter().copied().filter(|own| text.contains(own)).collect();
-        match scripted.iter().any(|own| own.contains(text.trim())) {
-            true => Some(text.to_owned()),
-            false => (!held.is_empty()).then(|| held.join("\n")),
-        }
-    };
-    records
-        .iter()
-        .flat_map(strings)
-        .filter_map(|text| Some((text.to_owned(), stand_in(text)?)))
-        .collect()
+    let marks =
+        records.first().map(|header| strings(&header["gate"]["side_calls"])).unwrap_or_default();
+    let mut names = HashMap::new();
+    for text in records.iter().flat_map(strings) {
+        let mut held: Vec<_> =
+            scripted.iter().copied().filter(|part| text.contains(part)).collect();
+        let rest = held.iter().fold(text.to_owned(), |rest, part| rest.replace(part, ""));
+        // A side call is known by the host's own words around a message.
+        let other_words = format!("other words {}", names.len());
+        let name = if marks.iter().any(|mark| text.contains(mark)) {
+            SIDE_CALL.to_owned()
+        } else if scripted.iter().any(|part| part.contains(text.trim())) {
+            text.to_owned()
+        } else if held.is_empty() {
+            continue;
+        } else {
+            held.extend(rest.contains(char::is_alphabetic).then_some(&*other_words));
+            held.join("\n")
+        };
+        names.entry(text.to_owned()).or_insert(name);
+    }
+    names
 }
 
 /// What the script has the user or the model say in one record.
@@ -47,10 +60,9 @@ impl Draft {
         {
             header.as_object_mut().map(|fields| fields.shift_remove("gate"));
             records[0].0 = header.clone();
-            for (record, _) in records
-                .iter_mut()
-                .filter(|(own, _)| own["observed"]["started"].is_array() && own["process"].is_u64())
-            {
+            for (record, _) in records.iter_mut().filter(|(record, _)| {
+                record["observed"]["started"].is_array() && record["process"].is_u64()
+            }) {
                 header["process"] = record["process"].take();
                 *record = header.clone();
             }

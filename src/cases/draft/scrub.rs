@@ -23,7 +23,15 @@ use crate::{
 
 /// Text that rules recognise, by how it starts or what it holds, and what stands in for it.
 const STARTS: [(&str, &str); 2] = [("[Request interrupted", "[Request interrupted] "), ("/", "/")];
-const HOLDS: [&str; 2] = ["session_crash", "waiting on responses"];
+const HOLDS: [&str; 7] = [
+    "session_crash",
+    "waiting on responses",
+    r#""type":""#,
+    r#""type": ""#,
+    "'type': '",
+    "[object Object]",
+    "TextBlock(",
+];
 /// Prefixes that rules read in an unknown word or an id.
 const PREFIXES: [&str; 4] = ["error_", "user.", "agent.", "srvtoolu_"];
 
@@ -79,10 +87,12 @@ impl Draft {
             blocks.chain([content]).filter_map(Value::as_str)
         };
         let mut names = HashMap::new();
-        for resend in report.findings.iter().filter(|own| own.rule == "preempt/no-resend-content") {
+        for resend in
+            report.findings.iter().filter(|finding| finding.rule == "preempt/no-resend-content")
+        {
             for first in resend.related.iter().flat_map(|other| texts(other.line)) {
                 for again in
-                    texts(resend.line).filter(|own| *own != first && own.contains(first.trim()))
+                    texts(resend.line).filter(|text| *text != first && text.contains(first.trim()))
                 {
                     let count = names.len() + 1;
                     let name =
@@ -150,6 +160,11 @@ impl Scrubber {
                 "user" | "shown" | "observed" => self.aside(member),
                 "via" => self.value(member, Reading::Id('i')),
                 "refused" => json!({ "reason": "refused", "argv": [] }),
+                "stderr" => "Warning: no stdin data".into(),
+                "gate" if member["side_calls"].is_array() => {
+                    member["side_calls"] = json!([scripted::SIDE_CALL]);
+                    continue;
+                }
                 _ => continue,
             };
         }
@@ -160,21 +175,36 @@ impl Scrubber {
     fn aside(&mut self, aside: &Value) -> Value {
         let Some(fields) = aside.as_object() else { return aside.clone() };
         let has_label = ["send", "define_outcome"].iter().any(|op| aside["op"] == *op)
-            || aside["ev"] == "picked_up";
+            || ["picked_up", "refused"].iter().any(|ev| aside["ev"] == *ev);
         let scrub = |(key, field): (&String, &Value)| {
             let field = match key.as_str() {
                 "id" if has_label => field.clone(),
                 "op" | "ev" | "of" | "outcome" | "features" | "style" | "contract" | "need"
-                | "send" | "ending" | "pick_up" | "status" | "after_ms" | "agent_quit" => {
-                    field.clone()
+                | "send" | "ending" | "pick_up" | "status" | "after_ms" | "agent_quit"
+                | "process_left" | "cost_usd" => field.clone(),
+                "conversation" if field == crate::screen::FIRST_CONVERSATION => field.clone(),
+                "usage" => self.value(field, Reading::Map),
+                "answers" => self.answers(field),
+                "tool" => self.value(field, Reading::Id('n')),
+                "id" | "call" | "prompt" | "dismissal" | "tool_run" => {
+                    self.value(field, Reading::Id('i'))
                 }
-                "id" | "prompt" | "dismissal" | "tool_run" => self.value(field, Reading::Id('i')),
-                "session" => self.value(field, Reading::Id('s')),
+                "session" | "session_left" => self.value(field, Reading::Id('s')),
                 "started" | "start" | "rules_out_argv" => self.arguments(field),
-                "plans" | "expects" | "logged" | "refused" | "bad_request" | "timed_out"
-                | "awaited" | "left" | "exited" | "skipped" | "differs" | "order" => {
-                    self.aside(field)
-                }
+                "plans"
+                | "expects"
+                | "logged"
+                | "refused"
+                | "bad_request"
+                | "timed_out"
+                | "awaited"
+                | "left"
+                | "exited"
+                | "skipped"
+                | "differs"
+                | "order"
+                | "prompt_tool_called"
+                | "prompt_tool_answered" => self.aside(field),
                 _ => self.value(field, Reading::Plain),
             };
             (key.clone(), field)
@@ -182,11 +212,29 @@ impl Scrubber {
         fields.iter().map(scrub).collect()
     }
 
+    fn answers(&mut self, answers: &Value) -> Value {
+        let each = answers.as_object().into_iter().flatten();
+        each.map(|(question, choice)| (self.text(question), self.value(choice, Reading::Plain)))
+            .collect()
+    }
+
+    /// The few parts of an opaque object that rules do read.
+    fn reveal(&mut self, key: &str, field: &Value, scrubbed: &mut Value) {
+        if key == "updatedInput" && field["answers"].is_object() {
+            scrubbed["answers"] = self.answers(&field["answers"]);
+        } else if key == "updatedInput" && field["response"].is_string() {
+            scrubbed["response"] = self.value(&field["response"], Reading::Plain);
+        } else if key == "hookSpecificOutput" && field["hookEventName"] == "PreToolUse" {
+            *scrubbed = self.value(field, Reading::Map);
+            scrubbed["hookEventName"] = "PreToolUse".into();
+        }
+    }
+
     /// Rules read only the flags that choose a session.
     fn arguments(&mut self, argv: &Value) -> Value {
         let words = argv.as_array().into_iter().flatten().filter_map(Value::as_str);
         let scrub = |word: &str| match word {
-            "--" | "--resume" | "-r" | "--continue" | "-c" => word.to_owned(),
+            "--" | "--resume" | "-r" | "--continue" | "-c" | "--fork-session" => word.to_owned(),
             _ => self.string(word, Reading::Id('a')),
         };
         words.flat_map(|word| word.splitn(2, '=')).map(scrub).collect()
@@ -321,9 +369,11 @@ impl Scrubber {
         {
             return Some((key.to_owned(), field.clone()));
         }
+        let mut scrubbed = self.value(field, how);
+        self.reveal(key, field, &mut scrubbed);
         Some((
             if is_known(key) { key.to_owned() } else { self.name(&format!("key {key}"), "field_") },
-            self.value(field, how),
+            scrubbed,
         ))
     }
 
@@ -334,6 +384,7 @@ impl Scrubber {
             _ if text.trim().is_empty() => if text.is_empty() { "" } else { " " }.to_owned(),
             Reading::Word if is_known(text) => text.to_owned(),
             Reading::Plain if self.is_for_replay && is_known(text) => text.to_owned(),
+            Reading::Id('n') if text == "AskUserQuestion" => text.to_owned(),
             Reading::Id('s') if text == "default" => text.to_owned(),
             Reading::Word if !text.contains(' ') => self.name(text, &format!("{prefix}word_")),
             Reading::Id(letter) => self.name(text, &format!("{prefix}{letter}")),

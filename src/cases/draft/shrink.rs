@@ -20,7 +20,7 @@ struct Shrinker {
 impl Draft {
     pub(crate) fn shrink(&mut self, rule: &str) -> Result<(), String> {
         let marks = self.marks().unwrap_or_default();
-        let of_rule = marks.iter().filter(|(_, own, _)| *own == rule);
+        let of_rule = marks.iter().filter(|(_, broken, _)| *broken == rule);
         let goal = *of_rule
             .min_by_key(|(.., level)| std::cmp::Reverse(*level))
             .ok_or_else(|| format!("it does not break {rule}"))?;

@@ -29,7 +29,8 @@ const PLAIN: &str = "message content text event delta content_block request resp
     pending_permission_requests pending_user_dialog_requests is_error aborted isReplay isSynthetic shouldQuery historical interrupt \
     resume_reason rapidFollowupPreempt cancel_queued non_blocking suppress_always_allow_rule settings_applied \
     hook_on_failure_supported continue suppressOutput decision stopReason systemMessage claude_code_version source title";
-const NUMBERS: &str = "index result_index num_turns total_cost_usd iteration max_iterations";
+const NUMBERS: &str = "index result_index num_turns total_cost_usd iteration max_iterations input_tokens output_tokens \
+    cache_read_input_tokens cache_creation_input_tokens";
 const OPAQUE: &str = "input updatedInput tool_use_result settings hookSpecificOutput budget";
 const IDS: [(char, &str); 5] = [
     (
@@ -65,7 +66,7 @@ pub(super) fn reading(key: &str) -> Option<Reading> {
     ];
     let mut lists = lists.into_iter().chain(IDS.map(|(letter, keys)| (Reading::Id(letter), keys)));
     lists
-        .find(|(_, keys)| keys.split_ascii_whitespace().any(|own| own == key))
+        .find(|(_, keys)| keys.split_ascii_whitespace().any(|known| known == key))
         .map(|(reading, _)| reading)
 }
 
@@ -74,7 +75,8 @@ const OTHER_WORDS: &str = "user assistant text tool_use tool_result thinking ima
     message_start message_delta message_stop content_block_start content_block_delta content_block_stop success error \
     error_during_execution aborted_streaming aborted_tools completed failed killed stopped idle running requires_action terminated \
     rapid_followup now next later human allow deny block addRules replaceRules local_bash interrupt_receipt_v1 initialize_not_first \
-    disabled enabled ping <synthetic> GET POST DELETE asc desc v1 sessions events stream threads archive";
+    disabled enabled ping <synthetic> GET POST DELETE asc desc v1 sessions events stream threads archive terminalSequence async asyncTimeout \
+    hookEventName permissionDecision permissionDecisionReason additionalContext";
 
 /// Whether the protocols define this word, as a field or as a value. No such word is a secret.
 pub(super) fn is_known(word: &str) -> bool {

@@ -67,7 +67,7 @@ fn run_host(given: &Args, flags: &ArgMatches) -> Outcome {
     let settings = settings::apply(&mut args, &mut policy)?;
     // A command that the settings name starts in their folder.
     let folder = settings.as_deref().and_then(Path::parent).map(Path::to_owned);
-    let folder = folder.filter(|own| given.command.is_empty() && own != Path::new(""));
+    let folder = folder.filter(|folder| given.command.is_empty() && folder != Path::new(""));
     let protocol = args.protocol();
     let gate = || {
         if args.command.is_empty() {
@@ -139,7 +139,7 @@ impl Job<'_> {
         gate.retries = args.retries.unwrap_or(0).into();
         // A scenario that `--scenario` names outright is wanted, whatever the settings skip.
         let is_named = |name: &str| {
-            given.skip.is_empty() && args.scenario.iter().any(|own| own.glob() == name)
+            given.skip.is_empty() && args.scenario.iter().any(|glob| glob.glob() == name)
         };
         let skipped =
             choice.all_names.iter().filter(|name| matches(&args.skip, name) && !is_named(name));
@@ -155,7 +155,7 @@ impl Job<'_> {
         let exists = |name: &str| {
             args.explore.is_some()
                 || name == RESET
-                || choice.all_names.iter().any(|own| own == name)
+                || choice.all_names.iter().any(|known| known == name)
         };
         reports.deliver(run, exists, false)
     }
@@ -169,7 +169,7 @@ fn choose(args: &RunArgs, protocol: Protocol, suite: u8) -> Result<Choice, Failu
     let (mut scenarios, mut files) = (scenarios::built_in(protocol)?, Vec::new());
     if let Some(folder) = &args.cases {
         let own = scenarios::in_folder(folder, protocol)?;
-        scenarios.retain(|built_in| own.iter().all(|own| own.name != built_in.name));
+        scenarios.retain(|built_in| own.iter().all(|scenario| scenario.name != built_in.name));
         scenarios.extend(own);
         files.extend(files_in(folder)?.into_iter().map(|(_, path)| path));
     }
@@ -182,7 +182,8 @@ fn choose(args: &RunArgs, protocol: Protocol, suite: u8) -> Result<Choice, Failu
             );
         }
     }
-    scenarios.retain(|own| args.scenario.is_empty() || matches(&args.scenario, &own.name));
+    scenarios
+        .retain(|scenario| args.scenario.is_empty() || matches(&args.scenario, &scenario.name));
     let newer = scenarios.extract_if(.., |scenario| scenario.terms.suite > suite).count();
     if scenarios.is_empty() {
         let advice = format!("pass `--suite {LATEST_SUITE}`");
@@ -193,8 +194,9 @@ fn choose(args: &RunArgs, protocol: Protocol, suite: u8) -> Result<Choice, Failu
 
 fn list(scenarios: &[Scenario]) -> Outcome {
     let width = scenarios.iter().map(|scenario| scenario.name.len()).max().unwrap_or(0);
-    let line =
-        |own: &Scenario| clip(&format!("{:width$}  {}", own.name, own.note), usize::MAX) + "\n";
+    let line = |scenario: &Scenario| {
+        clip(&format!("{:width$}  {}", scenario.name, scenario.note), usize::MAX) + "\n"
+    };
     print(&scenarios.iter().map(line).collect::<String>())?;
     Ok(Verdict::Pass)
 }

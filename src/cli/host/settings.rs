@@ -65,7 +65,8 @@ pub(super) fn apply(args: &mut Args, policy: &mut Policy) -> Result<Option<PathB
 
 /// As a relative path, so that reports name the same files on every machine.
 fn nearest_file() -> Option<PathBuf> {
-    let depth = env::current_dir().ok()?.ancestors().position(|own| own.join(FILE).is_file())?;
+    let depth =
+        env::current_dir().ok()?.ancestors().position(|folder| folder.join(FILE).is_file())?;
     Some(std::iter::repeat_n("..", depth).chain([FILE]).collect())
 }
 
@@ -77,7 +78,7 @@ fn take(
     policy: &mut Policy,
 ) -> Result<(), Mistake> {
     let wrong = |why: &str| (entry.span(), why.to_owned());
-    let path = || word(entry, |own| Ok(folder.join(own)));
+    let path = || word(entry, |path| Ok(folder.join(path)));
     let is_on = || entry.get_ref().as_bool().ok_or(wrong("expected true or false"));
     let number = || match entry.get_ref() {
         DeValue::Integer(number) => number.as_str().to_owned(),
@@ -85,16 +86,16 @@ fn take(
         _ => String::new(),
     };
     match key {
-        "command" => fall_back(&mut args.command, list(entry, |own| Ok(own.into()))?),
+        "command" => fall_back(&mut args.command, list(entry, |word| Ok(word.into()))?),
         "adapter" => args.adapter |= is_on()? && !args.no_adapter,
         "keep-home" => args.launching.keep_home |= is_on()?,
         "protocol" => {
             let names = Protocol::ALL.map(Protocol::name);
             args.protocol
-                .get_or_insert(word(entry, |own| one_of(own, &names, "protocol")?.parse())?);
+                .get_or_insert(word(entry, |name| one_of(name, &names, "protocol")?.parse())?);
         }
         "suite" => {
-            let suite = number().parse().ok().filter(|own| (1..=LATEST_SUITE).contains(own));
+            let suite = number().parse().ok().filter(|suite| (1..=LATEST_SUITE).contains(suite));
             let suite =
                 suite.ok_or(wrong(&format!("expected a number from 1 to {LATEST_SUITE}")))?;
             args.run.reports.default_to(None, Some(suite));
@@ -104,11 +105,11 @@ fn take(
             args.run.reports.default_to(Some(path()?).filter(|_| args.run.explore.is_none()), None)
         }
         "require" => {
-            let features = list(entry, |own| one_of(own, &NEEDS, "feature").map(Into::into))?;
+            let features = list(entry, |name| one_of(name, &NEEDS, "feature").map(Into::into))?;
             fall_back(&mut args.require, features);
         }
         "skip" => {
-            let globs = list(entry, |own| Glob::new(own).map_err(|error| error.to_string()))?;
+            let globs = list(entry, |glob| Glob::new(glob).map_err(|error| error.to_string()))?;
             fall_back(&mut args.run.skip, globs);
         }
         "cases" => _ = args.run.cases.get_or_insert(path()?),
@@ -116,7 +117,7 @@ fn take(
         // A bare name would be looked for on PATH.
         "cli" => _ = args.launching.cli.get_or_insert(Path::new(".").join(path()?)),
         "allow-flag" => {
-            let flags = list(entry, |own| Ok(crate::cli::launch::dashed(own)?))?;
+            let flags = list(entry, |flag| Ok(crate::cli::launch::dashed(flag)?))?;
             fall_back(&mut args.launching.allow_flag, flags);
         }
         "timeout" => _ = args.run.timeout.get_or_insert(seconds(&number()).map_err(wrong)?),
@@ -143,11 +144,12 @@ fn set_level(
     level: &Entry<'_>,
     policy: &mut Policy,
 ) -> Result<(), Mistake> {
-    let name = word(level, |own| one_of(own, &Setting::ALL.map(Setting::name), "level"))?;
-    let level = Setting::ALL.into_iter().find(|own| own.name() == name).and_then(Setting::level);
+    let name = word(level, |given| one_of(given, &Setting::ALL.map(Setting::name), "level"))?;
+    let level =
+        Setting::ALL.into_iter().find(|setting| setting.name() == name).and_then(Setting::level);
     let pattern = rule.get_ref().as_ref();
     policy.set(pattern, level).map_err(|_| {
-        let ids: Vec<_> = rules().map(|own| own.id).collect();
+        let ids: Vec<_> = rules().map(|rule| rule.id).collect();
         (rule.span(), one_of(pattern, &ids, "rule").err().unwrap_or_default())
     })
 }
@@ -170,7 +172,7 @@ fn list<T>(entry: &Entry<'_>, read: impl Fn(&str) -> Result<T, String>) -> Resul
 }
 
 fn one_of(given: &str, valid: &[&'static str], kind: &str) -> Result<&'static str, String> {
-    let likeness = |own: &str| strsim::jaro_winkler(given, own);
+    let likeness = |name: &str| strsim::jaro_winkler(given, name);
     match valid.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
         Some(nearest) if *nearest == given => Ok(nearest),
         nearest => {

@@ -169,5 +169,5 @@ fn own_wheel() -> Option<String> {
         Some(serde_json::from_slice::<Value>(&text).ok()?["url"].as_str()?.to_owned())
     })?;
     let project = format!("file://{}/", env::current_dir().unwrap_or_default().display());
-    Some(url.strip_prefix(&project).map_or(url.clone(), |own| format!("./{own}")))
+    Some(url.strip_prefix(&project).map_or(url.clone(), |path| format!("./{path}")))
 }

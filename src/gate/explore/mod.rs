@@ -164,7 +164,7 @@ impl<'a> Explorer<'a> {
                     rule,
                     number,
                     plan: session.plan.clone(),
-                    capture: Some(capture.clone()).filter(|own| is_kept && !own.is_empty()),
+                    capture: Some(capture.clone()).filter(|capture| is_kept && !capture.is_empty()),
                     is_doubtful: rule == HANG.id && timeout < self.gate.timeout,
                     has_stopped_early: item.report.skipped.is_some(),
                     reason: item.report.reason.clone(),
@@ -199,8 +199,9 @@ impl<'a> Explorer<'a> {
         let look = |played: &Played| {
             (met, outcomes) = (played.state.met.clone(), played.state.screen().outcomes())
         };
-        let tried = (session.scenario(name, gate.protocol))
-            .and_then(|own| gate.try_out(&own, timeout, look).map_err(|error| error.to_string()));
+        let tried = (session.scenario(name, gate.protocol)).and_then(|scenario| {
+            gate.try_out(&scenario, timeout, look).map_err(|error| error.to_string())
+        });
         let (Judged { item, capture }, leak) = tried.unwrap_or_else(|error| {
             (
                 Judged {
@@ -229,8 +230,8 @@ impl<'a> Explorer<'a> {
         let all = reachable(&self.host);
         results.reach.retain(|reach| all.contains(reach));
         let reached = |is_input: bool| {
-            let count = |own: &HashSet<Reach>| {
-                own.iter().filter(|reach| matches!(reach, Reach::Input(..)) == is_input).count()
+            let count = |reached: &HashSet<Reach>| {
+                reached.iter().filter(|reach| matches!(reach, Reach::Input(..)) == is_input).count()
             };
             Reached { reached: count(&results.reach), of: count(&all) }
         };
@@ -247,8 +248,10 @@ impl<'a> Explorer<'a> {
         };
         results.skipped.sort();
         let commonest = results.skipped.chunk_by(String::eq).max_by_key(|alike| alike.len());
-        let mut notes: Vec<_> =
-            commonest.map(|own| format!("most skips are because {}", own[0])).into_iter().collect();
+        let mut notes: Vec<_> = commonest
+            .map(|reasons| format!("most skips are because {}", reasons[0]))
+            .into_iter()
+            .collect();
         if !results.warnings.is_empty() {
             let rules = Vec::from_iter(results.warnings).join(", ");
             notes.push(format!(

@@ -76,8 +76,9 @@ impl Explorer<'_> {
             .take(REPLAYS)
             .position(|failure| (0..REPLAYS).any(|_| fails(&whole(failure), self.timeout())));
         if let Some(index) = repeating {
-            let shrunk =
-                shrink(failures[index].plan.clone(), &self.host, |own| fails(own, self.timeout()));
+            let shrunk = shrink(failures[index].plan.clone(), &self.host, |session| {
+                fails(session, self.timeout())
+            });
             // A short timeout or a race can lead the shrinking astray.
             if let Some(session) = [shrunk, whole(&failures[index])].into_iter().find(fails_again) {
                 let sessions = numbers(&failures);
@@ -112,7 +113,7 @@ impl Explorer<'_> {
                 .text(gate.protocol, &note, |label| played.state.screen().outcome_of(label));
             gate.compare(&scenario, gate.timeout, gate.judge(&scenario, played))
                 .ok()
-                .filter(|own| complaints(&own.item).contains_key(cause.failure.rule))
+                .filter(|judged| complaints(&judged.item).contains_key(cause.failure.rule))
         };
         let replayed = (0..REPLAYS).filter(|_| cause.repeats).find_map(|_| replay());
         let FailedSession { rule, capture, reason, stderr, .. } = cause.failure;
@@ -143,7 +144,7 @@ impl Explorer<'_> {
 
 /// The moves that a plan is about.
 fn notable(plan: &Plan) -> impl Iterator<Item = Move> {
-    plan.moves.iter().copied().filter(|own| !matches!(own, Move::Text | Move::Wait))
+    plan.moves.iter().copied().filter(|step| !matches!(step, Move::Text | Move::Wait))
 }
 
 impl Cause {

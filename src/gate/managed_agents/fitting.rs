@@ -45,7 +45,7 @@ impl Api {
     }
 
     pub(super) fn needs(&self, need: &str) -> bool {
-        self.needs.iter().any(|own| own == need)
+        self.needs.iter().any(|needed| needed == need)
     }
 
     pub(super) fn fit(&self, step: &mut Step, state: &mut State) -> Flow {
@@ -122,8 +122,9 @@ impl Api {
         state: &State,
     ) -> Option<Tool> {
         let (screen, should_ask) = (state.screen(), call.asks.is_scripted());
-        let is_declared =
-            |feature: &str| screen.has(feature) || self.required.iter().any(|own| own == feature);
+        let is_declared = |feature: &str| {
+            screen.has(feature) || self.required.iter().any(|required| required == feature)
+        };
         let answers =
             |feature: &str| is_declared(feature) || (!screen.has_adapter() && self.needs(feature));
         let can_be_run = match family {

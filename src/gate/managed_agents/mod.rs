@@ -163,7 +163,7 @@ impl StandIn for Api {
         self.server.take(now(), connection, arrival);
         for (session, id) in self.take_notes(state)? {
             let is_the_users = state.screen().sends().any(|send| {
-                send.arrival.as_ref().is_some_and(|own| own.id.as_deref() == id.as_str())
+                send.arrival.as_ref().is_some_and(|arrival| arrival.id.as_deref() == id.as_str())
             });
             self.unscripted.extend((self.is_literal && !is_the_users).then_some(session));
         }

@@ -75,12 +75,9 @@ impl Api {
 
     /// Until the model is asked, or only the host can move things on.
     fn run_timers(&mut self, id: &str, state: &mut State) -> Flow {
-        while self
-            .server
-            .service
-            .session(id)
-            .is_some_and(|own| own.model_request().is_none() && own.next_timer().is_some())
-        {
+        while self.server.service.session(id).is_some_and(|session| {
+            session.model_request().is_none() && session.next_timer().is_some()
+        }) {
             self.feed(Input::FireTimer(id), state)?;
         }
         Ok(())
@@ -116,7 +113,7 @@ impl Api {
         for id in heard.map(|session| session.id.clone()).collect::<Vec<_>>() {
             while self.move_on(&id, state)? {}
             if self.unscripted.contains(&id) {
-                self.unscripted.retain(|own| *own != id);
+                self.unscripted.retain(|session| *session != id);
                 plain_turn()
                     .into_iter()
                     .try_for_each(|event| self.feed(Input::Literal(&id, event), state))?;
@@ -170,8 +167,8 @@ impl Api {
         let event =
             bind(script, &|name| (name == "SESSION").then(|| Some(id.clone()))).unwrap_or_default();
         let has_custom_tool = || {
-            self.session().is_some_and(|own| {
-                own.tools(false).iter().any(|tool| tool.family == Family::Custom)
+            self.session().is_some_and(|session| {
+                session.tools(false).iter().any(|tool| tool.family == Family::Custom)
             })
         };
         let is_history = id == READY_SESSION && !state.screen().has_prompted();

@@ -11,8 +11,12 @@ mod script;
 mod world;
 
 use std::{
-    collections::BTreeMap, env, fs, io, os::unix::fs::PermissionsExt, path::Path,
-    sync::mpsc::SyncSender, time::Duration,
+    collections::{BTreeMap, BTreeSet},
+    env, fs, io,
+    os::unix::fs::PermissionsExt,
+    path::Path,
+    sync::mpsc::SyncSender,
+    time::Duration,
 };
 
 use serde_json::{Value, json};
@@ -59,6 +63,8 @@ pub(super) struct Cli {
     processes: BTreeMap<usize, Process>,
     /// The process that got each conversation's latest message.
     latest: BTreeMap<String, usize>,
+    /// The labels of the messages that this has taken account of.
+    followed: BTreeSet<String>,
     conversation: String,
 }
 
@@ -69,6 +75,15 @@ impl Cli {
             world: World::new(scenario, allowed_flags.to_vec()),
             conversation: FIRST_CONVERSATION.to_owned(),
             ..Self::default()
+        }
+    }
+
+    /// A prompt can arrive with a read, or when the wait for stdin runs out.
+    fn follow_messages(&mut self, state: &State) {
+        for (id, process) in &self.processes {
+            let new = process.sends.iter().filter(|(label, _)| self.followed.insert(label.clone()));
+            let sends = new.filter_map(|(label, _)| state.screen().send(label));
+            self.latest.extend(sends.map(|send| (send.conversation.clone(), *id)));
         }
     }
 
@@ -117,7 +132,6 @@ impl StandIn for Cli {
 
     fn handle(&mut self, connection: &Connection, report: Report, state: &mut State) -> Flow {
         let (world, id) = (&mut self.world, connection.id);
-        let labels = self.processes.get(&id).map_or(0, |process| process.sends.len());
         let flow = match (report, self.processes.get_mut(&id)) {
             (Report::Hello(hello), None) if hello.token == self.token => {
                 let (process, flow) = Process::start(connection.clone(), hello, world, state);
@@ -130,10 +144,7 @@ impl StandIn for Cli {
                 Ok(())
             }
         };
-        let new = self.processes.get(&id).and_then(|process| process.sends.get(labels));
-        if let Some(send) = new.and_then(|(label, _)| state.screen().send(label)) {
-            self.latest.insert(send.conversation.clone(), id);
-        }
+        self.follow_messages(state);
         self.processes.retain(|id, process| {
             !process.is_over() || self.latest.values().any(|latest| latest == id)
         });
@@ -158,9 +169,12 @@ impl StandIn for Cli {
         self.world.tampering.holds &= self.scripted().is_some_and(Process::is_busy);
         let mut all = self.processes.iter_mut();
         all.try_for_each(|(id, process)| {
-            let is_scripted = !is_script_over && self.latest.values().any(|latest| latest == id);
+            let is_scripted = !is_script_over
+                && (process.sends.is_empty() || self.latest.values().any(|latest| latest == id));
             process.settle(is_scripted, &mut self.world, state)
-        })
+        })?;
+        self.follow_messages(state);
+        Ok(())
     }
 
     fn bind(&self, pattern: &Value, state: &State) -> Value {

@@ -312,7 +312,7 @@ impl Process {
         let (screen, place) = (state.screen(), self.number.map(Place::Process));
         let here = screen
             .sends()
-            .filter(|send| send.arrival.as_ref().map(|own| &own.place) == place.as_ref());
+            .filter(|send| send.arrival.as_ref().map(|arrival| &arrival.place) == place.as_ref());
         let new: Vec<_> = here.filter(|send| self.prompt_of(&send.label).is_none()).collect();
         let Some(arrival) = new.first().and_then(|send| send.arrival.as_ref()) else {
             self.driver.push(world.now, Input::Release(prompt));
@@ -321,7 +321,7 @@ impl Process {
         let has_priority = screen
             .heard()
             .next_back()
-            .is_some_and(|(_, own)| own["priority"] == "now" || own["priority"] == "later");
+            .is_some_and(|(_, frame)| frame["priority"] == "now" || frame["priority"] == "later");
         let jumps_the_queue = has_priority && self.has_open_send(state) && !screen.is_making_way();
         let (has_uuid, is_hosts_own) = (
             arrival.id.is_some(),
@@ -385,18 +385,22 @@ impl Process {
         if self.is_catching_up(world) && !self.is_busy() {
             self.feed(Input::Time, world, state)?;
         }
-        let is_spent = !self.agent().reads_input() && !self.has_open_send(state);
-        let is_free = !is_scripted || is_spent || self.agent().is_leaving();
+        let is_spent =
+            !self.agent().reads_input() && !self.has_open_send(state) && !self.sends.is_empty();
+        // Until it has a message of the user's, nothing in the script is for it.
+        let is_free = |process: &Self| {
+            !is_scripted || is_spent || process.sends.is_empty() || process.agent().is_leaving()
+        };
         let is_side_call =
             self.number.is_some_and(|number| state.screen().is_process_a_side_call(number));
-        if is_free && (is_side_call || !self.sends.is_empty()) {
+        if is_free(self) && (is_side_call || !self.sends.is_empty()) {
             self.driver.pauses = false;
             self.resume_reading(world, state)?;
             self.feed(Input::EndOfScript, world, state)?;
         }
         let waits_for_stdin =
             self.agent().awaits_plain_text() && self.started.elapsed() < STDIN_PATIENCE;
-        while (is_free || self.runs_hosts_own_prompt())
+        while (is_free(self) || self.runs_hosts_own_prompt())
             && !waits_for_stdin
             && self.push_on(world, state)?
         {}
@@ -408,7 +412,7 @@ impl Process {
 
     pub(super) fn runs_hosts_own_prompt(&self) -> bool {
         let is_own = |prompts: Vec<_>| {
-            !prompts.is_empty() && self.sends.iter().all(|(_, own)| !prompts.contains(own))
+            !prompts.is_empty() && self.sends.iter().all(|(_, prompt)| !prompts.contains(prompt))
         };
         self.agent().running().is_some_and(is_own)
     }
@@ -438,7 +442,7 @@ impl Process {
     }
 
     pub(super) fn prompt_of(&self, label: &str) -> Option<PromptId> {
-        self.sends.iter().find(|(own, _)| own == label).map(|(_, prompt)| *prompt)
+        self.sends.iter().find(|(sent, _)| sent == label).map(|(_, prompt)| *prompt)
     }
 
     fn has_open_send(&self, state: &State) -> bool {
@@ -454,7 +458,9 @@ impl Process {
         };
         let arrival =
             self.prompt_of(name).and_then(|_| state.screen().send(name)?.arrival.as_ref());
-        arrival.map(|own| own.id.clone()).or(session.or(self.asks.get(name).cloned()).map(Some))
+        arrival
+            .map(|arrival| arrival.id.clone())
+            .or(session.or(self.asks.get(name).cloned()).map(Some))
     }
 
     /// The first of the chosen requests that the agent waits on. A script may leave its own open.

@@ -35,7 +35,7 @@ static ONLY_ASK: Rule = Rule::error("confirm/only-ask", Host, Needs::BOTH)
     .states("Only calls whose `evaluated_permission` is `ask` are confirmed.")
     .except("A call that gives no permission. A confirmation need not wait for the idle.")
     .source(GUIDE)
-    .fix("Leave alone the calls that the server has already allowed or denied.");
+    .fix("Confirm a call only if its `evaluated_permission` is `ask`.");
 
 static DENY_MESSAGE: Rule = Rule::error("confirm/deny-message", Host, Needs::IN)
     .on(ON_CONFIRMATION)

@@ -51,7 +51,7 @@ static UNKNOWN_FIELD: Rule = Rule::warning("event/unknown-field", Host, Needs::I
     .states("A sent event has no field or block that its schema lacks, such as the server's `id` or a `redacted` block.")
     .except("A thread id on answers and interrupts; fields that are `null`.")
     .source(REFUSALS)
-    .fix("Leave it out: the service has refused events with extras.");
+    .fix("Remove the field. The service has refused events that have unknown fields.");
 
 static EMPTY_TEXT: Rule = Rule::warning("event/empty-text", Host, Needs::IN)
     .certain_in_a_test()

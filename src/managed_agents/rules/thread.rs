@@ -51,8 +51,12 @@ static IDLE_AGGREGATE: Rule = Rule::warning("thread/idle-aggregate", Agent, Need
 pub(super) fn route_matches(sent: &Sent<'_>) -> Option<Breach> {
     let ((_, call), given) = (sent.answer()?, sent.event.thread.as_deref()?);
     let message = match call.thread.as_deref() {
-        Some(own) if own != given => {
-            format!("the answer goes to {}, but the call came from {}", quote(given), quote(own))
+        Some(thread_of_call) if thread_of_call != given => {
+            format!(
+                "the answer goes to {}, but the call came from {}",
+                quote(given),
+                quote(thread_of_call)
+            )
         }
         None if !sent.session.threads.may_be_primary(given) => {
             format!("the answer goes to {}, but the call is the primary thread's", quote(given))

@@ -20,14 +20,17 @@ struct Generation<V> {
 
 impl<V> Generation<V> {
     fn position(&self, id: Digest) -> Option<usize> {
-        let found = self.positions.find(id.bits(), |own| self.entries[*own as usize].0 == id);
-        found.map(|own| *own as usize)
+        let found =
+            self.positions.find(id.bits(), |position| self.entries[*position as usize].0 == id);
+        found.map(|position| *position as usize)
     }
 
     fn push(&mut self, id: Digest, value: V) -> usize {
         let Self { positions, entries } = self;
         let position = entries.len();
-        positions.insert_unique(id.bits(), position as u32, |own| entries[*own as usize].0.bits());
+        positions.insert_unique(id.bits(), position as u32, |position| {
+            entries[*position as usize].0.bits()
+        });
         entries.push((id, value));
         position
     }
@@ -44,7 +47,7 @@ impl<V, const KEPT: usize> BoundedMap<V, KEPT> {
     pub(super) fn get(&self, id: Digest) -> Option<&V> {
         [&self.newer, &self.older]
             .into_iter()
-            .find_map(|own| Some(&own.entries[own.position(id)?].1))
+            .find_map(|generation| Some(&generation.entries[generation.position(id)?].1))
     }
 
     pub(super) fn entry(&mut self, id: Digest, new: impl FnOnce() -> V) -> &mut V {

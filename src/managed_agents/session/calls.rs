@@ -57,8 +57,8 @@ impl Answers {
     }
 
     pub(super) fn withdraw(&mut self, at: At) {
-        self.verdict.take_if(|(_, own)| *own == at);
-        self.result.take_if(|own| *own == at);
+        self.verdict.take_if(|(_, place)| *place == at);
+        self.result.take_if(|place| *place == at);
     }
 
     pub(crate) fn first(&self) -> Option<At> {

@@ -64,7 +64,7 @@ impl<'a> Diagram<'a> {
                 marked.insert(at);
                 // A finding can be about a line that is no frame, and must not borrow another's row.
                 if let Err(place) = entries.binary_search_by_key(&at, |entry| entry.at) {
-                    let text = excerpt.as_ref().map_or("", |own| &own.text);
+                    let text = excerpt.as_ref().map_or("", |excerpt| &excerpt.text);
                     let summary = if text.is_empty() { "no frame" } else { text };
                     entries.to_mut().insert(place, Entry::new(at, None, summary, b""));
                 }
@@ -113,18 +113,21 @@ impl<'a> Diagram<'a> {
     /// All the runs if they fit, or else those nearest to a mark or an end.
     fn choose(&self, runs: &[&[Entry]], room: usize) -> (BTreeSet<usize>, usize) {
         // Escaping and indenting about triple a frame.
-        let weigh = |run: &[Entry]| 300 + run.iter().map(|own| 3 * own.text.len()).sum::<usize>();
+        let weigh =
+            |run: &[Entry]| 300 + run.iter().map(|entry| 3 * entry.text.len()).sum::<usize>();
         let whole = runs.iter().map(|run| weigh(run)).sum();
         if whole <= room {
             return ((0..runs.len()).collect(), whole);
         }
-        let marks: Vec<_> =
-            (0..runs.len()).filter(|own| self.marked.contains(&runs[*own][0].at)).collect();
+        let marks: Vec<_> = (0..runs.len())
+            .filter(|position| self.marked.contains(&runs[*position][0].at))
+            .collect();
         let centres: Vec<_> = marks.iter().copied().chain([0, runs.len() - 1]).collect();
         let (mut kept, mut weight) = (BTreeSet::new(), 0);
         for distance in 0..=if marks.is_empty() { 4 * CONTEXT } else { CONTEXT } {
-            let around =
-                centres.iter().flat_map(|own| [own.saturating_sub(distance), own + distance]);
+            let around = centres
+                .iter()
+                .flat_map(|centre| [centre.saturating_sub(distance), centre + distance]);
             for position in around.filter(|position| *position < runs.len()) {
                 if (distance == 0 || weight < room) && kept.insert(position) {
                     weight += weigh(runs[position]);
@@ -150,9 +153,9 @@ impl<'a> Diagram<'a> {
 
     fn tie(&self, before: Option<At>, at: At, after: Option<At>) -> String {
         let reaching = |other: Option<At>| {
-            self.ties
-                .iter()
-                .find(|(tie, _)| tie.contains(&at) && other.is_some_and(|own| tie.contains(&own)))
+            self.ties.iter().find(|(tie, _)| {
+                tie.contains(&at) && other.is_some_and(|other| tie.contains(&other))
+            })
         };
         match (reaching(before), reaching(after)) {
             (Some((_, standing)), Some(_)) => format!("through {standing}"),
@@ -164,12 +167,13 @@ impl<'a> Diagram<'a> {
 
     fn row(&self, run: &[Entry]) -> Row {
         let first = &run[0];
-        let numbered = |own: &Entry| format!("{}  {}\n", own.at.line, clip(&own.text, usize::MAX));
+        let numbered =
+            |entry: &Entry| format!("{}  {}\n", entry.at.line, clip(&entry.text, usize::MAX));
         let roles = self.cards.iter().flat_map(|card| {
             let parts = card.related.iter().filter(|(at, _)| *at == first.at);
             parts.map(|(_, part)| (card.clone(), *part))
         });
-        let shortened = run.iter().find_map(|own| Some((own.at.line, own.whole_length?)));
+        let shortened = run.iter().find_map(|entry| Some((entry.at.line, entry.whole_length?)));
         Row {
             line: first.at.line,
             frame: first.at.index,

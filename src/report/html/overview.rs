@@ -88,11 +88,12 @@ impl Overview {
             let firsts: Vec<_> = item
                 .numbered_findings()
                 .filter(|(_, number)| *number == 1)
-                .map(|(own, _)| own)
+                .map(|(finding, _)| finding)
                 .collect();
             for finding in &firsts {
-                let card =
-                    section.and_then(|own| own.cards.iter().find(|card| card.rule == finding.rule));
+                let card = section.and_then(|section| {
+                    section.cards.iter().find(|card| card.rule == finding.rule)
+                });
                 let places = rules.entry((text::standing(finding), finding.rule)).or_default();
                 places.add(MOST_BY_RULE / broken.len(), || {
                     link(card.map(|card| &card.anchor), format!("line {}", finding.line))
@@ -117,8 +118,8 @@ impl Overview {
         let mut rules: Vec<_> = (rules.into_iter())
             .map(|((standing, rule), places)| RuleEntry { rule, standing, places })
             .collect();
-        rules.sort_by_key(|own| {
-            (own.standing != "error", own.standing == "known", Reverse(own.places.total()))
+        rules.sort_by_key(|entry| {
+            (entry.standing != "error", entry.standing == "known", Reverse(entry.places.total()))
         });
 
         let noun = if run.is_of_scenarios() { "scenario" } else { "log" };

@@ -41,23 +41,25 @@ impl Section {
         let uncarded = (cards.len() < report.findings.len()).then(|| {
             format!("{} not shown", count(report.findings.len() - cards.len(), "more finding"))
         });
-        let consequence =
-            trial.and_then(|own| own.consequence.as_ref()).map(|own| format!("And then: {own}"));
-        let remarks = (trial.map(|own| own.note.clone()).into_iter())
+        let consequence = trial
+            .and_then(|trial| trial.consequence.as_ref())
+            .map(|consequence| format!("And then: {consequence}"));
+        let remarks = (trial.map(|trial| trial.note.clone()).into_iter())
             .chain(report.reason.clone())
             .chain(consequence)
             .chain(diagnostic::omitted(report))
             .chain(uncarded);
         let troubled = trial.filter(|_| !cards.is_empty() || super::has_failed(item));
-        let script = troubled.and_then(|own| own.found.as_ref()).filter(|found| found.repeats).map(
-            |found| {
+        let script = troubled
+            .and_then(|trial| trial.found.as_ref())
+            .filter(|found| found.repeats)
+            .map(|found| {
                 let steps: Vec<_> =
                     found.script.lines().skip(1).take(200).map(|step| clip(step, 300)).collect();
                 ("The session, shrunk", steps.join("\n"))
-            },
-        );
-        let stderr = troubled.map(|own| {
-            ("The host's standard error", stderr_tail(&own.stderr).trim_start().to_owned())
+            });
+        let stderr = troubled.map(|trial| {
+            ("The host's standard error", stderr_tail(&trial.stderr).trim_start().to_owned())
         });
         let mut unchecked = BTreeMap::<_, Vec<_>>::new();
         for rule in &report.not_checked {
@@ -70,11 +72,11 @@ impl Section {
             status: item.status().name(),
             is_open: is_alone || !cards.is_empty(),
             facts: protocol
-                .map(|own| format!("{own}, {}", count(report.frames, "frame")))
+                .map(|protocol| format!("{protocol}, {}", count(report.frames, "frame")))
                 .unwrap_or_default(),
             remarks: remarks.filter(|text| !text.is_empty()).map(|text| Prose::of(&text)).collect(),
             blocks: script.into_iter().chain(stderr).filter(|(_, text)| !text.is_empty()).collect(),
-            rerun: troubled.map(|own| own.rerun.clone()),
+            rerun: troubled.map(|trial| trial.rerun.clone()),
             weight: weight + 1000 + 1500 * cards.len() + 40 * report.not_checked.len(),
             unchecked,
             cards,

@@ -45,7 +45,7 @@ impl Names {
         });
         let is_quoted = |id: &&String| {
             id.len() >= SHORTEST_ID
-                && item.report.findings.iter().any(|own| own.message.contains(*id))
+                && item.report.findings.iter().any(|finding| finding.message.contains(*id))
         };
         let ids = item
             .report

@@ -20,7 +20,7 @@ pub(super) static WRONG_ANSWER: Rule = rule("host/wrong-answer")
 
 pub(super) static UNWANTED_FRAME: Rule = rule("host/unwanted-frame")
     .states("The host sends nothing that the scenario rules out, such as a result for a call that it has seen closed.")
-    .fix("Drop the work of a turn once that turn has ended.");
+    .fix("When a turn ends, cancel its open calls and prompts, and send no answer for them.");
 
 pub(super) static TOOL_RUNS: Rule = rule("host/tool-runs")
     .states("A custom tool runs once for each call, and only if the call is open and permitted.")
@@ -124,7 +124,7 @@ pub(super) fn observed(screen: &Screen, at: At, observed: &Observed) -> Option<B
             let (other, frame) = answers
                 .next()
                 .filter(|_| !screen.heard().any(|(_, frame)| matches(pattern, frame)))?;
-            let [wanted, got] = [pattern, frame].map(|own| clip(&own.to_string(), 160));
+            let [wanted, got] = [pattern, frame].map(|value| clip(&value.to_string(), 160));
             Some(
                 WRONG_ANSWER.at(
                     other,

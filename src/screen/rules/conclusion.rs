@@ -1,8 +1,8 @@
 //! The end of a scenario: which breaches are causes, and so findings, and whether it was judged at all.
 
 use super::{
-    Screen, Send, agent, answers, conversations, ending, exit, lifetime, notices, rule, text,
-    usage, waits,
+    Screen, Send, agent, answers, conversations, ending, exit, lifetime, notices, prompts, rule,
+    text, usage, waits,
 };
 use crate::{
     Blame, Level,
@@ -22,7 +22,7 @@ pub(super) static FEATURE_REQUIRED: Rule = rule("host/feature-required")
 pub(super) static FEATURE_MISSING: Rule = rule("host/feature-missing")
     .since(3)
     .states("Each feature that `hello` lists is there on the wire. Otherwise the fault would only turn the feature's scenarios into skips.")
-    .fix("Give the agent what the message says is missing, or take the feature out of `hello`.");
+    .fix("Add what the message says is missing, or take the feature out of `hello`.");
 
 /// What there is to say of a scenario besides its findings.
 #[derive(Clone, Debug, Default)]
@@ -136,9 +136,14 @@ fn causes_in_the_host(
         Role::Omission { stands } => stands,
         Role::Obstacle | Role::Harmless => true,
     });
-    let (mixed, effects): (Vec<_>, Vec<_>) =
-        effects.into_iter().partition(|held| held.breach.is_of(&conversations::MIXED));
-    causes.extend(mixed);
+    let (roots, effects): (Vec<_>, Vec<_>) = effects.into_iter().partition(confuses_all_else);
+    causes.extend(roots);
+    // Which of two agents gets to start first is chance.
+    if causes.iter().any(|held| held.breach.is_of(&lifetime::TWO_AGENTS)) {
+        causes.retain(|held| {
+            !held.breach.is_of(&prompts::SESSION) && !held.breach.is_of(&prompts::ORDER)
+        });
+    }
     for effect in effects {
         match cause_of(screen, &effect, &causes, out) {
             Some(Cause::Known) => _ = conclusion.consequence.get_or_insert(effect.breach.message),
@@ -149,7 +154,16 @@ fn causes_in_the_host(
             None => causes.push(effect),
         }
     }
+    // A host that has taken one turn for another also bills the one for the other.
+    if causes.iter().all(|held| held.level != Level::Error) {
+        causes.extend(hold(usage::all(screen), out));
+    }
     causes
+}
+
+/// With two agents in one conversation, or one in two, text and endings turn up in the wrong place.
+fn confuses_all_else(held: &Held) -> bool {
+    held.breach.is_of(&conversations::MIXED) || held.breach.is_of(&lifetime::TWO_AGENTS)
 }
 
 /// Passes breaches through the ledger's first gates.
@@ -163,7 +177,7 @@ fn effects(screen: &Screen, out: &mut Ledger) -> Vec<Held> {
     let endings: Vec<_> =
         screen.sends.iter().map(|send| (send.turn, ending::of(screen, send))).collect();
     let is_sound =
-        |turn| endings.iter().all(|(own, breach)| *own != Some(turn) || breach.is_none());
+        |turn| endings.iter().all(|(ended, breach)| *ended != Some(turn) || breach.is_none());
     let rest = match screen.terms.adapter {
         true => text::all(screen, is_sound),
         false => Vec::from_iter(exit::of(screen)),
@@ -179,9 +193,7 @@ fn effects(screen: &Screen, out: &mut Ledger) -> Vec<Held> {
         .into_iter()
         .filter_map(|(_, breach)| breach)
         .partition(|breach| breach.is_of(&waits::QUITS_EARLY));
-    let others = lifetime::at_the_end(screen)
-        .chain(usage::all(screen))
-        .chain(notices::failed_server(screen));
+    let others = lifetime::at_the_end(screen).chain(notices::failed_server(screen));
     hold(endings.into_iter().chain(rest).chain(others).chain(waits).chain(stops), out)
 }
 
@@ -230,8 +242,7 @@ fn cause_of(screen: &Screen, effect: &Held, causes: &[Held], out: &mut Ledger) -
         match cause.breach.role {
             _ if cause.level != Level::Error => false,
             Role::Omission { .. } => true,
-            // What is missing from one conversation has gone to the other.
-            _ if cause.breach.is_of(&conversations::MIXED) => true,
+            _ if confuses_all_else(cause) => true,
             // A host that is a turn ahead of the agent goes on to end other turns before their text.
             _ if is(&[&text::LOST]) && cause.breach.is_of(&ending::ENDS_EARLY) => {
                 cause.breach.at < effect.breach.at
@@ -280,13 +291,14 @@ fn is_unmeant(screen: &Screen, Held { breach, level }: &Held) -> bool {
 /// A scenario that is not played would leave the gate green, and guarding less.
 fn required(screen: &Screen, Skip { at, need, reason, .. }: &Skip) -> Option<Breach> {
     let (at, need) = (*at, need.as_deref());
-    let message = match need.filter(|need| screen.terms.requires.iter().any(|own| own == need)) {
-        Some(need) => format!("`{need}` is required, but {reason}"),
-        None if screen.terms.passed_before => {
-            format!("the baseline has this scenario as passed, but it is skipped: {reason}")
-        }
-        None => return None,
-    };
+    let message =
+        match need.filter(|need| screen.terms.requires.iter().any(|required| required == need)) {
+            Some(need) => format!("`{need}` is required, but {reason}"),
+            None if screen.terms.passed_before => {
+                format!("the baseline has this scenario as passed, but it is skipped: {reason}")
+            }
+            None => return None,
+        };
     Some(FEATURE_REQUIRED.at(at, message).reported())
 }
 

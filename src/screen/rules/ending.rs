@@ -10,11 +10,12 @@ use crate::{
 
 pub(super) static OUTCOME: Rule = rule("host/outcome")
     .states("The host shows each turn with the outcome that it had. Without an adapter, exit status 0 after a bad ending only warns.")
-    .fix("Work out a turn's outcome from all that its last frame or event says. That it has ended does not mean that it went well, and a stop is no failure.");
+    .except("A turn whose answer is empty may be shown as failed.")
+    .fix("Read how the turn ended before you show it: `is_error` and `terminal_reason` in a result, or `stop_reason` in an idle. A turn that was stopped has not failed.");
 
 pub(super) static ENDS_EARLY: Rule = rule("host/turn-ends-early")
     .states("The host does not show a turn as over before the agent has ended it.")
-    .fix("Match each ending to its own prompt: an unprompted result, `requires_action`, a subagent's idle and a retried error end nothing.");
+    .fix("End a turn only on the result or the idle that belongs to its message. A result of background work, `requires_action`, a subagent's idle and an error that is retried do not end it.");
 
 fn was(outcome: Outcome) -> String {
     format!("{}{outcome}", if matches!(outcome, Failed | Completed) { "" } else { "was " })
@@ -39,7 +40,7 @@ pub(super) fn of(screen: &Screen, send: &Send) -> Option<Breach> {
         .host
         .last_error
         .as_ref()
-        .filter(|(at, _)| send.arrival.as_ref().is_some_and(|own| own.at < *at));
+        .filter(|(at, _)| send.arrival.as_ref().is_some_and(|arrival| arrival.at < *at));
     let closed =
         closed.map(|(at, _)| ShownEnding { at: *at, outcome: Failed, text: 0, hands_over: false });
     let shown = send
@@ -175,6 +176,12 @@ fn is_fair(screen: &Screen, send: &Send, turn: &EndedTurn, shown: Outcome) -> bo
             matches!(shown, Interrupted | Superseded)
         }
         (Interrupted, Some(Cause::Denial)) => true,
+        (Completed, _)
+            if shown == Failed
+                && screen.last_answer_of(turn).is_some_and(|answer| answer.trim().is_empty()) =>
+        {
+            true
+        }
         // An urgent message stops a turn in whichever way the host has.
         (Interrupted | Superseded, _) if send.makes_way => {
             matches!(shown, Interrupted | Superseded)

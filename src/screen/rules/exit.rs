@@ -13,7 +13,7 @@ pub(super) static UNREAD: Rule = rule("host/unread")
 
 pub(super) static EXIT_STATUS: Rule = rule("host/exit-status")
     .states("A command without an adapter exits with status 0 after a turn that completed.")
-    .fix("Read its standard error: something in a legal exchange made it fail.");
+    .fix("Look at the host's standard error to see why it failed. The agent did nothing wrong.");
 
 pub(super) fn of(screen: &Screen) -> Option<Breach> {
     let exit = screen

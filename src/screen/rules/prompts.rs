@@ -27,7 +27,7 @@ pub(super) static SESSION: Rule = rule("host/session")
 
 pub(super) static PICKED_UP_EARLY: Rule = rule("host/picked-up-early")
     .states("A message sent during a turn is shown as picked up only once it has started, or a notice names it as the follow-up.")
-    .fix("On a notice mark only `preempted_by_uuid`; the messages behind it wait for their own `started`.");
+    .fix("At a notice, show only the message in `preempted_by_uuid` as picked up. Show each of the others when its own `started` comes.");
 
 pub(super) fn happening(
     screen: &Screen,

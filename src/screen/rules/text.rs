@@ -15,7 +15,7 @@ use crate::{
 
 pub(super) static LOST: Rule = rule("host/text-lost")
     .states("The text of a completed turn is shown intact, after the turn began and before it is shown as over. Without an adapter this applies to a command that prints its answer, or did when its baseline was written.")
-    .fix("Split the stream at line feeds only, decode whole lines, and pass over what you do not know.");
+    .fix("Split the stream at line feeds only, decode whole lines, and show every text block. Ignore blocks that you do not know.");
 
 pub(super) static REPEATED: Rule = rule("host/text-repeated")
     .states("The host shows no text more often than the agent said it.")

@@ -39,7 +39,7 @@ fn of(screen: &Screen, bill: &Bill) -> Option<Breach> {
         let is_fair = fair.iter().any(|total| (total - shown).abs() <= tolerance(key, *shown));
         Some((key, shown, *fair.first().filter(|_| !is_fair)?))
     })?;
-    let actual = (actual * 1e6).round() / 1e6;
+    let [shown, actual] = [*shown, actual].map(|figure| (figure * 1e8).round() / 1e8);
     let message =
         format!("{} is shown as {shown}, but the agent gives {actual} for this turn", quote(key));
     let breach = USAGE.at(bill.at, message).related(last.end, "the agent ends its turn here");

@@ -13,17 +13,17 @@ use crate::{
 pub(crate) static HANG: Rule = rule("host/hang")
     .once()
     .states("The host takes each step of a scenario within the timeout, and exits at its end.")
-    .fix("Have the host do what was awaited: answer every request, keep reading every pipe, and show each turn's end.");
+    .fix("Do what the gate waited for. Answer every request, keep reading stdout and stderr, and show the end of each turn.");
 
 pub(super) static QUITS_EARLY: Rule = rule("host/quits-early")
     .once()
     .states("The host does not exit, give up or stop the agent while the scenario still needs it.")
-    .fix("Keep going until the turn has ended, and pass over what you do not know.");
+    .fix("Keep running until the turn has ended. Ignore frames and events that you do not know.");
 
 pub(super) static REFUSED: Rule = rule("host/refused")
     .since(2)
     .states("The host does not depend on a request that the Managed Agents service refuses.")
-    .fix("Correct the request: the message is the service's own reason.");
+    .fix("Change the request. The message gives the reason why the service refuses it.");
 
 pub(super) fn quits(at: At, message: String) -> Breach {
     QUITS_EARLY.at(at, message).about(Subject::Log)
@@ -36,20 +36,24 @@ pub(super) fn of(screen: &Screen, wait: &Wait) -> Breach {
         .as_ref()
         .filter(|(at, _)| screen.sends.last().is_some_and(|send| send.at < *at));
     let breach = match (&wait.timeout, stray(screen, awaited), gave_up) {
-        (None, ..) => {
-            quits(*at, format!("awaited {awaited}, but the host {}", departure(screen, awaited)))
-        }
+        (None, ..) => quits(
+            *at,
+            format!("the gate waited for {awaited}, but the host {}", departure(screen, awaited)),
+        ),
         (_, Some((at, why)), _) => {
-            return adapter::breach(at, format!("{why}, so the gate awaited {awaited} in vain"));
+            return adapter::breach(at, format!("{why}, so the gate waited in vain for {awaited}"));
         }
         (.., Some((at, error))) => quits(
             *at,
-            format!("awaited {awaited}, but the host closed with \"{}\"", clip(error, 160)),
+            format!(
+                "the gate waited for {awaited}, but the host closed with \"{}\"",
+                clip(error, 160)
+            ),
         ),
         (Some((time, standing)), ..) => {
             let hint = hint(screen, awaited).map(|hint| format!("; {hint}")).unwrap_or_default();
             let time = Duration::from_millis(*time);
-            HANG.at(*at, format!("awaited {awaited} for {time:?}; {standing}{hint}"))
+            HANG.at(*at, format!("the gate waited {time:?} for {awaited}; {standing}{hint}"))
                 .about(Subject::Log)
         }
     };

@@ -147,7 +147,7 @@ impl<'a> DryRun<'a> {
             Move::Wait => self.agent.has_timer() && !is_blocked,
             Move::Crash => self.open.len() == 1 && is_quiet && activity == Activity::Asking,
             Move::DropStream => {
-                let drops = self.session.plan.moves.iter().filter(|own| **own == next).count();
+                let drops = self.session.plan.moves.iter().filter(|made| **made == next).count();
                 activity == Activity::Asking && drops < MOST_DROPS
             }
             // The service drops what is queued when it gives up, and no event says so.
@@ -320,7 +320,10 @@ impl<'a> DryRun<'a> {
     pub(super) fn finish(mut self) -> GeneratedSession {
         while !self.open.is_empty() || self.situation() != Situation::default() {
             let choices = self.choices();
-            match Move::PLAIN.into_iter().find(|own| *own != Move::Send && choices.contains(own)) {
+            match Move::PLAIN
+                .into_iter()
+                .find(|plain| *plain != Move::Send && choices.contains(plain))
+            {
                 Some(next) => self.make(next),
                 None => break,
             }

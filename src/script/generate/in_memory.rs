@@ -67,7 +67,7 @@ impl Cli {
                         .labels
                         .iter()
                         .zip(&self.prompts)
-                        .filter(|(_, own)| prompts.contains(own));
+                        .filter(|(_, prompt)| prompts.contains(prompt));
                     self.endings.push((taken.map(|(label, _)| label.clone()).collect(), outcome));
                 }
                 _ => {}
@@ -115,7 +115,7 @@ impl InMemoryAgent for Cli {
             .status()
             .open_prompts()
             .into_iter()
-            .find(|(own, _)| *own == call)
+            .find(|(open, _)| *open == call)
             .map(|(_, id)| id.clone());
         let verdict =
             json!({ "behavior": if allows { "allow" } else { "deny" }, "message": "No." });
@@ -218,7 +218,11 @@ impl InMemoryAgent for Api {
     }
 
     fn open_calls(&self) -> Vec<String> {
-        self.session().into_iter().flat_map(|own| own.open_calls()).map(str::to_owned).collect()
+        self.session()
+            .into_iter()
+            .flat_map(|session| session.open_calls())
+            .map(str::to_owned)
+            .collect()
     }
 
     fn has_timer(&self) -> bool {

@@ -33,14 +33,15 @@ impl<'a> Search<'a> {
     fn draft(&mut self) -> GeneratedSession {
         // With only some of the moves, each comes often enough for its state to pile up.
         let share = self.rng.u32(2..=6);
-        let is_in = |own: &Move| Move::PLAIN.contains(own) | (self.rng.u32(..10) < share);
+        let is_in =
+            |candidate: &Move| Move::PLAIN.contains(candidate) | (self.rng.u32(..10) < share);
         let palette: Vec<_> = Move::ALL.into_iter().filter(is_in).collect();
         let sends = self.rng.u32(3..=MOST_SENDS) as usize;
         let mut dry_run = DryRun::new(self.host, self.rng.u32(..4) > 0);
         while dry_run.sends < sends && dry_run.session.plan.moves.len() < MOST_MOVES {
             let situation = dry_run.situation();
-            let choices = dry_run.choices().into_iter().filter(|own| palette.contains(own));
-            let weigh = |own| (own, 100 + self.novelty(Reach::Input(situation, own)));
+            let choices = dry_run.choices().into_iter().filter(|choice| palette.contains(choice));
+            let weigh = |choice| (choice, 100 + self.novelty(Reach::Input(situation, choice)));
             let weights: Vec<_> = choices.map(weigh).collect();
             let Some(next) = self.pick(&weights) else { break };
             dry_run.make(next);
@@ -51,9 +52,10 @@ impl<'a> Search<'a> {
     fn pick(&mut self, weights: &[(Move, u32)]) -> Option<Move> {
         let total = weights.iter().map(|(_, weight)| weight).sum::<u32>();
         let mut rest = self.rng.u32(..total.max(1));
-        let is_it =
-            |(_, weight): &&(Move, u32)| rest.checked_sub(*weight).map(|own| rest = own).is_none();
-        weights.iter().find(is_it).map(|(own, _)| *own)
+        let is_it = |(_, weight): &&(Move, u32)| {
+            rest.checked_sub(*weight).map(|left| rest = left).is_none()
+        };
+        weights.iter().find(is_it).map(|(choice, _)| *choice)
     }
 }
 
@@ -64,10 +66,10 @@ impl Iterator for Search<'_> {
         let drafts: Vec<_> = (0..DRAFTS).map(|_| self.draft()).collect();
         let worth = |session: &GeneratedSession| {
             let reach: HashSet<_> = session.reach().collect();
-            reach.into_iter().map(|own| self.novelty(own)).sum::<u32>()
+            reach.into_iter().map(|reach| self.novelty(reach)).sum::<u32>()
         };
         let best = drafts.into_iter().max_by_key(worth)?;
-        best.reach().for_each(|own| *self.visits.entry(own).or_default() += 1);
+        best.reach().for_each(|reach| *self.visits.entry(reach).or_default() += 1);
         Some(best)
     }
 }
@@ -83,9 +85,13 @@ pub(crate) fn reachable(host: &Profile) -> HashSet<Reach> {
         let (session, situation) = (&dry_run.session, dry_run.situation());
         all.extend(session.reach());
         outcomes.extend(session.outcomes().iter().copied());
-        let is_new = |own: &Move| seen.insert((session.plan.preempts, situation, *own));
+        let is_new = |choice: &Move| seen.insert((session.plan.preempts, situation, *choice));
         due.extend(
-            dry_run.choices().into_iter().filter(is_new).map(|own| (session.plan.clone(), own)),
+            dry_run
+                .choices()
+                .into_iter()
+                .filter(is_new)
+                .map(|choice| (session.plan.clone(), choice)),
         );
     }
     // Without an adapter there is only one turn.

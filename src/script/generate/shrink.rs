@@ -74,7 +74,8 @@ impl<F: FnMut(&GeneratedSession) -> bool> Shrinker<'_, F> {
 
     /// Removes runs of moves: long ones first, and the short ones from every position.
     fn cut(&mut self) {
-        let halves = std::iter::successors(Some(self.best.moves.len() / 2), |own| Some(own / 2));
+        let halves =
+            std::iter::successors(Some(self.best.moves.len() / 2), |length| Some(length / 2));
         for length in halves.take_while(|length| *length > 4).chain([4, 3, 2, 1]) {
             let mut start = 0;
             while start + length <= self.best.moves.len() {
@@ -88,10 +89,10 @@ impl<F: FnMut(&GeneratedSession) -> bool> Shrinker<'_, F> {
     fn simplify(&mut self) {
         self.attempt(|plan| plan.preempts = false);
         let mut index = 0;
-        while let Some(own) = self.best.moves.get(index).copied() {
+        while let Some(current) = self.best.moves.get(index).copied() {
             let before = Plan { moves: self.best.moves[..index].to_vec(), ..self.best };
             let choices = DryRun::of(&before, self.host).choices();
-            let plainer = PLAINEST.into_iter().take_while(|other| *other != own);
+            let plainer = PLAINEST.into_iter().take_while(|other| *other != current);
             let _ = (plainer.filter(|other| choices.contains(other)))
                 .any(|other| self.attempt(|plan| plan.moves[index] = other));
             index += 1;

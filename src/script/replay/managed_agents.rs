@@ -48,7 +48,9 @@ pub(super) fn convert(records: &[Value], replay: &mut Replay) -> Result<(), Obst
 fn history(records: &[Value]) -> Result<Vec<(usize, &Value)>, Obstacle> {
     let (mut all, mut ids, mut session) = (Vec::new(), HashSet::new(), None);
     let is_refused = |id: &Value| {
-        records.iter().any(|own| own["response"]["id"] == *id && own["response"]["status"] != 200)
+        records
+            .iter()
+            .any(|record| record["response"]["id"] == *id && record["response"]["status"] != 200)
     };
     let mut sends = HashSet::new();
     for (position, record) in records.iter().enumerate() {
@@ -56,7 +58,7 @@ fn history(records: &[Value]) -> Result<Vec<(usize, &Value)>, Obstacle> {
         let path = text(&request["path"]);
         if let Some((own, _)) = path
             .split_once("/events")
-            .map(|(own, _)| own.split_once("/threads").unwrap_or((own, "")))
+            .map(|(session, _)| session.split_once("/threads").unwrap_or((session, "")))
             && *session.get_or_insert(own) != own
         {
             return Err((position, "a second session begins; cut the log down to one".to_owned()));
@@ -146,14 +148,15 @@ impl<'a> ReplayedSession<'a> {
 
     /// Where the turn goes on with no answer in the log, the log lacks it.
     fn infer_answer(&mut self, id: &'a Value, later: &[&'a Value]) {
-        let is_shown =
-            later.iter().any(|own| call_of(own) == id && text(&own["type"]).starts_with("user."));
+        let is_shown = later
+            .iter()
+            .any(|event| call_of(event) == id && text(&event["type"]).starts_with("user."));
         let Some(call) = self.calls.iter().find(|call| call["id"] == *id) else { return };
         if is_shown || self.answered.contains(id) {
             return;
         }
         let sight = if call["evaluated_permission"] == "ask" { "ask" } else { "tool_call" };
-        if later.iter().any(|own| own["type"] == "user.interrupt") {
+        if later.iter().any(|event| event["type"] == "user.interrupt") {
             return self.replay.write("user", json!({ "ev": sight, "id": id }));
         }
         let is_custom = call["type"] == "agent.custom_tool_use";

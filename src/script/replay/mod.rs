@@ -30,8 +30,9 @@ impl Replay {
     pub(crate) fn of(records: &[Value], protocol: Protocol) -> Result<Self, Obstacle> {
         let errors = timeline(records).findings;
         let records: &Vec<_> = &records.iter().map(with_frame).collect();
-        let is_doubtful =
-            errors.iter().any(|own| own.blame == Blame::Agent && own.level == Level::Error);
+        let is_doubtful = errors
+            .iter()
+            .any(|finding| finding.blame == Blame::Agent && finding.level == Level::Error);
         let mut replay = Self { is_doubtful, ..Self::default() };
         match protocol {
             Protocol::StreamJson => stream_json::convert(records, &mut replay)?,
@@ -101,14 +102,14 @@ fn without(frame: &Value, keys: &[&str]) -> Value {
     frame
         .as_object_mut()
         .into_iter()
-        .for_each(|own| own.retain(|key, _| !keys.contains(&key.as_str())));
+        .for_each(|fields| fields.retain(|key, _| !keys.contains(&key.as_str())));
     frame
 }
 
 /// A frame that was kept as text, as one with half a surrogate pair is, counts like any other.
 fn with_frame(record: &Value) -> Value {
     let frame =
-        crate::wire::json::parse(text(&record["text"]).as_bytes(), |own| own.json.to_value());
+        crate::wire::json::parse(text(&record["text"]).as_bytes(), |parsed| parsed.json.to_value());
     match frame.ok().filter(|frame| frame["type"].is_string()) {
         Some(frame) => json!({ "from": record["from"], "frame": frame }),
         None => record.clone(),

@@ -134,7 +134,7 @@ impl<'a> Process<'a> {
 
     fn check_is_one_session(&self) -> Result<(), Obstacle> {
         let session =
-            |line: usize| self.records.get(line - 1).map(|own| &own["frame"]["session_id"]);
+            |line: usize| self.records.get(line - 1).map(|record| &record["frame"]["session_id"]);
         let overlaps = |pair: &&[Turn]| {
             let [first, second] = [&pair[0], &pair[1]].map(|turn| session(turn.last_line));
             pair[1].first_line < pair[0].last_line && first != second
@@ -189,8 +189,8 @@ impl<'a> Process<'a> {
         match text(&frame["type"]) {
             // The agent drops a second message with one uuid, and the host must not be asked for that.
             "user"
-                if uuid.is_some_and(|own| {
-                    self.find(own).is_some() || !self.answered.contains(own)
+                if uuid.is_some_and(|uuid| {
+                    self.find(uuid).is_some() || !self.answered.contains(uuid)
                 }) => {}
             "user" => {
                 let is_superseding = |turn: &Turn| turn.outcome == Outcome::Superseded;
@@ -224,7 +224,7 @@ impl<'a> Process<'a> {
     }
 
     fn answer(&mut self, id: &Value, answer: &Value) {
-        for Request { id, call } in self.requests.extract_if(.., |own| own.id == *id) {
+        for Request { id, call } in self.requests.extract_if(.., |request| request.id == *id) {
             if let Some(call) = call {
                 let allow = answer["behavior"] != "deny";
                 self.replay.write("user", json!({ "op": "decide", "id": call, "allow": allow }));
@@ -309,11 +309,12 @@ impl<'a> Process<'a> {
         };
         self.is_in_turn = true;
         let origin =
-            self.records.get(turn.last_line - 1).map(|own| &own["frame"]["origin"]["kind"]);
+            self.records.get(turn.last_line - 1).map(|record| &record["frame"]["origin"]["kind"]);
         if origin.is_some_and(|kind| kind.is_string() && kind != "human") {
             return;
         }
-        let is_running = |own: &Self| own.sends.iter().any(|send| send.place == Place::Running);
+        let is_running =
+            |replay: &Self| replay.sends.iter().any(|send| send.place == Place::Running);
         if let Some(first) = turn.messages.first().filter(|_| !is_running(self)) {
             let send = self.find_or_infer(first);
             self.start(send);
@@ -332,7 +333,8 @@ impl<'a> Process<'a> {
         let follow_up = self.find_or_infer(text(&notice["preempted_by_uuid"]));
         let name = |send: usize| format!("${}", self.sends[send].label);
         let members = items(&notice["preempted_message_uuids"]).iter();
-        let members: Vec<_> = members.filter_map(|own| self.find(text(own))).map(name).collect();
+        let members: Vec<_> =
+            members.filter_map(|member| self.find(text(member))).map(name).collect();
         (notice["preempted_by_uuid"], notice["preempted_message_uuids"]) =
             (name(follow_up).into(), members.into());
     }
@@ -358,7 +360,8 @@ impl<'a> Process<'a> {
                     && record["frame"]["request_id"] == id)
         });
         self.replay.needs.extend(call.is_some().then_some("ask"));
-        if let Some(call) = call.as_ref().filter(|_| fate.is_some_and(|own| own["from"] == "agent"))
+        if let Some(call) =
+            call.as_ref().filter(|_| fate.is_some_and(|record| record["from"] == "agent"))
         {
             self.replay.write("user", json!({ "ev": "ask", "id": call }));
         }
@@ -370,7 +373,8 @@ impl<'a> Process<'a> {
     }
 
     fn cancel(&mut self, step: Value, position: usize) {
-        let Some(index) = self.requests.iter().position(|own| own.id == step["request_id"]) else {
+        let Some(index) = self.requests.iter().position(|request| request.id == step["request_id"])
+        else {
             return;
         };
         self.explain_stop(position);

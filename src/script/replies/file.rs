@@ -143,7 +143,7 @@ impl RepliesFile {
 }
 
 fn beyond_a_real_cli(moves: &[Move]) -> Option<&'static str> {
-    moves.iter().find_map(|own| match own {
+    moves.iter().find_map(|next| match next {
         Move::Model { step, if_denied } => {
             model_step::beyond_a_real_cli(step).or_else(|| beyond_a_real_cli(if_denied.as_deref()?))
         }

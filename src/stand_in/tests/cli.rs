@@ -144,7 +144,11 @@ impl Host {
         let request = &frame["request"];
         let answer = match request["subtype"].as_str() {
             Some("can_use_tool") if self.rng.bool() => {
-                json!({ "behavior": "allow", "updatedInput": request["input"] })
+                let mut input = request["input"].clone();
+                if request["tool_name"] == "AskUserQuestion" {
+                    input["answers"] = json!({ "Which city?": "Oslo" });
+                }
+                json!({ "behavior": "allow", "updatedInput": input })
             }
             Some("can_use_tool") => {
                 json!({ "behavior": "deny", "message": "No.", "interrupt": self.rng.u8(..3) == 0 })

@@ -23,7 +23,7 @@ fn check_sessions(session: impl Fn(u64) -> String + Sync, rules: &[&str]) {
         assert!(report.passed() && report.findings.is_empty(), "seed {seed}:\n{capture}\n{report}");
         report.exercised
     };
-    let sessions = env::var("SESSIONS").map_or(500, |own| own.parse().unwrap());
+    let sessions = env::var("SESSIONS").map_or(500, |count| count.parse().unwrap());
     let exercised: BTreeSet<_> = (0..sessions).into_par_iter().flat_map_iter(exercised).collect();
     for rule in rules {
         assert!(exercised.contains(rule), "no session came near {rule}: {exercised:?}");

@@ -47,7 +47,7 @@ static SINGLE_RESPONSE: Rule = Rule::error("control/single-response", Sender, Ne
     .states("A request is answered at most once. A host only warns, since the first answer wins.")
     .except("Once more for each redelivery; the agent's echo of the host's reply.")
     .source("`SDKControlResponse`, and recordings.")
-    .fix("Settle each request once, and stop its timeout when it is answered.");
+    .fix("Answer each request once. If you have a timeout for it, cancel that when you answer.");
 
 static ANSWERED: Rule = Rule::error("control/answered", Receiver, Needs::BOTH.and_end_of_session_or_test())
     .on(&["control_request"])

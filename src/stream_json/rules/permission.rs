@@ -91,7 +91,7 @@ pub(super) fn frame(event: &Event<'_>, out: &mut Ledger) {
         NO_STANDING_GRANT
             .at(event.at, "the reply adds an allow rule that the request ruled out")
             .field("/response/response/updatedPermissions")
-    } else if call.is_set() && ask.call.is_some_and(|own| own != call.digest()) {
+    } else if call.is_set() && ask.call.is_some_and(|asked| asked != call.digest()) {
         ID_MATCHES
             .at(event.at, "`toolUseID` names another call than the request")
             .field("/response/response/toolUseID")

@@ -32,7 +32,7 @@ static COMMAND_LINE: Rule = Rule::error("session/command-line", Host, Needs::EIT
     .states("The CLI accepts the command line that the host starts it with.")
     .except("Only a capture by the stand-in can show this. A session that is missing is not a matter of the command line. A flag that the stand-in does not know leaves the capture not judged.")
     .source("Runs of CLI 2.1.358.")
-    .fix("Change the command line as the CLI's own words say.");
+    .fix("Change the command line. The message quotes the CLI's error.");
 
 static STDIN_LEFT_OPEN: Rule = Rule::warning("session/stdin-left-open", Host, Needs::EITHER)
     .on(&["(exit)"])

@@ -92,7 +92,7 @@ impl Command {
     }
 
     pub(crate) fn ended_as(&self, state: State) -> Option<At> {
-        self.ended.filter(|(own, _)| *own == state).map(|(_, at)| at)
+        self.ended.filter(|(ending, _)| *ending == state).map(|(_, at)| at)
     }
 
     /// Where it first shows as consumed by a turn.

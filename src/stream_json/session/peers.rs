@@ -89,11 +89,11 @@ pub(crate) struct Agent {
 impl Agent {
     /// False if the version is unknown, as is [`Self::is_before`].
     pub(crate) fn is_at_least(&self, version: Version) -> bool {
-        self.version.is_some_and(|(own, _)| own >= version)
+        self.version.is_some_and(|(known, _)| known >= version)
     }
 
     pub(crate) fn is_before(&self, version: Version) -> bool {
-        self.version.is_some_and(|(own, _)| own < version)
+        self.version.is_some_and(|(known, _)| known < version)
     }
 }
 

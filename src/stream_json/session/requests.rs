@@ -180,7 +180,7 @@ impl Requests {
         let answers_by_call = self.ask_for(id).is_some_and(Request::is_open);
         Some(match (by_host, by_agent) {
             (_, Some(asked))
-                if asked.unechoed.is_some_and(|own| own == reply.envelope.digest()) =>
+                if asked.unechoed.is_some_and(|answer| answer == reply.envelope.digest()) =>
             {
                 Side::Agent
             }

@@ -81,7 +81,11 @@ impl<'a> Json<'a> {
     pub(crate) fn get(self, name: &str) -> Self {
         let (object, fingerprint) =
             (self.0.and_then(|node| node.as_object()), tape::fingerprint(name.as_bytes()));
-        Self(object.and_then(|own| own.children().find(|member| member.has_key(name, fingerprint))))
+        Self(
+            object.and_then(|object| {
+                object.children().find(|member| member.has_key(name, fingerprint))
+            }),
+        )
     }
 
     /// Several members in one pass over the object.
@@ -138,7 +142,7 @@ impl<'a> Json<'a> {
     }
 
     pub(crate) fn is(self, text: &str) -> bool {
-        self.str().is_some_and(|own| own == text)
+        self.str().is_some_and(|string| string == text)
     }
 
     pub(crate) fn bool(self) -> Option<bool> {
@@ -194,7 +198,8 @@ impl<'a> Json<'a> {
         if let Some(string) = self.0.filter(|node| node.is_string()) {
             Digest::of(escape::usual_spelling(string.spelling()))
         } else if self.is_object() {
-            let members = self.members().map(|(key, own)| Digest::of((key, own.inner_digest())).0);
+            let members =
+                self.members().map(|(key, member)| Digest::of((key, member.inner_digest())).0);
             Digest::of(('{', members.fold(0, u64::wrapping_add)))
         } else if self.is_array() {
             self.items()
@@ -267,8 +272,9 @@ mod tests {
                 let bytes = b"\"\\{}[],:09-+.eu \n\x1f\xff".chunks(1).chain([&b""[..]]);
                 for (byte, end) in bytes.flat_map(|byte| [(byte, at), (byte, at + 1)]) {
                     let text = [&seed[..at], byte, &seed[end..]].concat();
-                    let ours =
-                        parse(&text, |own| (!own.lone_surrogate).then(|| own.json.to_value()));
+                    let ours = parse(&text, |parsed| {
+                        (!parsed.lone_surrogate).then(|| parsed.json.to_value())
+                    });
                     let theirs = serde_json::from_slice::<Value>(&text).ok();
                     accepted += usize::from(theirs.is_some());
                     assert_eq!(ours.ok().flatten(), theirs, "{}", text.escape_ascii());

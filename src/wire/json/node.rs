@@ -203,7 +203,7 @@ impl<'a> traits::Node<'a, OnTape> for Node<'a> {
 
     fn equals_value(&self, expected: &Value) -> bool {
         match expected {
-            Value::String(text) => self.as_string().is_some_and(|own| own == *text),
+            Value::String(text) => self.as_string().is_some_and(|string| string == *text),
             _ => traits::cmp::equal(&self.to_value(), expected),
         }
     }
@@ -211,7 +211,9 @@ impl<'a> traits::Node<'a, OnTape> for Node<'a> {
     fn to_value(&self) -> Cow<'a, Value> {
         let value = |node: Self| node.to_value().into_owned();
         Cow::Owned(match self.json_type() {
-            JsonType::Object => self.children().map(|own| (own.key(), value(own))).collect(),
+            JsonType::Object => {
+                self.children().map(|member| (member.key(), value(member))).collect()
+            }
             JsonType::Array => self.children().map(value).collect(),
             JsonType::String => self.as_string().into(),
             JsonType::Boolean => self.as_boolean().into(),

@@ -36,7 +36,7 @@ pub(crate) struct Violation {
 impl Schema {
     /// The file at this path in `schemas/`.
     pub(crate) fn at(path: &str) -> Option<Self> {
-        let (_, source) = SCHEMAS.iter().find(|(own, _)| *own == path)?;
+        let (_, source) = SCHEMAS.iter().find(|(name, _)| *name == path)?;
         Some(Self { source, compiled: OnceLock::new() })
     }
 

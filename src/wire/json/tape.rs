@@ -125,7 +125,9 @@ impl Parser<'_> {
     fn expect(&self, token: u8, at: usize) -> Option<usize> {
         match self.bytes.get(at) == Some(&token) {
             true => Some(at + 1),
-            false => self.next_token(at).filter(|(own, _)| *own == token).map(|(_, after)| after),
+            false => {
+                self.next_token(at).filter(|(found, _)| *found == token).map(|(_, after)| after)
+            }
         }
     }
 
@@ -186,22 +188,22 @@ impl Parser<'_> {
     }
 
     fn array(&mut self, at: usize, key: Key, depth: usize) -> Option<usize> {
-        self.container((Kind::Array, b']'), at, key, |own, at, _| {
-            own.value(at, Key::default(), depth)
+        self.container((Kind::Array, b']'), at, key, |parser, at, _| {
+            parser.value(at, Key::default(), depth)
         })
     }
 
     fn object(&mut self, at: usize, key: Key, depth: usize) -> Option<usize> {
         let (object, mut seen, mut may_repeat) = (self.tape.slots.len(), [0u64; 4], false);
-        let end = self.container((Kind::Object, b'}'), at, key, |own, at, count| {
-            let (key, end) = own.key(own.expect(b'"', at)?)?;
+        let end = self.container((Kind::Object, b'}'), at, key, |parser, at, count| {
+            let (key, end) = parser.key(parser.expect(b'"', at)?)?;
             let bit = key.fingerprint.wrapping_mul(0x9e37_79b1) >> 24;
             let (word, bit) = (&mut seen[bit as usize / 64], 1 << (bit % 64));
             if *word & bit != 0 {
-                may_repeat = may_repeat || count > FEW_MEMBERS || own.has_member(object, key);
+                may_repeat = may_repeat || count > FEW_MEMBERS || parser.has_member(object, key);
             }
             *word |= bit;
-            own.value(own.expect(b':', end + 1)?, key, depth)
+            parser.value(parser.expect(b':', end + 1)?, key, depth)
         })?;
         if may_repeat {
             self.shadow_repeats(object);
@@ -211,23 +213,23 @@ impl Parser<'_> {
 
     /// The slots of the members that the newest object has so far.
     fn members(slots: &[Slot], object: usize) -> impl Iterator<Item = usize> {
-        let next = |own: &usize| Some(own + slots.get(*own)?.size as usize);
-        std::iter::successors(Some(object + 1), next).take_while(|own| *own < slots.len())
+        let next = |slot: &usize| Some(slot + slots.get(*slot)?.size as usize);
+        std::iter::successors(Some(object + 1), next).take_while(|slot| *slot < slots.len())
     }
 
     #[cold]
     fn has_member(&self, object: usize, key: Key) -> bool {
         let Tape { slots, keys } = &*self.tape;
-        Self::members(slots, object).map(|own| slots[own].key).any(|own| {
-            own.fingerprint == key.fingerprint
-                && own.bytes(self.text, keys) == key.bytes(self.text, keys)
+        Self::members(slots, object).map(|slot| slots[slot].key).any(|other| {
+            other.fingerprint == key.fingerprint
+                && other.bytes(self.text, keys) == key.bytes(self.text, keys)
         })
     }
 
     #[cold]
     fn shadow_repeats(&mut self, object: usize) {
         let (Tape { slots, keys }, mut latest) = (&mut *self.tape, HashMap::default());
-        let earlier = |own: usize| latest.insert(slots[own].key.bytes(self.text, keys), own);
+        let earlier = |slot: usize| latest.insert(slots[slot].key.bytes(self.text, keys), slot);
         for shadowed in Self::members(slots, object).filter_map(earlier).collect::<Vec<_>>() {
             slots[shadowed].kind = Kind::Shadowed;
             slots[object].length -= 1;

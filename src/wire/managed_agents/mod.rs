@@ -191,8 +191,9 @@ impl<'a> View<'a> {
             name if name.starts_with("span.outcome_evaluation_") => &[],
             _ => return false,
         };
-        let is_kept =
-            |key: &str| ["type", "id", "processed_at"].iter().chain(kept).any(|own| *own == key);
+        let is_kept = |key: &str| {
+            ["type", "id", "processed_at"].iter().chain(kept).any(|known| *known == key)
+        };
         self.id.is_some() && self.json.members().all(|(key, _)| is_kept(&key))
     }
 

@@ -252,7 +252,8 @@ impl Pass<'_> {
                 return masked;
             }
         }
-        let Some(finder) = self.secrets.finder.as_ref().filter(|own| own.is_match(&*masked)) else {
+        let Some(finder) = self.secrets.finder.as_ref().filter(|finder| finder.is_match(&*masked))
+        else {
             return masked;
         };
         let mut replaced = String::new();

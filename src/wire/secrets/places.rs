@@ -52,7 +52,7 @@ const ENDINGS_OF_STRUCTURE: [&str; 6] = ["_id", "_ids", "uuid", "uuids", "_reaso
 pub(super) fn of(path: &[&str], value: &str) -> Place {
     let key = path.iter().rfind(|key| **key != "[]").copied().unwrap_or_default();
     let after = |keys: &[&str]| {
-        let found = path.windows(keys.len()).position(|own| own == keys)?;
+        let found = path.windows(keys.len()).position(|window| window == keys)?;
         Some(&path[found + keys.len()..])
     };
     let is_under = |keys: &[&str]| after(keys).is_some();
@@ -61,7 +61,7 @@ pub(super) fn of(path: &[&str], value: &str) -> Place {
     let server = in_server(&["mcpServers"]).or(in_server(&["request", "servers"]));
     let is_secret = CREDENTIALS.contains(&key)
         || server.is_some_and(|inner| {
-            !inner.contains(&"tools") && inner.iter().any(|own| OF_A_SERVER.contains(own))
+            !inner.contains(&"tools") && inner.iter().any(|word| OF_A_SERVER.contains(word))
         })
         || (key == "url" && is_under(&["mcp_servers"]))
         || ["settings", "managedSettings"].iter().any(|name| is_under(&["request", name]))

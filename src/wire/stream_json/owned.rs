@@ -69,7 +69,7 @@ impl Frame {
 
     /// The typed notice, if this frame is one; an error if it is one but is malformed.
     pub fn turn_preempted(&self) -> Option<serde_json::Result<TurnPreemptedMessage>> {
-        let is = |key: &str, value: &str| self.0.get(key).is_some_and(|own| own == value);
+        let is = |key: &str, value: &str| self.0.get(key).is_some_and(|field| field == value);
         (is("type", "system") && is("subtype", "turn_preempted"))
             .then(|| TurnPreemptedMessage::deserialize(&self.0))
     }

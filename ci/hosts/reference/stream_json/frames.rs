@@ -25,7 +25,7 @@ impl Host<'_> {
             "stream_event" if is_main && !self.leaks.hides_text() => self.delta(&frame["event"]),
             "assistant"
                 if fault("rejects-unknown-blocks")
-                    && blocks(frame).any(|own| own["type"] == "hologram") =>
+                    && blocks(frame).any(|block| block["type"] == "hologram") =>
             {
                 return Err("unknown block".into());
             }

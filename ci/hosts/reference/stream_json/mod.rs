@@ -43,7 +43,7 @@ struct Host<'a> {
     leaks: Leaks,
 }
 
-pub(super) fn is_about_a_lost_session(frame: &Value) -> bool {
+fn is_about_a_lost_session(frame: &Value) -> bool {
     frame["errors"][0].as_str().is_some_and(|error| error.starts_with("No conversation found"))
 }
 
@@ -58,7 +58,10 @@ pub(super) fn run(ui: &Ui) -> Result {
                 chats.iter_mut().try_for_each(|chat| chat.take(Input::Op(op.clone())))?
             }
             (_, Input::Op(op)) if op["op"] != "reset" => {
-                let known = chats.iter().position(|chat| chat.conversation == op["conversation"]);
+                let is_missed = fault("misses-a-starting-process") && chats.len() == 1;
+                let known = chats
+                    .iter()
+                    .rposition(|chat| chat.conversation == op["conversation"] && !is_missed);
                 let number = known.unwrap_or(chats.len());
                 if known.is_none() {
                     let session = chats
@@ -146,10 +149,6 @@ impl<'a> Host<'a> {
     }
 
     fn prompt(&mut self, send: Value, uuid: Option<&str>) -> Result {
-        if self.sends.len() == 1 && fault("misses-a-starting-process") {
-            std::mem::forget(self.agent.take());
-            self.session = None;
-        }
         if self.agent.is_none() {
             self.cost = 0.0;
             let session = self.session.as_deref().filter(|_| !fault("starts-afresh"));
@@ -160,7 +159,7 @@ impl<'a> Host<'a> {
             self.end_all("superseded");
         }
         let uuid = uuid.map_or_else(
-            || format!("00000000-0000-4000-8000-{:012}", self.sends.len()),
+            || format!("00000000-0000-4000-8{:03}-{:012}", self.inbox.chat, self.sends.len()),
             str::to_owned,
         );
         let message = json!({ "role": "user", "content": send["text"] });

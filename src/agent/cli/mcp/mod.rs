@@ -123,7 +123,7 @@ impl Servers {
     ) {
         let mut removed = Vec::new();
         for server in
-            self.all.extract_if(.., |own| !own.is_fixed && !wanted.contains_key(&own.name))
+            self.all.extract_if(.., |server| !server.is_fixed && !wanted.contains_key(&server.name))
         {
             if let Link::Greeting { request, .. } = &server.link {
                 requests.cancel(request, out);
@@ -187,8 +187,10 @@ impl Servers {
         out: &mut Outbox,
     ) -> Option<RequestId> {
         self.tools().find(|(name, _)| name == tool)?;
-        let server =
-            self.all.iter_mut().find(|own| own.is_real() && tool.starts_with(&own.prefix()))?;
+        let server = self
+            .all
+            .iter_mut()
+            .find(|server| server.is_real() && tool.starts_with(&server.prefix()))?;
         let params =
             json!({ "name": tool.strip_prefix(&server.prefix())?, "arguments": arguments });
         Some(server.send("tools/call", params, requests, out))
@@ -222,26 +224,31 @@ impl Servers {
     /// Whether the host may use a server through the agent, which it may not do with its own.
     /// `chosen` is given each one's name and the prefix of its tools.
     pub(super) fn reach(&self, chosen: impl Fn(&str, &str) -> bool) -> Result<(), String> {
-        let mut others =
-            self.all.iter().filter(|own| !own.is_in_host() && matches!(own.link, Link::Connected));
+        let mut others = self
+            .all
+            .iter()
+            .filter(|server| !server.is_in_host() && matches!(server.link, Link::Connected));
         others
-            .any(|own| chosen(&own.name, &own.prefix()))
+            .any(|server| chosen(&server.name, &server.prefix()))
             .then_some(())
             .ok_or("No such MCP server is connected".into())
     }
 
     pub(super) fn statuses(&self) -> Value {
-        self.all.iter().map(|own| json!({ "name": own.name, "status": own.status() })).collect()
+        self.all
+            .iter()
+            .map(|server| json!({ "name": server.name, "status": server.status() }))
+            .collect()
     }
 
     pub(super) fn details(&self) -> Value {
-        let entry = |own: &Server| {
+        let entry = |server: &Server| {
             let tools: Value =
-                own.tools.iter().map(|tool| json!({ "name": tool["name"] })).collect();
-            let info = own.greeting.get("serverInfo").cloned();
-            let info = info.unwrap_or_else(|| json!({ "name": own.name, "version": "0.0.0" }));
+                server.tools.iter().map(|tool| json!({ "name": tool["name"] })).collect();
+            let info = server.greeting.get("serverInfo").cloned();
+            let info = info.unwrap_or_else(|| json!({ "name": server.name, "version": "0.0.0" }));
             json!({
-                "name": own.name, "status": own.status(), "serverInfo": info, "config": own.config,
+                "name": server.name, "status": server.status(), "serverInfo": info, "config": server.config,
                 "scope": "dynamic", "tools": tools,
             })
         };

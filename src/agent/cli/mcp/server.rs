@@ -149,7 +149,7 @@ impl Server {
         match message["method"].as_str() {
             _ if id.is_null() => {}
             None => {
-                let answered = self.awaited.extract_if(.., |own| *id == *own).next();
+                let answered = self.awaited.extract_if(.., |awaited| *id == *awaited).next();
                 if let Some(id) = answered {
                     requests.deliver(self.request_id(id), Answer::Success(json!({ "mcp_response": message })));
                 }

@@ -65,7 +65,7 @@ impl Thread {
         if self.pending.take_if(|pending| pending.id == id).is_some() {
             self.silent_until = None;
         }
-        self.stalled.retain(|(own, ..)| *own != id);
+        self.stalled.retain(|(stalled, ..)| *stalled != id);
     }
 
     pub(super) fn hang_up_all(&mut self) {

@@ -128,8 +128,8 @@ impl Remote {
             "command_lifecycle" => {
                 let uuid = &frame["command_uuid"];
                 self.unacknowledged.retain(|id| id != uuid);
-                let left = self.queue.extract_if(.., |(_, own)| {
-                    own.as_deref() == uuid.as_str() && frame["state"] != "queued"
+                let left = self.queue.extract_if(.., |(_, queued)| {
+                    queued.as_deref() == uuid.as_str() && frame["state"] != "queued"
                 });
                 let started: Vec<_> =
                     left.filter(|_| frame["state"] == "started").map(|(id, _)| id).collect();
@@ -168,7 +168,7 @@ impl Remote {
         let mut prompts = std::mem::take(&mut self.starting);
         // Without lifecycle frames, a turn is taken for that of all that waits.
         let is_unannounced = |uuid: &Option<String>| {
-            uuid.as_ref().is_none_or(|own| self.unacknowledged.contains(&json!(own)))
+            uuid.as_ref().is_none_or(|uuid| self.unacknowledged.contains(&json!(uuid)))
         };
         if prompts.is_empty() {
             let taken: Vec<_> =

@@ -26,7 +26,7 @@ pub(super) fn stage(call: &mut ToolUse, number: usize, folder: &Path) -> Stage {
     let extension = image.and_then(|source| source["media_type"].as_str()?.strip_prefix("image/"));
     let path = place.join(format!(
         "{number}.{}",
-        extension.filter(|own| own.chars().all(char::is_alphanumeric)).unwrap_or("txt")
+        extension.filter(|extension| extension.chars().all(char::is_alphanumeric)).unwrap_or("txt")
     ));
     let mut stage = Stage { sleeps: call.takes > 0 && !call.asks.is_scripted(), file: None };
     let (name, input) = match call.name.as_str() {

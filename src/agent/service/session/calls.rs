@@ -117,7 +117,9 @@ impl ServiceSession {
                 self.rest(thread, &requires_action(open.iter().map(String::as_str)), cx)
             }
             None if !open.is_empty() => return false,
-            None if thread == PRIMARY && !self.threads[1..].iter().all(|own| own.is_resting()) => {
+            None if thread == PRIMARY
+                && !self.threads[1..].iter().all(|thread| thread.is_resting()) =>
+            {
                 return false;
             }
             None => self.threads[thread].phase = Phase::Ready,

@@ -36,7 +36,7 @@ const ERRORS: [(&str, Subject); 20] = [
 ];
 
 fn subject(kind: &str) -> Option<Subject> {
-    ERRORS.into_iter().find(|(own, _)| *own == kind).map(|(_, subject)| subject)
+    ERRORS.into_iter().find(|(known, _)| *known == kind).map(|(_, subject)| subject)
 }
 
 pub(crate) fn is_error_type(kind: &str) -> bool {

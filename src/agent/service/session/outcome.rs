@@ -7,19 +7,20 @@ use crate::agent::service::context::Context;
 
 impl ServiceSession {
     pub(super) fn note_outcome(&mut self, event: &Value) {
-        let own = self.outcomes.iter_mut().find(|own| own["outcome_id"] == event["outcome_id"]);
-        match (text(&event["type"]), own) {
+        let graded =
+            self.outcomes.iter_mut().find(|outcome| outcome["outcome_id"] == event["outcome_id"]);
+        match (text(&event["type"]), graded) {
             ("user.define_outcome", _) => self.outcomes.push(json!({
                 "type": "outcome_evaluation", "outcome_id": event["outcome_id"], "description": event["description"],
                 "iteration": 0, "result": "running", "explanation": null, "completed_at": null,
             })),
-            ("span.outcome_evaluation_end", Some(own)) if event["result"] == "needs_revision" => {
-                own["explanation"] = event["explanation"].clone();
-                own["iteration"] = event["iteration"].as_u64().unwrap_or(0).saturating_add(1).into();
+            ("span.outcome_evaluation_end", Some(graded)) if event["result"] == "needs_revision" => {
+                graded["explanation"] = event["explanation"].clone();
+                graded["iteration"] = event["iteration"].as_u64().unwrap_or(0).saturating_add(1).into();
             }
-            ("span.outcome_evaluation_end", Some(own)) => {
-                (own["result"], own["explanation"]) = (event["result"].clone(), event["explanation"].clone());
-                own["completed_at"] = event["processed_at"].clone();
+            ("span.outcome_evaluation_end", Some(graded)) => {
+                (graded["result"], graded["explanation"]) = (event["result"].clone(), event["explanation"].clone());
+                graded["completed_at"] = event["processed_at"].clone();
             }
             _ => {}
         }
@@ -40,7 +41,11 @@ impl ServiceSession {
 
     pub(super) fn has_open_outcome(&self, sent_with_it: &[Value]) -> bool {
         self.open_outcome().is_some()
-            || self.queue.iter().chain(sent_with_it).any(|own| own["type"] == "user.define_outcome")
+            || self
+                .queue
+                .iter()
+                .chain(sent_with_it)
+                .any(|event| event["type"] == "user.define_outcome")
     }
 
     /// Returns whether the answer stands.
@@ -48,8 +53,8 @@ impl ServiceSession {
         let Some((outcome, defined)) = self.open_outcome().filter(|_| self.run.is_none()) else {
             return true;
         };
-        let is_last =
-            outcome["iteration"].as_i64().map(|own| own + 1) >= defined["max_iterations"].as_i64();
+        let is_last = outcome["iteration"].as_i64().map(|iteration| iteration + 1)
+            >= defined["max_iterations"].as_i64();
         let verdict = match verdict.as_deref().unwrap_or("satisfied") {
             "needs_revision" if is_last => "max_iterations_reached",
             verdict => verdict,

@@ -37,7 +37,7 @@ pub(crate) fn check_initial(events: &Value, is_deployed: bool) -> Answer<&[Value
         return invalid(format!("initial_events: There can be {MOST_INITIAL_EVENTS} at most."));
     }
     each(events, |event, earlier| match text(&event["type"]) {
-        "user.define_outcome" if earlier.iter().any(|own| own["type"] == event["type"]) => {
+        "user.define_outcome" if earlier.iter().any(|other| other["type"] == event["type"]) => {
             Err("There can be one outcome only.".to_owned())
         }
         kind if starts_work(event) || (is_deployed && kind == "system.message") => {
@@ -86,7 +86,7 @@ impl ServiceSession {
         each(events, |event, earlier| {
             check_shape(event)?;
             let is_stopping = self.stops_at.is_some()
-                || earlier.iter().any(|own| own["type"] == "user.interrupt");
+                || earlier.iter().any(|other| other["type"] == "user.interrupt");
             match text(&event["type"]) {
                 "user.interrupt" => Ok(()),
                 "system.message" => self.check_system_message(earlier, events.len()),

@@ -91,7 +91,7 @@ fn in_toolset(toolset: &Value, name: &str) -> Option<Tool> {
         .find(|config| config["name"] == name)
         .unwrap_or(&toolset["default_config"]);
     let server = toolset["mcp_server_name"].as_str();
-    let built_in = BUILT_IN.iter().find(|(own, _)| *own == name && server.is_none());
+    let built_in = BUILT_IN.iter().find(|(built_in, _)| *built_in == name && server.is_none());
     let fields = built_in.map_or(&[("query", "Oslo")][..], |(_, fields)| fields);
     let properties: Value =
         fields.iter().map(|(key, example)| (*key, json!({ "examples": [example] }))).collect();
@@ -124,7 +124,8 @@ impl Tool {
 
     pub(super) fn takes(&self, input: &Value) -> bool {
         input.is_object()
-            && jsonschema::validator_for(&self.schema).map_or(true, |own| own.is_valid(input))
+            && jsonschema::validator_for(&self.schema)
+                .map_or(true, |validator| validator.is_valid(input))
     }
 
     /// An input that its schema allows, if one can be found.

@@ -113,7 +113,8 @@ impl ServiceSession {
         if thread != PRIMARY {
             return self.abandon(thread, cx);
         }
-        let slowest = self.threads.iter().flat_map(|own| &own.uses).map(|call| call.stops_in).max();
+        let slowest =
+            self.threads.iter().flat_map(|thread| &thread.uses).map(|call| call.stops_in).max();
         self.stops_at = self.stops_at.or(cx.after(slowest.unwrap_or(0).max(TIME_TO_STOP)));
     }
 

@@ -21,8 +21,10 @@ fn each_member(agent: &mut Value, mut visit: impl FnMut(&mut Value)) {
     let rosters =
         [("", "agents"), ("/subagents", "predefined_agents"), ("/workflows", "predefined_agents")];
     for (part, roster) in rosters {
-        let members =
-            agent["multiagent"].pointer_mut(part).into_iter().flat_map(|own| items(own, roster));
+        let members = agent["multiagent"]
+            .pointer_mut(part)
+            .into_iter()
+            .flat_map(|member| items(member, roster));
         members.filter(|member| member["type"] != "advisor").for_each(&mut visit);
     }
 }
@@ -60,8 +62,8 @@ impl Store {
     pub(super) fn agent_at(&mut self, id: &str, version: Option<&str>, cx: &mut Context) -> Answer {
         let latest = self.find("agents", id, cx)?.clone();
         let Some(version) = version else { return Ok(latest) };
-        let mut versions = self.all(&format!("agents/{id}/versions")).map(|(_, own)| own);
-        match versions.find(|own| own["version"].as_u64() == version.parse().ok()) {
+        let mut versions = self.all(&format!("agents/{id}/versions")).map(|(_, agent)| agent);
+        match versions.find(|agent| agent["version"].as_u64() == version.parse().ok()) {
             Some(found) => Ok(found.clone()),
             // One that was made beforehand may have had any number of versions.
             None if self.assumed.contains(id)

@@ -197,7 +197,7 @@ fn fits(key: &str, usual: &Value, value: &Value) -> bool {
             .is_some_and(|cents| cents.parse::<u64>().is_ok()),
         "metadata" => value
             .as_object()
-            .is_some_and(|all| all.values().all(|own| own.is_string() || own.is_null())),
+            .is_some_and(|all| all.values().all(|value| value.is_string() || value.is_null())),
         "vault_ids" => all(Value::is_string),
         "tools" => all(is_tool),
         "initial_events" => all(Value::is_object),

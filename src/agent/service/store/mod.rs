@@ -82,13 +82,13 @@ impl Store {
                 self.update(&collection, kind, id, call.body, cx)
             }
             ("POST", _, [id, "archive"]) if kind.can(Verb::Archive) => {
-                self.amend(&collection, id, cx, |own, now| {
-                    _ = own["archived_at"].is_null().then(|| own["archived_at"] = now)
+                self.amend(&collection, id, cx, |resource, now| {
+                    _ = resource["archived_at"].is_null().then(|| resource["archived_at"] = now)
                 })
             }
             ("POST", "deployments", [id, action @ ("pause" | "unpause")]) => {
-                self.amend(&collection, id, cx, |own, _| {
-                    (own["status"], own["paused_reason"]) = match *action {
+                self.amend(&collection, id, cx, |resource, _| {
+                    (resource["status"], resource["paused_reason"]) = match *action {
                         "pause" => ("paused".into(), json!({ "type": "manual" })),
                         _ => ("active".into(), Value::Null),
                     }
@@ -114,7 +114,7 @@ impl Store {
             .into_iter()
             .flatten()
             .enumerate()
-            .filter(|(_, own)| own.is_object())
+            .filter(|(_, resource)| resource.is_object())
     }
 
     pub(super) fn content(&self, file: &str) -> Answer<Vec<u8>> {
@@ -129,7 +129,7 @@ impl Store {
     ) -> Answer<&mut Value> {
         let kind = Kind::of(collection).ok_or_else(|| not_found("collection", collection))?;
         let all = self.collections.get(collection).map_or(&[][..], Vec::as_slice);
-        if kind.can(Verb::Assume) && !all.iter().any(|own| own == id || own["id"] == id) {
+        if kind.can(Verb::Assume) && !all.iter().any(|known| known == id || known["id"] == id) {
             let mut fields =
                 if kind.path == "agents" { self.usual_agent.clone() } else { kind.assumed() };
             fields["id"] = id.into();
@@ -138,7 +138,9 @@ impl Store {
             self.add(collection, fields, cx);
         }
         let all = self.collections.get_mut(collection).into_iter().flatten();
-        all.into_iter().find(|own| own["id"] == id).ok_or_else(|| not_found(kind.name, id))
+        all.into_iter()
+            .find(|resource| resource["id"] == id)
+            .ok_or_else(|| not_found(kind.name, id))
     }
 
     /// Like [`Self::find`], for what is about to be used or changed.
@@ -221,7 +223,7 @@ impl Store {
             return Ok(after);
         }
         self.remember(collection, &mut after, "modified", cx);
-        self.amend(collection, id, cx, |own, _| *own = after)
+        self.amend(collection, id, cx, |resource, _| *resource = after)
     }
 
     fn delete(&mut self, collection: &str, kind: &Kind, id: &str, cx: &mut Context) -> Answer {
@@ -256,12 +258,12 @@ impl Store {
     fn check_credential(&self, vault: &str, credential: &Value) -> Answer<()> {
         let others: Vec<_> = self
             .all(vault)
-            .map(|(_, own)| own)
-            .filter(|own| own["id"] != credential["id"] && own["archived_at"].is_null())
+            .map(|(_, other)| other)
+            .filter(|other| other["id"] != credential["id"] && other["archived_at"].is_null())
             .collect();
         let is_taken = |key: &&str| {
             credential["auth"][key].is_string()
-                && others.iter().any(|own| own["auth"][key] == credential["auth"][key])
+                && others.iter().any(|other| other["auth"][key] == credential["auth"][key])
         };
         match ["mcp_server_url", "secret_name"].into_iter().find(is_taken) {
             Some(key) => {

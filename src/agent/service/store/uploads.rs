@@ -86,7 +86,7 @@ impl Store {
             .flatten();
         match mount[key].as_str() {
             None => invalid(format!("{key}: Field required")),
-            Some(id) if known.any(|own| own == id) => Err(not_found("resource", id)),
+            Some(id) if known.any(|known| known == id) => Err(not_found("resource", id)),
             Some(_) => Ok(()),
         }
     }

@@ -49,7 +49,7 @@ impl Cli {
         (setup.read_file, setup.cwd, setup.preempts) = (read_file, "/app".into(), true);
         let mut start: fn(_, &dyn Sessions, _) -> _ = Driver::of_model;
         for (name, value) in
-            words[..program].iter().map(|own| own.split_once('=').unwrap_or((own, "")))
+            words[..program].iter().map(|word| word.split_once('=').unwrap_or((word, "")))
         {
             match name {
                 "cwd" => setup.cwd = value.into(),
@@ -213,7 +213,7 @@ impl Player for Cli {
             _ => {
                 let line = format!("{verb} {rest}");
                 let frames =
-                    line.split(" & ").map(|own| Ok(format!("{}\n", self.host_frame(own)?)));
+                    line.split(" & ").map(|frame| Ok(format!("{}\n", self.host_frame(frame)?)));
                 let bytes = frames.collect::<Result<String, Box<dyn std::error::Error>>>()?;
                 return self.feed(Input::Stdin(bytes.as_bytes()), page);
             }

@@ -24,7 +24,7 @@ pub(super) struct Page {
 fn find<'a>(value: &'a Value, key: &str) -> Option<&'a Value> {
     let fields = value.as_object().into_iter().flat_map(|fields| fields.values());
     let mut inner = fields.chain(value.as_array().into_iter().flatten());
-    value.get(key).or_else(|| inner.find_map(|own| find(own, key)))
+    value.get(key).or_else(|| inner.find_map(|member| find(member, key)))
 }
 
 impl Page {
@@ -59,7 +59,8 @@ impl Page {
             ("queue", own.has_queue),
             ("background", own.has_background),
         ];
-        let holds: Vec<_> = holds.iter().chain(more).filter(|own| own.1).map(|own| own.0).collect();
+        let holds: Vec<_> =
+            holds.iter().chain(more).filter(|fact| fact.1).map(|fact| fact.0).collect();
         self.note(format!("{:?} {}", own.activity, holds.join(" ")));
         if let Some(ModelRequest { prompts, cleared, restate, .. }) = model_request {
             let restate = restate.map(|(answer, _)| format!(", to restate {answer:?}"));
@@ -90,7 +91,7 @@ impl Page {
     }
 
     fn name(&mut self, id: &str, kind: &str) {
-        if self.ids.iter().all(|(own, _)| own != id) {
+        if self.ids.iter().all(|(known, _)| known != id) {
             let kind = format!("{kind}#");
             let number = self.ids.iter().filter(|(_, name)| name.starts_with(&kind)).count() + 1;
             self.ids.push((id.to_owned(), format!("{kind}{number}")));
@@ -100,7 +101,7 @@ impl Page {
     fn with_names(&mut self, line: &str) -> String {
         let line = TIME.replace_all(line, "TIME");
         let mut name =
-            |id: Captures<'_>| self.name(&id[0], id.get(1).map_or("id", |own| own.as_str()));
+            |id: Captures<'_>| self.name(&id[0], id.get(1).map_or("id", |kind| kind.as_str()));
         ID.captures_iter(&line).for_each(&mut name);
         self.ids.iter().fold(line.to_string(), |line, (id, name)| line.replace(id, name))
     }

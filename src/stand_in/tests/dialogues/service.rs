@@ -52,7 +52,7 @@ impl Client {
         let path = path.strip_prefix('.').map_or(path.to_owned(), |below| session + below);
         let mut request = std::mem::take(&mut self.next);
         for (name, value) in HEADERS {
-            if request.headers.iter().all(|(own, _)| own != name) {
+            if request.headers.iter().all(|(header, _)| header != name) {
                 request.headers.push((name.into(), value.into()));
             }
         }
@@ -89,7 +89,7 @@ impl Client {
     }
 
     fn start(&mut self, line: &str, page: &mut Page) -> Played {
-        let has = |word| line.split(' ').any(|own| own == word);
+        let has = |word| line.split(' ').any(|other| other == word);
         *self = Self::new(Setup {
             seed: 0,
             is_logged_out: false,

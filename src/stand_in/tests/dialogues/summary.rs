@@ -18,7 +18,7 @@ const BARE: &str = "
     stop_reason command_uuid";
 
 fn is_in(list: &str, key: &str) -> bool {
-    list.split_ascii_whitespace().any(|own| own == key)
+    list.split_ascii_whitespace().any(|listed| listed == key)
 }
 
 fn is_blank(value: &Value) -> bool {

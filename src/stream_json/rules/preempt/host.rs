@@ -73,7 +73,7 @@ impl HostRules {
             .iter()
             .chain(&unnamed)
             .filter_map(prompt)
-            .filter(|own| Some(own.content) != follow_up)
+            .filter(|member| Some(member.content) != follow_up)
         {
             self.content.insert(stopped.content, stopped.at);
             self.words.extend(
