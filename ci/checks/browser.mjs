@@ -57,7 +57,7 @@ const warns = "cases/stream-json/command/uuid-fresh-retry.jsonl";
 const pages = {
   one: write("one", ["check", example]),
   logs: write("logs", ["check", example, warns, "Cargo.toml"]),
-  gate: write("gate", ["host", "--adapter", "--scenario={preempt/su*,turn/plain}", "--", ...host]),
+  gate: write("gate", ["host", "--adapter", "--scenario={preempt/su*,structured/later-result,turn/plain}", "--", ...host]),
   long: write("long", ["check", "-"], [...lines.slice(0, 3), ...filler, ...lines.slice(3, -3), ...filler].join("\n")),
 };
 
@@ -97,6 +97,20 @@ assert.equal(await logs.innerText(":focus"), "Cargo.toml");
 const gate = await open(pages.gate, 390);
 await gate.locator(".rerun").first().click();
 assert.match(String(await gate.evaluate("String(getSelection())")), /^turnspec host --adapter .* shows-aborts-as-failures\n?$/);
+
+await gate.click(".skips summary");
+await gate.click(".skips a");
+await assertInView(gate, "section:target h2");
+assert.match(await gate.innerText("section:target"), /shows no structured output/);
+
+// Going backwards, the browser scrolls the focus to the top, where the title is.
+await one.setViewportSize({ width: 1100, height: 400 });
+await one.locator(".row summary").last().focus();
+for (let step = 0; step < 12; step++) {
+  await one.keyboard.press("Shift+Tab");
+  const [focus, title] = await Promise.all([one.locator(":focus").boundingBox(), one.locator(".title").boundingBox()]);
+  assert.ok(focus && title && focus.y >= title.y + title.height - 1, "the title hides the focus");
+}
 
 const long = await open(pages.long, 1280);
 assert.ok((await long.locator(".row").count()) < 200);

@@ -10,6 +10,7 @@ mod bare;
 mod counts;
 mod exchange;
 mod extent;
+mod feature;
 #[cfg(feature = "cli")]
 pub(crate) mod http;
 mod likeness;
@@ -28,5 +29,6 @@ pub(crate) mod writer;
 mod yaml;
 
 pub(crate) use counts::Refusal;
+pub(crate) use feature::Feature;
 pub(crate) use reader::{Reader, Reading};
 pub(crate) use record::{Aside, BadLine, Body, Header, Record, Recorded};

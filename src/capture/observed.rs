@@ -6,7 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Outcome, wire::text::clip};
+use crate::{Outcome, capture::Feature, wire::text::clip};
 
 /// The `gate` of a header: the terms on which the scenario was played.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -30,7 +30,7 @@ pub(crate) struct Terms {
     pub prints_answer: bool,
     /// The features whose lack is a failure.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub requires: Vec<String>,
+    pub requires: Vec<Feature>,
     /// A prompt with any of these words is a side call, as the preflight has shown.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub side_calls: Vec<String>,
@@ -126,7 +126,7 @@ pub(crate) enum Observed {
     // How the scenario ends.
     /// The host does not do what the scenario is about. `need` is the feature that it lacks, if any.
     Skipped {
-        need: Option<String>,
+        need: Option<Feature>,
         reason: String,
         /// The wire shows that it does not have that feature.
         #[serde(default, skip_serializing_if = "is_false")]

@@ -19,7 +19,7 @@ pub use libtest_mimic::{Arguments, Trial};
 #[cfg(feature = "cli")]
 pub(crate) use {
     case::{CASES, files_in, read_text},
-    draft::{Draft, scrub_steps},
+    draft::{Draft, Lines, scrub_steps},
 };
 
 /// One libtest-mimic trial for each case in `folder` and below. With `bless`, a trial whose

@@ -142,6 +142,12 @@ impl Checker {
         if let Some(Judge::Scenario(judge)) = &self.log.judge { Some(&judge.screen) } else { None }
     }
 
+    /// The timeline since the last call, which the report then lacks.
+    #[cfg(feature = "cli")]
+    pub(crate) fn take_entries(&mut self) -> Vec<crate::findings::Entry> {
+        std::mem::take(&mut self.log.ledger.entries)
+    }
+
     pub(crate) fn has_refused(&self) -> bool {
         self.refusal.is_some()
     }

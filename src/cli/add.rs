@@ -12,7 +12,12 @@ use super::{
     output::{print, reserve},
     rules::find,
 };
-use crate::{Verdict, cases::Draft, files, wire::text::clip};
+use crate::{
+    Verdict,
+    cases::{Draft, Lines},
+    files,
+    wire::text::clip,
+};
 
 /// A longer case is shown by its findings alone.
 const LONGEST_SHOWN: usize = 60;
@@ -103,7 +108,12 @@ impl Args {
             .open()
             .and_then(|mut file| file.read_to_end(&mut log))
             .map_err(|error| error.to_string())?;
-        Draft::of(&log, &self.reading.options())
+        let (mut lines, numbers) = Lines::of(&log, &self.reading.options())?;
+        drop(log);
+        if let Some(rule) = &self.shrink {
+            lines = lines.shrink(rule)?;
+        }
+        Ok((lines.parse()?, numbers))
     }
 
     fn note(&self) -> &str {
@@ -111,7 +121,6 @@ impl Args {
     }
 
     fn make_case(&self, name: &str, mut draft: Draft) -> Result<Made, String> {
-        self.shrink.iter().try_for_each(|rule| draft.shrink(rule))?;
         if !self.no_scrub {
             draft.scrub()?;
         }

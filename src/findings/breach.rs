@@ -15,7 +15,7 @@ pub(crate) struct Breach {
     pub(super) field: Cow<'static, str>,
     pub(super) related: Vec<(At, &'static str)>,
     pub(super) subjects: Vec<Subject>,
-    pub(super) needs_start: bool,
+    pub needs_start: bool,
     pub(super) evidence: Evidence,
     pub role: Role,
 }

@@ -48,6 +48,8 @@ pub(crate) struct Ledger {
     pub keeps_timeline: bool,
     /// The agent's frames must have every declared field.
     pub is_strict: bool,
+    /// Set during [`Self::gather`].
+    gathered: Option<Vec<Breach>>,
     /// What the log has had, other than frames, that gives a rule something to judge.
     happenings: Vec<&'static str>,
     /// The coverages that finished sessions had, each once.
@@ -159,7 +161,18 @@ impl Ledger {
         self.policy.suite = self.policy.suite.into_iter().chain(suite).min();
     }
 
+    /// Runs `rules`, and returns what they report instead of taking it, for the caller to choose from.
+    #[inline]
+    pub(crate) fn gather(&mut self, rules: impl FnOnce(&mut Self)) -> Vec<Breach> {
+        self.gathered = Some(Vec::new());
+        rules(self);
+        self.gathered.take().unwrap_or_default()
+    }
+
     pub(crate) fn report(&mut self, mut breach: Breach) {
+        if let Some(gathered) = &mut self.gathered {
+            return gathered.push(breach);
+        }
         let rule = breach.rule;
         let Some(level) = self.level_of(&breach) else { return };
         if level < breach.level {
@@ -223,9 +236,17 @@ impl Ledger {
         });
     }
 
-    /// Reports in log order, for breaches that were gathered from a hash map.
+    /// Reports any number of breaches in log order, since some come from a hash map.
+    #[inline]
     pub(crate) fn report_all(&mut self, breaches: impl IntoIterator<Item = Breach>) {
-        let mut breaches: Vec<_> = breaches.into_iter().collect();
+        let breaches = breaches.into_iter();
+        // Nearly every rule has nothing to say of nearly every frame.
+        if breaches.size_hint().1 != Some(0) {
+            self.report_sorted(breaches.collect());
+        }
+    }
+
+    fn report_sorted(&mut self, mut breaches: Vec<Breach>) {
         breaches.sort_by(|a, b| (a.at, &a.message).cmp(&(b.at, &b.message)));
         breaches.into_iter().for_each(|breach| self.report(breach));
     }

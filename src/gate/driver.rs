@@ -19,6 +19,7 @@ use super::{
 };
 use crate::{
     Outcome, Protocol, Side,
+    capture::Feature,
     capture::{
         observed::{Awaited, Observed},
         writer,
@@ -89,7 +90,7 @@ impl<S: StandIn> ScenarioRun<'_, S> {
         let screen = self.state.screen();
         if self.phase != Phase::Closing
             && screen.is_skipped()
-            && screen.has("reset")
+            && screen.resets()
             && !screen.has_closed()
         {
             let _ = self.close();
@@ -186,7 +187,7 @@ impl<S: StandIn> ScenarioRun<'_, S> {
         self.state.act(op);
         match op {
             Op::Send { .. } if is_held_back && scenario.is_literal => self.state.skip(
-                Some("follow_up"),
+                Some(Feature::FollowUp),
                 "the host queues follow-ups, and the scenario's frames are for one that does not",
             ),
             Op::Send { hurried: true, .. } => Ok(()),
@@ -237,10 +238,13 @@ impl<S: StandIn> ScenarioRun<'_, S> {
             .take_while(|is_found| *is_found)
             .count()
         {
-            0 if self.state.screen().has("interrupt") => self.act(&Op::Interrupt {}, scenario),
-            0 => self
-                .state
-                .skip(Some("interrupt"), "the host has no way to stop a turn for a follow-up"),
+            0 if self.state.screen().has(Feature::Interrupt) => {
+                self.act(&Op::Interrupt {}, scenario)
+            }
+            0 => self.state.skip(
+                Some(Feature::Interrupt),
+                "the host has no way to stop a turn for a follow-up",
+            ),
             _ => Ok(()),
         }
     }
@@ -340,7 +344,7 @@ impl<S: StandIn> ScenarioRun<'_, S> {
 
     fn close(&mut self) -> Flow {
         self.linger(GRACE, |run| run.state.screen().has_abandoned_a_process())?;
-        let resets = self.state.screen().has("reset");
+        let resets = self.state.screen().resets();
         self.state.observe(Observed::Closing);
         if resets {
             self.state.tell(json!({ "op": "reset" }));

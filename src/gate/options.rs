@@ -17,6 +17,7 @@ use tempfile::TempDir;
 use super::{host_process::IdleHosts, recorder::Recorder};
 use crate::{
     Policy, Protocol,
+    capture::Feature,
     capture::{observed::Terms, writer},
     check::{LATEST_SUITE, run::Known},
     script::scenario::Scenario,
@@ -38,7 +39,7 @@ pub(crate) struct Gate {
     pub server: Option<Server>,
     /// The Managed Agents agent that was made beforehand, if the user describes it.
     pub agent: Option<serde_json::Value>,
-    pub required: Vec<String>,
+    pub required: Vec<Feature>,
     /// The names of the scenarios that the user skips.
     pub skipped: Vec<String>,
     pub timeout: Duration,
@@ -139,8 +140,8 @@ impl Gate {
         Some(self.artifacts.as_ref()?.join(format!("{scenario}.jsonl")))
     }
 
-    pub(super) fn requires(&self, need: &str) -> bool {
-        self.required.iter().any(|required| required == need)
+    pub(super) fn requires(&self, need: Feature) -> bool {
+        self.required.contains(&need)
     }
 
     pub(super) fn is_interrupted(&self) -> bool {

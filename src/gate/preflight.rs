@@ -4,22 +4,25 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use super::{driver::play, host_process::Start, options::Gate, scenarios, state::State};
+use super::{
+    driver::play,
+    host_process::Start,
+    options::Gate,
+    scenarios,
+    state::{Ability, State},
+};
 use crate::{
     Outcome, Protocol,
+    capture::Feature,
     check::run::{Item, Status},
-    script::{
-        generate::Profile,
-        scenario::{NEEDS, Scenario},
-        step::Step,
-    },
+    script::{generate::Profile, scenario::Scenario, step::Step},
     wire::text::stderr_tail,
 };
 
 const SCENARIO: &str = "turn/plain";
 
 /// For each need that the host does not meet, the reason.
-pub(super) type Lacks = Vec<(&'static str, String)>;
+pub(super) type Lacks = Vec<(Feature, String)>;
 
 pub(super) struct Preflight {
     pub lacks: Lacks,
@@ -52,8 +55,10 @@ impl Gate {
         }
         self.hello = played.state.user.hello.clone();
         let (state, other_cli) = (&played.state, played.other_cli.clone());
-        let lacks =
-            NEEDS.into_iter().filter_map(|need| Some((need, self.lack(need, state)?))).collect();
+        let lacks = Feature::ALL
+            .into_iter()
+            .filter_map(|need| Some((need, self.lack(need, state)?)))
+            .collect();
         let mut preflight = Preflight {
             profile: self.profile(&lacks, state),
             lacks,
@@ -64,8 +69,9 @@ impl Gate {
         self.prints_answer =
             !self.has_adapter && (self.prints_answer || state.screen().prints_answer());
         let has_answered = state.screen().outcome_of("A") == Some(Outcome::Completed);
-        let is_unseen =
-            !self.has_adapter && !self.prints_answer && state.abilities.contains("hidden_reads");
+        let is_unseen = !self.has_adapter
+            && !self.prints_answer
+            && state.abilities.contains(&Ability::HidesReads);
 
         let item = self.keep(self.judge(&plain, played));
         let (report, stderr) =
@@ -107,31 +113,31 @@ impl Gate {
 
     fn profile(&self, lacks: &Lacks, state: &State) -> Profile {
         let has = |need| lacks.iter().all(|(lacked, _)| *lacked != need);
-        let shows = |ability| state.abilities.contains(ability);
+        let shows = |ability| state.abilities.contains(&ability);
         // These moves are about the host alone, and their rules came with suite 3.
         let is_recent = self.suite >= 3 && !self.tests_agent;
         Profile {
             protocol: self.protocol,
             has_adapter: self.has_adapter,
-            follows_up: has("follow_up"),
-            interrupts: has("interrupt"),
-            asks: has("ask")
-                && shows("ask")
-                && (shows("fetch") || self.protocol != Protocol::StreamJson),
-            preempts: self.cli.is_none() && has("preempt") && shows("uuids"),
-            resumes: has("resume"),
-            has_custom_tool: has("custom_tool") && shows("custom_tool"),
-            has_built_in_tool: shows("built_in_tool"),
-            has_subagents: shows("subagents"),
-            reads_frames: shows("frames"),
+            follows_up: has(Feature::FollowUp),
+            interrupts: has(Feature::Interrupt),
+            asks: has(Feature::Ask)
+                && shows(Ability::Has(Feature::Ask))
+                && (shows(Ability::FetchTool) || self.protocol != Protocol::StreamJson),
+            preempts: self.cli.is_none() && has(Feature::Preempt) && shows(Ability::SendsUuids),
+            resumes: has(Feature::Resume),
+            has_custom_tool: has(Feature::CustomTool) && shows(Ability::Has(Feature::CustomTool)),
+            has_built_in_tool: shows(Ability::BuiltInTool),
+            has_subagents: shows(Ability::Subagents),
+            reads_frames: shows(Ability::ReadsFrames),
             answers_questions: is_recent
                 && self.has_adapter
-                && has("ask")
-                && shows("ask")
-                && shows("questions"),
-            hurries: is_recent && has("follow_up"),
-            has_conversations: is_recent && has("conversations"),
-            restarts: is_recent && has("restart"),
+                && has(Feature::Ask)
+                && shows(Ability::Has(Feature::Ask))
+                && shows(Ability::AsksQuestions),
+            hurries: is_recent && has(Feature::FollowUp),
+            has_conversations: is_recent && has(Feature::Conversations),
+            restarts: is_recent && has(Feature::Restart),
             shuts_down: is_recent && self.has_adapter && self.protocol == Protocol::StreamJson,
             is_agent_real: self.cli.is_some(),
             queues: state.screen().style.queues,
@@ -139,36 +145,39 @@ impl Gate {
         }
     }
 
-    fn lack(&self, need: &str, state: &State) -> Option<String> {
-        let (screen, is_declared) = (state.screen(), state.abilities.contains(need));
+    fn lack(&self, need: Feature, state: &State) -> Option<String> {
+        let (screen, is_declared) = (state.screen(), state.abilities.contains(&Ability::Has(need)));
         let (is_met, reason) = match (need, self.has_adapter, self.protocol) {
-            ("preempt", ..) if is_declared => {
+            (Feature::Preempt, ..) if is_declared => {
                 (!screen.style.queues, "the host queues follow-ups, so none can preempt")
             }
-            ("preempt", ..) => (false, "the host did not declare `rapidFollowupPreempt`"),
-            ("hooks", ..) => (is_declared, "the host registers no hook"),
-            ("dialog", ..) => (is_declared, "the host lists no `supportedDialogKinds`"),
-            ("mcp", ..) => (is_declared, "the host has no MCP server of its own with a tool"),
-            ("structured", ..) => (
+            (Feature::Preempt, ..) => (false, "the host did not declare `rapidFollowupPreempt`"),
+            (Feature::Hooks, ..) => (is_declared, "the host registers no hook"),
+            (Feature::Dialog, ..) => (is_declared, "the host lists no `supportedDialogKinds`"),
+            (Feature::Mcp, ..) => {
+                (is_declared, "the host has no MCP server of its own with a tool")
+            }
+            (Feature::Structured, ..) => (
                 is_declared && screen.shows_structured_output(),
                 "the host shows no structured output",
             ),
-            ("async_tools", ..) => (
+            (Feature::AsyncTools, ..) => (
                 self.requires(need) || screen.has(need),
                 "it is opt-in, with `--require async_tools`",
             ),
-            ("self_hosted" | "workflow", ..) => (
+            (Feature::SelfHosted | Feature::Workflow, ..) => (
                 is_declared || self.requires(need) || screen.has(need),
-                if need == "workflow" {
+                if need == Feature::Workflow {
                     "the host's agent has no workflows"
                 } else {
                     "the host's environment is not self-hosted"
                 },
             ),
-            ("ask", false, Protocol::StreamJson) => {
+            (Feature::Ask, false, Protocol::StreamJson) => {
                 (is_declared, "the CLI is started so that it never asks for permission")
             }
-            ("ask" | "custom_tool", false, Protocol::ManagedAgents) | ("adapter", true, _) => {
+            (Feature::Ask | Feature::CustomTool, false, Protocol::ManagedAgents)
+            | (Feature::Adapter, true, _) => {
                 return None;
             }
             (_, false, _) => (false, "it needs --adapter"),

@@ -8,6 +8,7 @@ use super::recorder::Recorder;
 use crate::{
     Side,
     agent::situation::Situation,
+    capture::Feature,
     capture::observed::{Awaited, Observed},
     findings::At,
     screen::{FIRST_CONVERSATION, Screen},
@@ -44,7 +45,7 @@ pub(super) struct State {
     /// How long `--pace` has held the agent back. That time is not the host's.
     pub paused: Duration,
     /// What the host has shown on the wire that it can do.
-    pub abilities: BTreeSet<&'static str>,
+    pub abilities: BTreeSet<Ability>,
     pub was_contacted: bool,
     /// The host has made a step impossible.
     pub is_off_script: bool,
@@ -99,23 +100,23 @@ impl State {
 
     /// The scenario has missed its point, perhaps for want of a `need`. It is still played out, so that
     /// no crash passes for a skip.
-    pub(super) fn miss(&mut self, need: Option<&str>, reason: impl Into<String>) {
+    pub(super) fn miss(&mut self, need: Option<Feature>, reason: impl Into<String>) {
         self.note_skip(need, reason.into(), false);
     }
 
     /// The same, where the wire shows that the host does not have a feature at all.
-    pub(super) fn lack(&mut self, feature: &str, reason: impl Into<String>) {
+    pub(super) fn lack(&mut self, feature: Feature, reason: impl Into<String>) {
         self.note_skip(Some(feature), reason.into(), true);
     }
 
-    fn note_skip(&mut self, need: Option<&str>, reason: String, is_missing: bool) {
+    fn note_skip(&mut self, need: Option<Feature>, reason: String, is_missing: bool) {
         if !self.screen().is_skipped() {
-            self.observe(Observed::Skipped { need: need.map(str::to_owned), reason, is_missing });
+            self.observe(Observed::Skipped { need, reason, is_missing });
         }
     }
 
     /// The same, where the rest of the script cannot be played.
-    pub(super) fn skip<T>(&mut self, need: Option<&str>, reason: impl Into<String>) -> Flow<T> {
+    pub(super) fn skip<T>(&mut self, need: Option<Feature>, reason: impl Into<String>) -> Flow<T> {
         self.miss(need, reason);
         Err(Stop::Stuck)
     }
@@ -162,4 +163,18 @@ impl State {
         let found = found.map(|(at, frame)| (at, frame.clone()));
         found.map(|found| self.claimed.push(found)).is_some()
     }
+}
+
+/// What the wire shows that a host, or the agent as the host has set it up, can do.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Ability {
+    Has(Feature),
+    AsksQuestions,
+    SendsUuids,
+    ReadsFrames,
+    BuiltInTool,
+    FetchTool,
+    Subagents,
+    /// Its end of stdout is a socket, so how far it has read cannot be seen.
+    HidesReads,
 }

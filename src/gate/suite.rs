@@ -19,8 +19,9 @@ use super::{
 };
 use crate::{
     Protocol,
+    capture::Feature,
     check::run::{Item, Run, SKIPPED_ON_REQUEST, Status},
-    script::scenario::{NEEDS, Scenario},
+    script::scenario::Scenario,
     transport::orphans::Orphans,
     wire::text::count,
 };
@@ -93,7 +94,7 @@ impl Gate {
         };
         let (mut items, leaks): (Vec<_>, Vec<_>) =
             scenarios.par_iter().with_max_len(1).map(run_one).unzip();
-        for need in NEEDS.into_iter().filter(|need| self.requires(need)) {
+        for need in Feature::ALL.into_iter().filter(|need| self.requires(*need)) {
             self.insist_on(need, scenarios, &mut items, lacks);
         }
         let is_cli = self.protocol == Protocol::StreamJson && !self.tests_agent;
@@ -106,8 +107,8 @@ impl Gate {
         let unplayed = |status, reason: &str| {
             self.unplayed(&scenario.name, &scenario.note, status, reason.to_owned())
         };
-        let lacking = lacks.iter().filter(|(need, _)| scenario.needs(need));
-        let item = match lacking.max_by_key(|(need, _)| self.requires(need)) {
+        let lacking = lacks.iter().filter(|(need, _)| scenario.needs(*need));
+        let item = match lacking.max_by_key(|(need, _)| self.requires(*need)) {
             _ if self.is_interrupted() => unplayed(Status::Error, "the gate was interrupted"),
             _ if self.skipped.contains(&scenario.name) => {
                 unplayed(Status::Skip, SKIPPED_ON_REQUEST)
@@ -117,7 +118,7 @@ impl Gate {
             {
                 unplayed(Status::Skip, reason)
             }
-            Some((need, reason)) => self.skip(scenario, need, reason.clone()),
+            Some((need, reason)) => self.skip(scenario, *need, reason.clone()),
             None => match self.try_with_retries(scenario) {
                 Ok((judged, leak)) => return (self.keep(judged), leak),
                 Err(error) => unplayed(Status::Error, &error.to_string()),
@@ -141,7 +142,7 @@ impl Gate {
         Ok((first, leak))
     }
 
-    pub(super) fn skip(&self, scenario: &Scenario, need: &str, reason: String) -> Item {
+    pub(super) fn skip(&self, scenario: &Scenario, need: Feature, reason: String) -> Item {
         let judged = self.judge_skip(scenario, need, reason, true);
         if judged.item.report.findings.is_empty() { judged.item } else { self.keep(judged) }
     }
@@ -175,15 +176,9 @@ impl Gate {
     }
 
     /// A feature that the host claims is not shown if every scenario about it was skipped on the way.
-    fn insist_on(
-        &self,
-        need: &'static str,
-        scenarios: &[Scenario],
-        items: &mut [Item],
-        lacks: &Lacks,
-    ) {
+    fn insist_on(&self, need: Feature, scenarios: &[Scenario], items: &mut [Item], lacks: &Lacks) {
         let is_about = |scenario: &Scenario| {
-            scenario.needs(need) && !lacks.iter().any(|(other, _)| scenario.needs(other))
+            scenario.needs(need) && !lacks.iter().any(|(other, _)| scenario.needs(*other))
         };
         let about: Vec<_> =
             scenarios.iter().zip(items).filter(|(scenario, _)| is_about(scenario)).collect();
@@ -204,7 +199,8 @@ impl Gate {
 }
 
 fn preemption_note(scenarios: &[Scenario], items: &[Item]) -> String {
-    let about = scenarios.iter().zip(items).filter(|(scenario, _)| scenario.needs("preempt"));
+    let about =
+        scenarios.iter().zip(items).filter(|(scenario, _)| scenario.needs(Feature::Preempt));
     let about: Vec<_> = about.map(|(_, item)| item).collect();
     let was_preempted = |item: &&&Item| {
         item.report.exercised.contains(&"preempt/before-result") && item.status() != Status::Error

@@ -5,6 +5,7 @@ use std::io;
 use super::{driver::Played, options::Gate, recorder};
 use crate::{
     Level, Report, Side,
+    capture::Feature,
     capture::{observed::Observed, writer},
     check::run::{Item, Status, Trial},
     files,
@@ -32,7 +33,7 @@ impl Gate {
     pub(super) fn judge_skip(
         &self,
         scenario: &Scenario,
-        need: &str,
+        need: Feature,
         reason: String,
         is_missing: bool,
     ) -> Judged {
@@ -40,7 +41,7 @@ impl Gate {
         self.hello
             .iter()
             .for_each(|hello| recorder.add(Side::Host, format_args!(r#""shown":{hello}"#)));
-        recorder.observe(&Observed::Skipped { need: Some(need.to_owned()), reason, is_missing });
+        recorder.observe(&Observed::Skipped { need: Some(need), reason, is_missing });
         let (capture, report) = recorder.finish();
         Judged { item: item(&scenario.name, &scenario.note, report, String::new()), capture }
     }

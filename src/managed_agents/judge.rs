@@ -100,9 +100,9 @@ impl Judge {
         let coverage = Coverage { start: has_start, gap: false, ..ledger.coverage };
         if self.others.len() >= MOST_SESSIONS {
             let (oldest, coverage) = self.others.remove(0);
-            let own = std::mem::replace(&mut ledger.coverage, coverage);
+            let current = std::mem::replace(&mut ledger.coverage, coverage);
             let _ = oldest.finish(false, ledger);
-            ledger.coverage = own;
+            ledger.coverage = current;
         }
         let mut next = Open { number: ledger.next_session(), ..Open::default() };
         next.judge.is_one_of_several = true;
@@ -110,8 +110,8 @@ impl Judge {
     }
 
     pub(crate) fn finish(self, ledger: &mut Ledger) -> Result<(), Refusal> {
-        let own = ledger.coverage;
-        self.others.into_iter().chain([(self.current, own)]).try_for_each(|(open, coverage)| {
+        let current = ledger.coverage;
+        self.others.into_iter().chain([(self.current, current)]).try_for_each(|(open, coverage)| {
             ledger.coverage = coverage;
             open.finish(self.complete, ledger)
         })

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::Outcome;
+use crate::{Outcome, capture::Feature};
 
 /// The conversation of a line that names none.
 pub(crate) const FIRST_CONVERSATION: &str = "1";
@@ -137,14 +137,14 @@ impl Style {
 }
 
 /// The feature that an operation belongs to.
-pub(super) fn feature_of(op: &str) -> &'static str {
+pub(super) fn feature_of(op: &str) -> Feature {
     match op {
-        "send" => "follow_up",
-        "interrupt" => "interrupt",
-        "decide" => "ask",
-        "tool_result" => "custom_tool",
-        "define_outcome" => "outcome",
-        "restart" => "restart",
-        _ => "adapter",
+        "send" => Feature::FollowUp,
+        "interrupt" => Feature::Interrupt,
+        "decide" => Feature::Ask,
+        "tool_result" => Feature::CustomTool,
+        "define_outcome" => Feature::Outcome,
+        "restart" => Feature::Restart,
+        _ => Feature::Adapter,
     }
 }

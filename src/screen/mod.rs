@@ -34,6 +34,7 @@ pub(crate) use self::{
 };
 use crate::{
     Outcome, Protocol, Rule,
+    capture::Feature,
     capture::observed::{Awaited, Observed, Terms},
     findings::{At, Ledger},
     wire::json::Json,
@@ -189,7 +190,7 @@ struct Script {
 #[derive(Clone)]
 struct Skip {
     at: At,
-    need: Option<String>,
+    need: Option<Feature>,
     reason: String,
     /// The wire shows that the host does not have that feature.
     is_missing: bool,
@@ -273,7 +274,7 @@ impl Screen {
 
     pub(crate) fn shown(&mut self, at: At, line: Json<'_>, out: &mut Ledger) {
         let shown = serde_json::from_value(line.to_value());
-        let conversation = match self.has("conversations") {
+        let conversation = match self.has(Feature::Conversations) {
             true => conversation_of(line),
             false => FIRST_CONVERSATION.to_owned(),
         };

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{Cause, Permission, RESTATED, Screen, Send};
-use crate::{Outcome, capture::observed::Awaited, findings::At};
+use crate::{Outcome, capture::Feature, capture::observed::Awaited, findings::At};
 
 impl Screen {
     pub(crate) fn has_adapter(&self) -> bool {
@@ -14,8 +14,13 @@ impl Screen {
         self.features.is_some()
     }
 
-    pub(crate) fn has(&self, feature: &str) -> bool {
-        self.features.as_ref().is_some_and(|features| features.contains(feature))
+    pub(crate) fn has(&self, feature: Feature) -> bool {
+        self.features.as_ref().is_some_and(|features| features.contains(feature.name()))
+    }
+
+    /// Whether the adapter can begin afresh, so that its process serves the next scenario too.
+    pub(crate) fn resets(&self) -> bool {
+        self.features.as_ref().is_some_and(|features| features.contains("reset"))
     }
 
     pub(crate) fn sends(&self) -> impl DoubleEndedIterator<Item = &Send> {
@@ -99,7 +104,7 @@ impl Screen {
                     || (failed && self.host.closed.is_some())
             }),
             Awaited::PickUp(label) => {
-                lacks("picked_up")
+                lacks(Feature::PickedUp)
                     || self
                         .send(label)
                         .is_none_or(|send| send.is_shown_picked_up || send.is_refused)
@@ -108,7 +113,7 @@ impl Screen {
                 let is_dealt_with = |prompt: &Permission| {
                     prompt.shown.is_some() || (prompt.is_decided && self.may_deny_unasked(prompt))
                 };
-                lacks("ask") || self.prompts.get(call).is_some_and(is_dealt_with)
+                lacks(Feature::Ask) || self.prompts.get(call).is_some_and(is_dealt_with)
             }
             Awaited::Dismissal(call) => {
                 let is_gone = |prompt: &Permission| {
@@ -117,9 +122,11 @@ impl Screen {
                         || (prompt.is_decided && prompt.shown.is_none())
                 };
                 // A host that ends the process takes the prompt away with the turn.
-                lacks("ask") || self.prompts.get(call).is_some_and(is_gone) || self.has_killed()
+                lacks(Feature::Ask)
+                    || self.prompts.get(call).is_some_and(is_gone)
+                    || self.has_killed()
             }
-            Awaited::ToolRun(call) => lacks("custom_tool") || self.shown_call(call).is_some(),
+            Awaited::ToolRun(call) => lacks(Feature::CustomTool) || self.shown_call(call).is_some(),
             _ => false,
         }
     }

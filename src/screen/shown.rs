@@ -5,7 +5,7 @@ use super::{
     adapter::{Shown, feature_of},
     figures,
 };
-use crate::{Outcome, findings::At, wire::text::quote};
+use crate::{Outcome, capture::Feature, findings::At, wire::text::quote};
 
 impl Screen {
     pub(super) fn see(&mut self, at: At, conversation: &str, shown: Shown) {
@@ -64,7 +64,7 @@ impl Screen {
                 let reason = format!("the adapter does not support {}", quote(&op));
                 self.script.skip.get_or_insert(Skip {
                     at,
-                    need: Some(feature_of(&op).to_owned()),
+                    need: Some(feature_of(&op)),
                     reason,
                     is_missing: false,
                 });
@@ -124,7 +124,7 @@ impl Screen {
 
     /// For a host that resumes, or that has been told to kill, a process may end and the host go on.
     fn close(&mut self, at: At, error: Option<String>) {
-        let resumes = self.has("resume");
+        let resumes = self.has(Feature::Resume);
         if self.script.closing.is_some() || self.is_restarting() {
             return;
         } else if !resumes && !self.has_killed() {

@@ -7,30 +7,7 @@ use super::{
     lifecycle, model_step,
     step::{HostStep, Op, Sight, Step},
 };
-use crate::{Protocol, screen::FIRST_CONVERSATION};
-
-/// What a scenario can need, and `--require` can name.
-pub(crate) const NEEDS: [&str; 19] = [
-    "adapter",
-    "follow_up",
-    "interrupt",
-    "ask",
-    "custom_tool",
-    "picked_up",
-    "outcome",
-    "async_tools",
-    "preempt",
-    "resume",
-    "hooks",
-    "mcp",
-    "structured",
-    "self_hosted",
-    "workflow",
-    "dialog",
-    "notice",
-    "conversations",
-    "restart",
-];
+use crate::{Protocol, capture::Feature, screen::FIRST_CONVERSATION};
 
 pub(crate) const NO_PREEMPTION: &str =
     "a real CLI cannot be made to preempt: that is behind its maker's rollout flag";
@@ -60,7 +37,7 @@ struct Header {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Terms {
-    pub needs: Vec<String>,
+    pub needs: Vec<Feature>,
     /// It asks for more than the protocol does, so its findings only warn.
     pub robustness: bool,
     /// The first suite that has it. Without one, it is in all.
@@ -96,12 +73,6 @@ impl Scenario {
         let (header, first) = lines.next().unwrap_or(("", 1));
         let Header { protocol, note, scenario: terms } =
             serde_json::from_str(header).map_err(|error| format!("{first}: {error}"))?;
-        if let Some(need) = terms.needs.iter().find(|need| !NEEDS.contains(&need.as_str())) {
-            return Err(format!(
-                "{first}: unknown need `{need}`, expected one of {}",
-                NEEDS.join(", ")
-            ));
-        }
         let mut scenario =
             Self { note, text: text.to_owned(), terms, ..Self::empty(name, protocol) };
         for (line, number) in lines {
@@ -114,7 +85,7 @@ impl Scenario {
                 ));
             }
             1 => {}
-            _ => scenario.terms.needs.push("adapter".to_owned()),
+            _ => scenario.terms.needs.push(Feature::Adapter),
         }
         scenario.is_literal =
             !scenario.has_model() && scenario.steps.iter().any(|step| step.frame().is_some());
@@ -124,8 +95,8 @@ impl Scenario {
         Ok(scenario)
     }
 
-    pub(crate) fn needs(&self, need: &str) -> bool {
-        self.terms.needs.iter().any(|needed| needed == need)
+    pub(crate) fn needs(&self, need: Feature) -> bool {
+        self.terms.needs.contains(&need)
     }
 
     pub(crate) fn is_about_frames(&self) -> bool {
@@ -174,7 +145,7 @@ impl Scenario {
             if let Step::Conversation(name) = step { Some(&**name) } else { None }
         });
         if current.unwrap_or(FIRST_CONVERSATION) != conversation {
-            self.terms.needs.push("conversations".to_owned());
+            self.terms.needs.push(Feature::Conversations);
             self.steps.push(Step::Conversation(conversation));
         }
     }
@@ -221,10 +192,10 @@ impl Scenario {
             Step::Op(Op::Send { text: Some(text), .. }) if text.trim().is_empty() => {
                 return Err("the `text` of a send is blank".into());
             }
-            Step::Op(Op::Interrupt {}) => self.terms.needs.push("interrupt".to_owned()),
-            Step::Op(Op::Restart {}) => self.terms.needs.push("restart".to_owned()),
-            Step::Op(Op::Shutdown {}) => self.terms.needs.push("adapter".to_owned()),
-            Step::Op(Op::DefineOutcome { .. }) => self.terms.needs.push("outcome".to_owned()),
+            Step::Op(Op::Interrupt {}) => self.terms.needs.push(Feature::Interrupt),
+            Step::Op(Op::Restart {}) => self.terms.needs.push(Feature::Restart),
+            Step::Op(Op::Shutdown {}) => self.terms.needs.push(Feature::Adapter),
+            Step::Op(Op::DefineOutcome { .. }) => self.terms.needs.push(Feature::Outcome),
             Step::Sees(Sight::TurnEnd { of, .. }) => {
                 if let Some(unknown) = of.iter().find(|id| !self.sends().any(|sent| sent == *id)) {
                     return Err(format!("the user has not sent `{unknown}`").into());

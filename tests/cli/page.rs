@@ -107,3 +107,30 @@ fn a_large_run_is_bounded_and_says_what_it_left_out() {
     assert!(page.len() < 8 << 20 && page.contains("<title>fail: 2100 of 2100 logs failed"));
     assert!(page.contains("findings of 1600 logs") && page.contains("and 100 more, left out"));
 }
+
+#[test]
+fn the_overview_tells_failures_from_what_was_not_judged_and_lists_them_all() {
+    let folder = tempfile::tempdir().unwrap();
+    let log = read(root().join("cases/stream-json/preempt/late-notice.jsonl"));
+    let mut logs: Vec<_> =
+        (0..120).map(|number| folder.path().join(format!("{number}.jsonl"))).collect();
+    logs.iter().for_each(|path| std::fs::write(path, &log).unwrap());
+    logs.push(root().join("Cargo.toml"));
+    let (page, _) = page_of(&logs);
+    assert!(page.contains("120 of 121 logs failed") && page.contains("<h2>1 not judged</h2>"));
+    assert_eq!(between(&page, "<h2>By rule</h2>", "</nav>").unwrap().matches("<li>").count(), 120);
+}
+
+#[test]
+fn a_link_to_a_related_frame_finds_it_among_others_on_its_line() {
+    let folder = tempfile::tempdir().unwrap();
+    let case = records(root().join("cases/stream-json/preempt/late-notice.jsonl"));
+    let frames: serde_json::Value =
+        case.iter().filter_map(|record| record.get("frame").cloned()).collect();
+    let path = folder.path().join("one-line.json");
+    std::fs::write(&path, frames.to_string()).unwrap();
+    let (page, _) = page_of(&[path]);
+    let target = between(&page, "<dt><a href=\"#", "\">Line 1<").unwrap();
+    let row = between(&page, &format!("id=\"{target}\""), "</summary>").unwrap();
+    assert!(row.contains("result aborted_streaming"), "{row}");
+}

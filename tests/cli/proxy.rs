@@ -126,6 +126,7 @@ fn a_large_upload_is_passed_on() {
 
 #[test]
 #[cfg(target_os = "linux")]
+#[expect(deprecated, reason = "the product uses this provider too")]
 fn the_systems_certificates_are_trusted() {
     let own = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
     let config = rustls::ServerConfig::builder_with_provider(

@@ -34,8 +34,10 @@ fn is_clean(mode: &str) {
 
 fn finds(mode: &str, fault: &str) {
     let (folder, mode) = (tempfile::tempdir().unwrap(), format!("{mode} --fault {fault}"));
-    let (status, found) =
-        explore(&["--explore=30", "--artifacts", folder.path().to_str().unwrap()], &mode);
+    let (status, found) = explore(
+        &["--explore=30", "--seed=2", "--artifacts", folder.path().to_str().unwrap()],
+        &mode,
+    );
     assert_eq!(status, 1, "{found:#}");
     let cause = &scenarios(&found)[0];
     for file in files(folder.path().join("found"), "jsonl") {

@@ -106,7 +106,7 @@ const STREAM_JSON: &[Fault] = &[
     ("stops-every-chat", "conversation/at-once", "host/quits-early"),
     ("misses-a-starting-process", "lifetime/send-twice", "host/two-agents"),
     ("exits-at-once", "lifetime/shutdown-mid-turn", "host/left-running"),
-    ("stops-by-closing-stdin", "turn/interrupt", "host/stop-ignored"),
+    ("stops-by-closing-stdin", "interrupt/during-text", "host/stop-ignored"),
     ("gives-up-after-a-silence", "slow/answer", "host/outcome"),
     ("misses-a-late-error", "slow/failure", "host/outcome"),
     ("closes-stdin-after-a-silence", "slow/subagent-request", "session/stdin-closed-early"),

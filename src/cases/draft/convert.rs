@@ -1,90 +1,112 @@
 //! Any log as a capture with one record to a line.
 
+use std::io::{BufRead, BufReader};
+
 use serde_json::{Value, json};
 
-use super::{Draft, marks};
+use super::{
+    lines::{Lines, line},
+    marks,
+};
 use crate::{
-    Options, Protocol, Report, Side,
+    Checker, Options, Protocol, Report, Side,
     capture::{Aside, Body, Header, Reader, Record, Recorded, source},
 };
 
-impl Draft {
-    /// The draft draws the same findings as the log, in the same order. With it comes the log's own
+impl Lines {
+    /// They draw the same findings as the log, in the same order. With them comes the log's own
     /// line for each record, or 0 for a header.
     pub(crate) fn of(log: &[u8], options: &Options) -> Result<(Self, Vec<usize>), String> {
         let report = crate::check_reader(log, options.clone());
         let (None, Some(protocol)) = (&report.reason, report.protocol) else {
             return Err(report.reason.unwrap_or_default());
         };
-        let mut text = Vec::new();
-        source::decode(log)
-            .and_then(|mut decoded| std::io::copy(&mut decoded, &mut text))
-            .map_err(|error| error.to_string())?;
-        let (mut reader, mut records) =
-            (Reader::new(options.max_line, options.frames_at.as_deref()), Vec::new());
-        let mut is_scenario = false;
-        let mut take = |recorded: Recorded<'_>| match recorded {
-            Recorded::Header(read) => {
-                is_scenario = read.gate.is_some();
-                records.push((header(read, options), 0))
-            }
-            Recorded::Record(read) => {
-                let line = read.line;
-                records.extend(record(read, protocol, is_scenario).map(|record| (record, line)))
-            }
-        };
-        reader
-            .push(text[..].into(), &mut take)
-            .and_then(|()| reader.finish(&mut take))
-            .map_err(|refusal| refusal.to_string())?;
-
-        let (records, mut lines): (Vec<_>, Vec<_>) = records.into_iter().unzip();
-        let candidates = match records.first().is_some_and(|first| first.get("capture").is_some()) {
-            true => vec![Self(records)],
-            false => {
-                lines.insert(0, 0);
-                Self::of_bare(records, &report, protocol, options)
-            }
-        };
+        let (mut lines, mut numbers) = Self::read(log, protocol, options)?;
         let kinds = |marks: Vec<super::Mark>| {
             marks.into_iter().map(|(_, rule, level)| (rule, level)).collect::<Vec<_>>()
         };
-        let found = candidates
-            .into_iter()
-            .find(|draft| draft.marks().map(kinds) == marks(&report).map(kinds));
-        found.map(|draft| (draft, lines)).ok_or_else(|| {
+        let is_faithful = |lines: &Self| lines.marks().map(kinds) == marks(&report).map(kinds);
+        let is_found = if numbers.first() == Some(&0) {
+            is_faithful(&lines)
+        } else {
+            // Preferably a plain capture. But some rules are more lenient where directions are a guess.
+            let [plain, guessed] = headers_of_bare(&report, protocol, options);
+            numbers.insert(0, 0);
+            lines.0.insert(0, guessed.clone());
+            lines.name_senders()?;
+            [plain, guessed].into_iter().any(|header| {
+                lines.0[0] = header;
+                is_faithful(&lines)
+            })
+        };
+        is_found.then_some((lines, numbers)).ok_or_else(|| {
             "as a capture it would draw other findings; cut it down to one session first".to_owned()
         })
     }
 
-    /// Preferably a plain capture. But some rules are more lenient where directions are a guess.
-    fn of_bare(
-        mut records: Vec<Value>,
-        report: &Report,
+    fn read(
+        log: &[u8],
         protocol: Protocol,
         options: &Options,
-    ) -> Vec<Self> {
-        let bare = Header {
-            protocol,
-            lockstep: false,
-            partial: true,
-            complete: false,
-            is_bare: true,
-            is_synthetic: false,
-            is_of_stand_in: false,
-            gate: None,
+    ) -> Result<(Self, Vec<usize>), String> {
+        let (mut lines, mut numbers, mut is_scenario) = (Self::default(), Vec::new(), false);
+        let mut take = |recorded: Recorded<'_>| {
+            let (number, record) = match recorded {
+                Recorded::Header(read) => {
+                    is_scenario = read.gate.is_some();
+                    (0, Some(header(read, options)))
+                }
+                Recorded::Record(read) => (read.line, record(read, protocol, is_scenario)),
+            };
+            if let Some(record) = record {
+                lines.0.push(line(&record));
+                numbers.push(number);
+            }
         };
-        records.insert(0, header(bare.clone(), options));
-        let mut guessed = Self(records);
-        let entries = guessed.check(true).entries;
-        for (record, line) in guessed.0.iter_mut().zip(1..).skip(1) {
-            let entry = entries[..entries.partition_point(|entry| entry.at.line <= line)].last();
-            record["from"] = json!(entry.and_then(|entry| entry.from).unwrap_or(Side::Agent));
+        let mut reader = Reader::new(options.max_line, options.frames_at.as_deref());
+        let mut text = BufReader::new(source::decode(log).map_err(|error| error.to_string())?);
+        while let chunk @ [_, ..] = text.fill_buf().map_err(|error| error.to_string())? {
+            let length = chunk.len();
+            reader.push(chunk.into(), &mut take).map_err(|refusal| refusal.to_string())?;
+            text.consume(length);
         }
-        let mut plain = guessed.clone();
-        plain.0[0] = header(Header { partial: !report.has_start, is_bare: false, ..bare }, options);
-        vec![plain, guessed]
+        reader.finish(&mut take).map_err(|refusal| refusal.to_string())?;
+        Ok((lines, numbers))
     }
+
+    /// Writes into each record of a bare log the side that the checker takes it to be from.
+    fn name_senders(&mut self) -> Result<(), String> {
+        let mut checker = Checker::new(Options { timeline: true, ..Options::default() });
+        checker.push(self.0[0].as_bytes());
+        let mut sender = None;
+        for index in 1..self.0.len() {
+            checker.push(self.0[index].as_bytes());
+            sender = checker.take_entries().last().map_or(sender, |entry| entry.from);
+            let mut record = self.record(index)?;
+            let from = json!(sender.unwrap_or(Side::Agent));
+            if record["from"] != from {
+                record["from"] = from;
+                self.0[index] = line(&record);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// That of a plain capture, and one which says that the directions are a guess.
+fn headers_of_bare(report: &Report, protocol: Protocol, options: &Options) -> [Box<str>; 2] {
+    let bare = Header {
+        protocol,
+        lockstep: false,
+        partial: true,
+        complete: false,
+        is_bare: true,
+        is_synthetic: false,
+        is_of_stand_in: false,
+        gate: None,
+    };
+    let plain = Header { partial: !report.has_start, is_bare: false, ..bare.clone() };
+    [plain, bare].map(|read| line(&header(read, options)))
 }
 
 fn header(read: Header, options: &Options) -> Value {

@@ -1,6 +1,7 @@
 //! Makes a case of a log: converts it to a capture, shrinks it, scrubs it, and marks what it draws.
 
 mod convert;
+mod lines;
 mod scripted;
 mod scrub;
 mod shrink;
@@ -8,9 +9,9 @@ mod vocabulary;
 
 use serde_json::Value;
 
-pub(crate) use self::scrub::scrub_steps;
+pub(crate) use self::{lines::Lines, scrub::scrub_steps};
 use super::Case;
-use crate::{Level, Options, Report};
+use crate::{Level, Report};
 
 /// A case in the making: headers and records, one to a line.
 #[derive(Clone)]
@@ -24,13 +25,13 @@ impl Draft {
         self.0.iter().map(|record| format!("{record}\n")).collect()
     }
 
-    fn check(&self, timeline: bool) -> Report {
-        crate::check_reader(self.text().as_bytes(), Options { timeline, ..Options::default() })
+    fn check(&self) -> Report {
+        crate::check(self.text())
     }
 
     /// `None` if it cannot be judged.
     fn marks(&self) -> Option<Vec<Mark>> {
-        marks(&self.check(false))
+        marks(&self.check())
     }
 
     pub(crate) fn records(&self) -> &[Value] {
@@ -74,8 +75,9 @@ fn every_shipped_case_can_be_added_again_as_a_capture_and_as_a_bare_log() {
         let frames = records.filter(|record| record["frame"]["type"].is_string());
         let bare: String = frames.map(|record| format!("{}\n", record["frame"])).collect();
         for log in [*capture, &bare].into_iter().filter(|log| crate::check(log).reason.is_none()) {
-            let made = Draft::of(log.as_bytes(), &Options::default())
-                .and_then(|(mut draft, _)| draft.scrub().and_then(|()| draft.case("new")));
+            let made = Lines::of(log.as_bytes(), &Default::default())
+                .and_then(|(lines, _)| lines.parse())
+                .and_then(|mut draft| draft.scrub().and_then(|()| draft.case("new")));
             assert_eq!(made.err(), None, "{path}");
         }
     }

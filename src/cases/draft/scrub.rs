@@ -51,7 +51,7 @@ struct Scrubber {
 impl Draft {
     /// Keeps as little as still draws the same findings.
     pub(crate) fn scrub(&mut self) -> Result<(), String> {
-        let report = self.check(false);
+        let report = self.check();
         let lines = report.findings.iter().flat_map(|finding| {
             finding.related.iter().map(|other| other.line).chain([finding.line])
         });

@@ -4,55 +4,62 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::{Draft, Mark};
+use super::{
+    Mark,
+    lines::{self, Lines},
+};
+use crate::wire::json::Digest;
 
-/// Up to this many records, every stretch of them is tried.
+/// Up to this many records, every run of them is tried.
 const SMALL: usize = 48;
 
+/// Records that agree in one of these often go only together.
+const KINDS: [&str; 3] = ["/from", "/frame/type", "/frame/command_uuid"];
+
 struct Shrinker {
-    lines: Vec<String>,
+    lines: Lines,
     /// The indices of the lines that are left. The first header always is.
     kept: Vec<usize>,
     goal: Mark,
     allowed: HashSet<Mark>,
 }
 
-impl Draft {
-    pub(crate) fn shrink(&mut self, rule: &str) -> Result<(), String> {
+impl Lines {
+    pub(crate) fn shrink(self, rule: &str) -> Result<Self, String> {
         let marks = self.marks().unwrap_or_default();
         let of_rule = marks.iter().filter(|(_, broken, _)| *broken == rule);
         let goal = *of_rule
             .min_by_key(|(.., level)| std::cmp::Reverse(*level))
             .ok_or_else(|| format!("it does not break {rule}"))?;
-        let lines = self.0.iter().map(|record| format!("{record}\n")).collect();
         let mut shrinker = Shrinker {
-            lines,
             kept: (0..self.0.len()).collect(),
+            lines: self,
             goal,
             allowed: marks.into_iter().collect(),
         };
         // A piece of a session has neither its start nor its end, unless the finding needs them.
-        for (flag, value) in [("complete", None), ("partial", Some(true))] {
-            let mut header = self.0[0].as_object().cloned().unwrap_or_default();
-            header.shift_remove(flag);
-            header.extend(value.map(|value| (flag.to_owned(), value.into())));
-            let before = std::mem::replace(
-                &mut shrinker.lines[0],
-                format!("{}\n", Value::from(header.clone())),
-            );
-            match shrinker.keep(|_, _| true) {
-                true => self.0[0] = header.into(),
-                false => shrinker.lines[0] = before,
-            }
-        }
+        shrinker.try_flag("complete", None)?;
+        shrinker.try_flag("partial", Some(true))?;
         shrinker.trim_ends();
-        while shrinker.remove_kinds(&self.0) | shrinker.remove_stretches() {}
-        self.0 = shrinker.kept.iter().map(|index| self.0[*index].take()).collect();
-        Ok(())
+        while shrinker.remove_kinds()? | shrinker.remove_runs() {}
+        let Shrinker { mut lines, kept, .. } = shrinker;
+        Ok(Self(kept.into_iter().map(|index| std::mem::take(&mut lines.0[index])).collect()))
     }
 }
 
 impl Shrinker {
+    /// Sets or removes a flag of the header, if the findings allow that.
+    fn try_flag(&mut self, flag: &str, value: Option<bool>) -> Result<(), String> {
+        let mut header = self.lines.record(0)?.as_object().cloned().unwrap_or_default();
+        header.shift_remove(flag);
+        header.extend(value.map(|value| (flag.to_owned(), value.into())));
+        let before = std::mem::replace(&mut self.lines.0[0], lines::line(&Value::from(header)));
+        if !self.keep(|_, _| true) {
+            self.lines.0[0] = before;
+        }
+        Ok(())
+    }
+
     /// Keeps only the records that `stays` picks by position and index, if the findings allow that.
     fn keep(&mut self, stays: impl Fn(usize, usize) -> bool) -> bool {
         let kept: Vec<_> = self
@@ -65,9 +72,7 @@ impl Shrinker {
         if kept.binary_search(&(self.goal.0 - 1)).is_err() {
             return false;
         }
-        let report =
-            crate::check(kept.iter().map(|index| self.lines[*index].as_str()).collect::<String>());
-        let marks = super::marks(&report)
+        let marks = lines::marks(kept.iter().map(|index| &*self.lines.0[*index]))
             .unwrap_or_default()
             .into_iter()
             .map(|(line, rule, level)| (kept[line - 1] + 1, rule, level));
@@ -81,7 +86,7 @@ impl Shrinker {
 
     /// Most findings need only what lies close to them, and short tries are cheap.
     fn trim_ends(&mut self) {
-        let (goal, all) = (self.goal.0 - 1, self.lines.len());
+        let (goal, all) = (self.goal.0 - 1, self.lines.0.len());
         let reaches = || {
             (0..SMALL)
                 .chain(std::iter::successors(Some(SMALL), |reach| Some(reach * 2)))
@@ -91,23 +96,25 @@ impl Shrinker {
         reaches().any(|reach| self.keep(|_, index| index <= goal + reach));
     }
 
-    /// Frames of one kind, or of one side, often go only together.
-    fn remove_kinds(&mut self, records: &[Value]) -> bool {
-        let before = self.kept.len();
-        for pointer in ["/from", "/frame/type", "/frame/command_uuid"] {
+    fn remove_kinds(&mut self) -> Result<bool, String> {
+        let before = self.kept.clone();
+        let kinds_of = |index: &usize| {
+            let record = self.lines.record(*index)?;
+            Ok(KINDS.map(|pointer| record.pointer(pointer).map(Digest::of)))
+        };
+        let kinds = before.iter().map(kinds_of).collect::<Result<Vec<_>, String>>()?;
+        for column in 0..KINDS.len() {
+            let kind_of = |index| kinds[before.binary_search(&index).ok()?][column];
             let mut tried = HashSet::new();
-            for index in self.kept.clone().into_iter().take(4 * SMALL) {
-                if let Some(kind) =
-                    records[index].pointer(pointer).filter(|kind| tried.insert(*kind))
-                {
-                    self.keep(|_, other| records[other].pointer(pointer) != Some(kind));
-                }
+            let first: Vec<_> = self.kept.iter().copied().take(4 * SMALL).collect();
+            for kind in first.into_iter().filter_map(kind_of).filter(|kind| tried.insert(*kind)) {
+                self.keep(|_, other| kind_of(other) != Some(kind));
             }
         }
-        self.kept.len() < before
+        Ok(self.kept.len() < before.len())
     }
 
-    fn remove_stretches(&mut self) -> bool {
+    fn remove_runs(&mut self) -> bool {
         let (before, mut length) = (self.kept.len(), self.kept.len() - 1);
         while length > 0 {
             let mut start = 1;

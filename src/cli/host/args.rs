@@ -6,8 +6,8 @@ use globset::Glob;
 
 use crate::{
     Protocol,
+    capture::Feature,
     cli::{launch::Launching, levels::Levels, reports::Reports, shard::Sharding},
-    script::scenario::NEEDS,
 };
 
 #[derive(Clone, clap::Args)]
@@ -34,8 +34,8 @@ pub(in crate::cli) struct Args {
     #[arg(long, value_name = "FILE")]
     pub(super) config: Option<PathBuf>,
     /// Fail, instead of skipping, where the host lacks this
-    #[arg(long, value_name = "FEATURE", value_parser = NEEDS, value_delimiter = ',')]
-    pub(super) require: Vec<String>,
+    #[arg(long, value_name = "FEATURE", value_delimiter = ',')]
+    pub(super) require: Vec<Feature>,
     #[command(flatten)]
     pub(super) launching: Launching,
     #[command(flatten)]

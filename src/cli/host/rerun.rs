@@ -42,7 +42,11 @@ pub(super) fn of_host(args: &Args) -> Vec<String> {
     flag("cli", args.launching.cli.as_deref().map(text));
     flag("agent", args.launching.agent.as_deref().map(text));
     args.launching.allow_flag.iter().for_each(|name| flag("allow-flag", Some(name.clone())));
-    flag("require", Some(args.require.join(",")).filter(|all| !all.is_empty()));
+    flag(
+        "require",
+        Some(args.require.iter().map(|feature| feature.name()).collect::<Vec<_>>().join(","))
+            .filter(|all| !all.is_empty()),
+    );
     words
 }
 

@@ -14,8 +14,8 @@ use toml::{
 
 use super::args::{Args, seconds};
 use crate::{
-    Policy, Protocol, cases::read_text, check::LATEST_SUITE, cli::levels::Setting, rules,
-    script::scenario::NEEDS,
+    Policy, Protocol, capture::Feature, cases::read_text, check::LATEST_SUITE,
+    cli::levels::Setting, rules,
 };
 
 pub(in crate::cli) const FILE: &str = "turnspec.toml";
@@ -105,7 +105,9 @@ fn take(
             args.run.reports.default_to(Some(path()?).filter(|_| args.run.explore.is_none()), None)
         }
         "require" => {
-            let features = list(entry, |name| one_of(name, &NEEDS, "feature").map(Into::into))?;
+            let features = list(entry, |name| {
+                one_of(name, &Feature::ALL.map(Feature::name), "feature")?.parse()
+            })?;
             fall_back(&mut args.require, features);
         }
         "skip" => {

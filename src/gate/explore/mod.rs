@@ -96,11 +96,11 @@ impl Gate {
         progress: impl Fn(Progress) + Sync,
     ) -> Result<Run, Failure> {
         self.supervise(|gate, preflight| {
-            let unmet = preflight.lacks.iter().find(|(need, _)| gate.requires(need));
+            let unmet = preflight.lacks.iter().find(|(need, _)| gate.requires(*need));
             if let Some((need, reason)) = unmet {
                 let scenario = Scenario::empty("explore", gate.protocol);
                 return Run {
-                    items: vec![gate.skip(&scenario, need, reason.clone())],
+                    items: vec![gate.skip(&scenario, *need, reason.clone())],
                     ..Run::default()
                 };
             }

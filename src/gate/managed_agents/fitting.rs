@@ -8,7 +8,8 @@ use crate::{
         model::{Content, Step, Stop, ToolUse},
         service::{Family, ServiceSession, Tool},
     },
-    gate::state::{Flow, State},
+    capture::Feature,
+    gate::state::{Ability, Flow, State},
 };
 
 /// Each stands for some tool of that family.
@@ -18,13 +19,13 @@ const PLACEHOLDERS: [(&str, Family); 3] =
 /// What the calls of a step need of the host, and whether any such call could be made.
 #[derive(Default)]
 struct Calls {
-    wanted: Option<&'static str>,
+    wanted: Option<Feature>,
     made: bool,
 }
 
 impl Api {
     /// What the scripted session can do.
-    pub(super) fn abilities(&self) -> Vec<&'static str> {
+    pub(super) fn abilities(&self) -> Vec<Ability> {
         let Some(session) = self.session() else { return Vec::new() };
         let has_tool = |family, asks| {
             let fits = |tool: Tool| {
@@ -34,28 +35,28 @@ impl Api {
         };
         let is_hosted = !session.is_self_hosted();
         let all = [
-            ("self_hosted", !is_hosted),
-            ("workflow", session.has_workflows()),
-            ("custom_tool", has_tool(Family::Custom, false)),
-            ("built_in_tool", is_hosted && has_tool(Family::BuiltIn, false)),
-            ("ask", is_hosted && has_tool(Family::BuiltIn, true)),
-            ("subagents", session.subagent(None).is_some()),
+            (Ability::Has(Feature::SelfHosted), !is_hosted),
+            (Ability::Has(Feature::Workflow), session.has_workflows()),
+            (Ability::Has(Feature::CustomTool), has_tool(Family::Custom, false)),
+            (Ability::BuiltInTool, is_hosted && has_tool(Family::BuiltIn, false)),
+            (Ability::Has(Feature::Ask), is_hosted && has_tool(Family::BuiltIn, true)),
+            (Ability::Subagents, session.subagent(None).is_some()),
         ];
         all.into_iter().filter_map(|(name, has)| has.then_some(name)).collect()
     }
 
-    pub(super) fn needs(&self, need: &str) -> bool {
-        self.needs.iter().any(|needed| needed == need)
+    pub(super) fn needs(&self, need: Feature) -> bool {
+        self.needs.contains(&need)
     }
 
     pub(super) fn fit(&self, step: &mut Step, state: &mut State) -> Flow {
         let Some(session) = self.session() else { return Ok(()) };
         let needed = [
-            ("self_hosted", session.is_self_hosted()),
-            ("workflow", session.has_workflows()),
-            ("async_tools", session.has_async_tools()),
+            (Feature::SelfHosted, session.is_self_hosted()),
+            (Feature::Workflow, session.has_workflows()),
+            (Feature::AsyncTools, session.has_async_tools()),
         ];
-        if let Some((need, _)) = needed.into_iter().find(|(need, has)| self.needs(need) && !has) {
+        if let Some((need, _)) = needed.into_iter().find(|(need, has)| self.needs(*need) && !has) {
             return state.skip(Some(need), format!("the host's session lacks `{need}`"));
         }
         if matches!(step, Step::Stop(Stop::Budget)) && !session.has_budget() {
@@ -65,15 +66,16 @@ impl Api {
         self.fit_calls(step, session, false, &mut calls, state)?;
         let Some(need) = calls.wanted.filter(|_| !calls.made) else { return Ok(()) };
         let (reason, families) = match need {
-            "ask" => (
+            Feature::Ask => (
                 "no tool of the host's agent asks for permission",
                 &[Family::BuiltIn, Family::Mcp, Family::Custom][..],
             ),
             _ => ("the host's agent has no custom tool that can be called", &[Family::Custom][..]),
         };
         // Another scenario may fit a tool that this one does not.
-        let is_of_use =
-            |tool: &Tool| families.contains(&tool.family) && (need != "ask" || tool.asks(true));
+        let is_of_use = |tool: &Tool| {
+            families.contains(&tool.family) && (need != Feature::Ask || tool.asks(true))
+        };
         if !session.tools(false).iter().any(is_of_use) {
             state.lack(need, reason);
         }
@@ -102,8 +104,8 @@ impl Api {
                 PLACEHOLDERS.into_iter().find(|(name, _)| *name == call.name)
             {
                 let tool = self.choose(session.tools(is_delegated), family, call, state);
-                let need = if call.asks.is_scripted() { "ask" } else { "custom_tool" };
-                if self.needs(need) && (need == "ask" || family == Family::Custom) {
+                let need = if call.asks.is_scripted() { Feature::Ask } else { Feature::CustomTool };
+                if self.needs(need) && (need == Feature::Ask || family == Family::Custom) {
                     (calls.wanted, calls.made) =
                         (calls.wanted.or(Some(need)), calls.made || tool.is_some());
                 }
@@ -122,20 +124,21 @@ impl Api {
         state: &State,
     ) -> Option<Tool> {
         let (screen, should_ask) = (state.screen(), call.asks.is_scripted());
-        let is_declared = |feature: &str| {
-            screen.has(feature) || self.required.iter().any(|required| required == feature)
+        let is_declared =
+            |feature: Feature| screen.has(feature) || self.required.contains(&feature);
+        let answers = |feature: Feature| {
+            is_declared(feature) || (!screen.has_adapter() && self.needs(feature))
         };
-        let answers =
-            |feature: &str| is_declared(feature) || (!screen.has_adapter() && self.needs(feature));
         let can_be_run = match family {
-            Family::Custom => answers("custom_tool"),
+            Family::Custom => answers(Feature::CustomTool),
             // A worker may well be another program.
             Family::BuiltIn if self.session()?.is_self_hosted() => {
-                is_declared("self_hosted") && self.needs("self_hosted")
+                is_declared(Feature::SelfHosted) && self.needs(Feature::SelfHosted)
             }
             _ => true,
         };
-        let can_be_asked = answers("ask") || (!screen.has_adapter() && self.needs("custom_tool"));
+        let can_be_asked =
+            answers(Feature::Ask) || (!screen.has_adapter() && self.needs(Feature::CustomTool));
         let fits = |tool: &Tool| match tool.asks(should_ask) {
             _ if call.denied => true,
             true => can_be_run && can_be_asked,

@@ -20,6 +20,7 @@ use crate::{
         service::{Input, Kind, READY_SESSION, Service, ServiceSession, Setup},
         situation::{Activity, Situation},
     },
+    capture::Feature,
     capture::observed::Observed,
     screen::{FIRST_CONVERSATION, Place},
     script::{scenario::Scenario, step::Step},
@@ -42,17 +43,17 @@ pub(super) struct Api {
     conversation: String,
     is_literal: bool,
     /// What the scenario needs, and what the user has required.
-    needs: Vec<String>,
-    required: Vec<String>,
+    needs: Vec<Feature>,
+    required: Vec<Feature>,
     /// In a literal scenario: the sessions with a message that the script does not know.
     unscripted: Vec<String>,
 }
 
 impl Api {
-    pub(super) fn new(scenario: &Scenario, setup: Setup, required: &[String]) -> Self {
+    pub(super) fn new(scenario: &Scenario, setup: Setup, required: &[Feature]) -> Self {
         let setup = Setup {
-            is_self_hosted: scenario.needs("self_hosted"),
-            has_workflows: scenario.needs("workflow"),
+            is_self_hosted: scenario.needs(Feature::SelfHosted),
+            has_workflows: scenario.needs(Feature::Workflow),
             kind: if scenario.is_literal { Kind::Playback } else { Kind::Model },
             ..setup
         };

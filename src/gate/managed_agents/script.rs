@@ -8,6 +8,7 @@ use crate::{
         model,
         service::{Family, Input, Lag, READY_SESSION, ServiceSession},
     },
+    capture::Feature,
     capture::observed::{Awaited, Observed},
     gate::state::{Flow, State, Stop, Wait},
     script::{
@@ -173,7 +174,7 @@ impl Api {
         };
         let is_history = id == READY_SESSION && !state.screen().has_prompted();
         if event["type"] == "agent.custom_tool_use" && !is_history && !has_custom_tool() {
-            return state.skip(Some("custom_tool"), "the host's agent has no custom tool");
+            return state.skip(Some(Feature::CustomTool), "the host's agent has no custom tool");
         }
         self.feed(Input::Literal(&id, event), state)
     }

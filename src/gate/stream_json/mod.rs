@@ -29,6 +29,7 @@ use super::{
 };
 use crate::{
     agent::{cli::PromptRoute, situation::Situation},
+    capture::Feature,
     capture::observed::{Awaited, Observed},
     screen::FIRST_CONVERSATION,
     script::{placeholder, scenario::Scenario, step::Step},
@@ -228,7 +229,7 @@ impl StandIn for Cli {
                 Ok(false)
             }
             true if self.world.is_literal => {
-                state.skip(Some("interrupt"), "the host interrupts by ending the process")
+                state.skip(Some(Feature::Interrupt), "the host interrupts by ending the process")
             }
             true => Ok(false),
         }

@@ -12,11 +12,12 @@ use super::{output::Out, real::Real, world::World};
 use crate::{
     Side,
     agent::cli::{Driver, Effect, Fact, Input, PromptId, PromptRoute, Status, kind_of, remote},
+    capture::Feature,
     capture::{
         observed::{Awaited, Observed},
         writer,
     },
-    gate::state::{Flow, State, Stop},
+    gate::state::{Ability, Flow, State, Stop},
     screen::{Place, Send},
     transport::{
         connection::Connection,
@@ -334,11 +335,11 @@ impl Process {
         }
         match () {
             _ if world.preempts && !has_uuid => state.skip(
-                Some("preempt"),
+                Some(Feature::Preempt),
                 "the host's messages have no uuid, so no notice can name one",
             ),
             _ if world.is_literal && jumps_the_queue => state.skip(
-                Some("follow_up"),
+                Some(Feature::FollowUp),
                 "the host gives its follow-ups a priority, and the scenario is about plain ones",
             ),
             _ if world.is_about_frames && !self.agent().writes_frames() => state
@@ -350,22 +351,25 @@ impl Process {
     fn note_abilities(&self, state: &mut State) {
         let agent = self.agent();
         let abilities = [
-            ("ask", matches!(agent.prompt_route(), PromptRoute::Stdio | PromptRoute::Tool)),
-            ("questions", agent.has_tool("AskUserQuestion")),
-            ("preempt", agent.host_declared_preempt()),
-            ("hooks", agent.host_has_hooks()),
-            ("mcp", !agent.host_tools().is_empty()),
-            ("dialog", agent.host_dialog().is_some()),
-            ("structured", agent.host_schema().is_some()),
             (
-                "uuids",
+                Ability::Has(Feature::Ask),
+                matches!(agent.prompt_route(), PromptRoute::Stdio | PromptRoute::Tool),
+            ),
+            (Ability::AsksQuestions, agent.has_tool("AskUserQuestion")),
+            (Ability::Has(Feature::Preempt), agent.host_declared_preempt()),
+            (Ability::Has(Feature::Hooks), agent.host_has_hooks()),
+            (Ability::Has(Feature::Mcp), !agent.host_tools().is_empty()),
+            (Ability::Has(Feature::Dialog), agent.host_dialog().is_some()),
+            (Ability::Has(Feature::Structured), agent.host_schema().is_some()),
+            (
+                Ability::SendsUuids,
                 self.sends.iter().all(|(label, _)| self.live(label, state).flatten().is_some()),
             ),
-            ("frames", agent.writes_frames()),
-            ("built_in_tool", agent.has_tool("Bash")),
-            ("fetch", agent.has_tool("WebFetch")),
-            ("subagents", agent.has_tool("Agent")),
-            ("hidden_reads", self.out.hides_reads),
+            (Ability::ReadsFrames, agent.writes_frames()),
+            (Ability::BuiltInTool, agent.has_tool("Bash")),
+            (Ability::FetchTool, agent.has_tool("WebFetch")),
+            (Ability::Subagents, agent.has_tool("Agent")),
+            (Ability::HidesReads, self.out.hides_reads),
         ];
         let shown = abilities.into_iter().filter(|(_, has)| *has && !self.sends.is_empty());
         state.abilities.extend(shown.map(|(name, _)| name));
@@ -478,18 +482,22 @@ impl Process {
         );
         match agent.prompt_route() {
             // It may ask its user from a hook.
-            PromptRoute::Nowhere if agent.host_has_hooks() => state.miss(Some("ask"), no_flag),
-            PromptRoute::Nowhere => state.lack("ask", no_flag),
+            PromptRoute::Nowhere if agent.host_has_hooks() => {
+                state.miss(Some(Feature::Ask), no_flag)
+            }
+            PromptRoute::Nowhere => state.lack(Feature::Ask, no_flag),
             PromptRoute::Suppressed => {
-                state.lack("ask", "the CLI runs in the mode `dontAsk`, so it never asks")
+                state.lack(Feature::Ask, "the CLI runs in the mode `dontAsk`, so it never asks")
             }
-            PromptRoute::OutOfSight => {
-                state.miss(Some("ask"), "the gate cannot see the calls of the host's prompt tool")
-            }
+            PromptRoute::OutOfSight => state.miss(
+                Some(Feature::Ask),
+                "the gate cannot see the calls of the host's prompt tool",
+            ),
             PromptRoute::Stdio if !agent.reads_input() => self.cannot_be_asked(state),
-            PromptRoute::Stdio | PromptRoute::Tool => {
-                state.miss(Some("ask"), "the host's mode, rules or hooks decide without a prompt")
-            }
+            PromptRoute::Stdio | PromptRoute::Tool => state.miss(
+                Some(Feature::Ask),
+                "the host's mode, rules or hooks decide without a prompt",
+            ),
         }
     }
 
@@ -497,8 +505,10 @@ impl Process {
     pub(super) fn cannot_be_asked(&self, state: &mut State) {
         match self.agent().host_takes_prompts() && !state.screen().is_skipped() {
             true => state.give_up_on(Awaited::Answer("a request of the agent's".to_owned())),
-            false => state
-                .miss(Some("ask"), "the host closes stdin after its prompt, so it cannot be asked"),
+            false => state.miss(
+                Some(Feature::Ask),
+                "the host closes stdin after its prompt, so it cannot be asked",
+            ),
         }
     }
 }

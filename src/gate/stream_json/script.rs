@@ -12,6 +12,7 @@ use crate::{
         cli::{Driver, Input, PromptRoute},
         model, sample,
     },
+    capture::Feature,
     capture::observed::Observed,
     gate::state::{Flow, State, Stop},
     screen::rules::has_words,
@@ -78,7 +79,8 @@ fn answer(step: &Value, process: &mut Process, world: &mut World, state: &mut St
         let Some((name, tool)) =
             process.agent().host_tools().into_iter().min_by_key(harmless_first)
         else {
-            return state.skip(Some("mcp"), "the host has no MCP server of its own with a tool");
+            return state
+                .skip(Some(Feature::Mcp), "the host has no MCP server of its own with a tool");
         };
         let input = sample::of(&tool["inputSchema"], "Oslo");
         (step["tool"], step["input"]) =
@@ -175,11 +177,12 @@ fn write_frame(
         // A message without a uuid has no lifecycle.
         (Some("command_lifecycle"), _) if frame["command_uuid"].is_null() => return Ok(()),
         (_, Some("turn_preempted")) if !agent.host_declared_preempt() => {
-            return state.skip(Some("preempt"), "the host did not declare `rapidFollowupPreempt`");
+            return state
+                .skip(Some(Feature::Preempt), "the host did not declare `rapidFollowupPreempt`");
         }
         (_, Some("turn_preempted")) if frame["preempted_by_uuid"].is_null() => {
             return state.skip(
-                Some("preempt"),
+                Some(Feature::Preempt),
                 "the host's messages have no uuid, so no notice can name one",
             );
         }

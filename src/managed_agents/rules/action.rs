@@ -87,7 +87,17 @@ pub(crate) struct ActionRules {
 }
 
 impl ActionRules {
-    pub(super) fn message_while_blocked(&mut self, sent: &Sent<'_>) -> Option<Breach> {
+    pub(super) fn sent(&mut self, sent: &Sent<'_>, out: &mut Ledger) {
+        out.report_all(answer_kind(sent));
+        out.report_all(self.message_while_blocked(sent));
+    }
+
+    pub(super) fn received(&mut self, received: &Received<'_>, out: &mut Ledger) {
+        out.report_all(result_has_call(received));
+        self.watch(received);
+    }
+
+    fn message_while_blocked(&mut self, sent: &Sent<'_>) -> Option<Breach> {
         let session = sent.session;
         let (State::Blocked(ids), Some(idle)) = &session.state else { return None };
         let unblocks = |event: Json<'_>| {
@@ -129,7 +139,7 @@ impl ActionRules {
         out.report_all(events.filter_map(|at| self.maybe_blocked.remove(&at)));
     }
 
-    pub(super) fn watch(&mut self, received: &Received<'_>) {
+    fn watch(&mut self, received: &Received<'_>) {
         let Received { at, event, session, .. } = *received;
         for id in event.awaited().filter(|id| session.calls.known(id).is_none()) {
             self.unresolved.insert(Digest::of(&id), (at, quote(&id)));
@@ -213,7 +223,7 @@ impl ActionRules {
     }
 }
 
-pub(super) fn answer_kind(sent: &Sent<'_>) -> Option<Breach> {
+fn answer_kind(sent: &Sent<'_>) -> Option<Breach> {
     let (Answer::Result { tool, .. }, call) = sent.answer()? else { return None };
     let call = call.issued.filter(|call| call.tool != tool)?;
     let message =
@@ -221,7 +231,7 @@ pub(super) fn answer_kind(sent: &Sent<'_>) -> Option<Breach> {
     Some(ANSWER_KIND.at(sent.at, message).related(call.at, "the call"))
 }
 
-pub(super) fn result_has_call(received: &Received<'_>) -> Option<Breach> {
+fn result_has_call(received: &Received<'_>) -> Option<Breach> {
     let Body::AgentResult { call: id, tool, .. } = &received.event.body else { return None };
     let session = received.session;
     match session.calls.known(id).map(|call| call.issued) {

@@ -59,7 +59,14 @@ static GATE_HOLDS: Rule = Rule::error("confirm/gate-holds", Agent, Needs::OUT.an
     .source(GUIDE)
     .fix("Do not run a tool until it is allowed.");
 
-pub(super) fn known_call(sent: &Sent<'_>) -> Option<Breach> {
+pub(super) fn sent(sent: &Sent<'_>, out: &mut Ledger) {
+    out.report_all(known_call(sent));
+    out.report_all(only_ask(sent));
+    out.report_all(deny_message(sent));
+    out.report_all(once(sent));
+}
+
+fn known_call(sent: &Sent<'_>) -> Option<Breach> {
     let Body::Answer { call: Some(id), answer } = &sent.event.body else { return None };
     let is_custom = matches!(answer, Answer::Result { tool: Tool::Custom, .. });
     (!is_custom && sent.answer().is_none()).then(|| {
@@ -69,7 +76,7 @@ pub(super) fn known_call(sent: &Sent<'_>) -> Option<Breach> {
     })
 }
 
-pub(super) fn only_ask(sent: &Sent<'_>) -> Option<Breach> {
+fn only_ask(sent: &Sent<'_>) -> Option<Breach> {
     let (Answer::Confirmation(_), call) = sent.answer()? else { return None };
     let settled = match call.permission()? {
         Permission::Ask => return None,
@@ -81,14 +88,14 @@ pub(super) fn only_ask(sent: &Sent<'_>) -> Option<Breach> {
     Some(breach.field("/tool_use_id").related(call.issued?.at, "the call"))
 }
 
-pub(super) fn deny_message(sent: &Sent<'_>) -> Option<Breach> {
+fn deny_message(sent: &Sent<'_>) -> Option<Breach> {
     let allows =
         matches!(sent.event.body, Body::Answer { answer: Answer::Confirmation(Some(Allow)), .. });
     (allows && sent.event.json.get("deny_message").is_set())
         .then(|| DENY_MESSAGE.at(sent.at, "an allow has a `deny_message`").field("/deny_message"))
 }
 
-pub(super) fn once(sent: &Sent<'_>) -> Option<Breach> {
+fn once(sent: &Sent<'_>) -> Option<Breach> {
     let (Answer::Confirmation(_), call) = sent.answer().filter(|(_, call)| !call.is_tainted)?
     else {
         return None;
@@ -109,7 +116,7 @@ pub(super) struct ConfirmRules {
 }
 
 impl ConfirmRules {
-    pub(super) fn watch(&mut self, received: &Received<'_>) {
+    pub(super) fn received(&mut self, received: &Received<'_>) {
         if let Body::AgentResult { call: id, is_error: false, tool } = &received.event.body
             && let Some(call) =
                 received.session.calls.known(id).filter(|call| call.resolved.is_none())

@@ -2,7 +2,7 @@
 
 use super::{CONTRACT, Sent, TYPES};
 use crate::{
-    findings::{Breach, Culprit::Host, Needs, Rule},
+    findings::{Breach, Culprit::Host, Ledger, Needs, Rule},
     wire::{
         managed_agents::{Answer, Body, Permission, Tool},
         text::quote,
@@ -36,7 +36,13 @@ static ONCE: Rule = Rule::warning("custom-tool/once", Host, Needs::BOTH)
     .source("Real captures: the server takes a duplicate, and runs an empty turn.")
     .fix("Remember which ids you have answered, also across a reconnect.");
 
-pub(super) fn known_call(sent: &Sent<'_>) -> Option<Breach> {
+pub(super) fn sent(sent: &Sent<'_>, out: &mut Ledger) {
+    out.report_all(known_call(sent));
+    out.report_all(permitted(sent));
+    out.report_all(once(sent));
+}
+
+fn known_call(sent: &Sent<'_>) -> Option<Breach> {
     let Body::Answer { call: Some(id), answer: Answer::Result { tool: Tool::Custom, .. } } =
         &sent.event.body
     else {
@@ -49,7 +55,7 @@ pub(super) fn known_call(sent: &Sent<'_>) -> Option<Breach> {
     })
 }
 
-pub(super) fn permitted(sent: &Sent<'_>) -> Option<Breach> {
+fn permitted(sent: &Sent<'_>) -> Option<Breach> {
     let (Answer::Result { tool, is_error: false }, call) = sent.answer()? else {
         return None;
     };
@@ -65,7 +71,7 @@ pub(super) fn permitted(sent: &Sent<'_>) -> Option<Breach> {
     Some(PERMITTED.at(sent.at, message).field(field).related(call.issued?.at, "the call"))
 }
 
-pub(super) fn once(sent: &Sent<'_>) -> Option<Breach> {
+fn once(sent: &Sent<'_>) -> Option<Breach> {
     let (Answer::Result { tool: Tool::Custom, .. }, call) =
         sent.answer().filter(|(_, call)| !call.is_tainted)?
     else {

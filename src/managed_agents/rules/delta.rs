@@ -2,7 +2,7 @@
 
 use super::Received;
 use crate::{
-    findings::{Breach, Culprit::Agent, Needs, Rule, Subject},
+    findings::{Breach, Culprit::Agent, Ledger, Needs, Rule, Subject},
     managed_agents::session::Source,
     wire::{json::Digest, managed_agents::Body, text::quote},
 };
@@ -27,7 +27,12 @@ static PREFIX: Rule = Rule::error("delta/prefix", Agent, Needs::OUT)
     .source(SOURCE)
     .fix("Once a delta has been dropped, send no more for that event.");
 
-pub(super) fn order(received: &Received<'_>) -> Option<Breach> {
+pub(super) fn received(received: &Received<'_>, out: &mut Ledger) {
+    out.report_all(order(received));
+    out.report_all(prefix(received));
+}
+
+fn order(received: &Received<'_>) -> Option<Breach> {
     let Received { at, event, session, source, log, .. } = *received;
     let (Body::PreviewStart { of, .. } | Body::Delta { of, .. }) = &event.body else { return None };
     let breach = |message: &str| ORDER.at(at, message).about(Subject::Id(Digest::of(of)));
@@ -71,7 +76,7 @@ pub(super) fn order(received: &Received<'_>) -> Option<Breach> {
     }
 }
 
-pub(super) fn prefix(received: &Received<'_>) -> Option<Breach> {
+fn prefix(received: &Received<'_>) -> Option<Breach> {
     let (event, id) = (received.event, received.event.id.as_ref()?);
     let preview = received.session.previews.get(received.source.connection()?, id)?;
     let blocks: Vec<_> = event.content.items().map(|block| block.get("text").str()).collect();

@@ -98,7 +98,27 @@ pub(crate) struct EventRules {
 }
 
 impl EventRules {
-    pub(super) fn outgoing_type(&mut self, sent: &Sent<'_>) -> Option<Breach> {
+    pub(super) fn sent(&mut self, sent: &Sent<'_>, out: &mut Ledger) {
+        out.report_all(self.outgoing_type(sent));
+        out.report_all(outgoing_shape(sent));
+        out.report_all(unknown_field(sent));
+        out.report_all(empty_text(sent));
+    }
+
+    /// Returns whether the event is sound enough for the rules of order to judge it.
+    pub(super) fn received(&mut self, received: &Received<'_>, out: &mut Ledger) -> bool {
+        self.accepted(&received.event.type_name);
+        let (shape, id) = (received_shape(received), id_stable(received));
+        let is_sound = shape.is_none() && id.is_none();
+        out.report_all(shape);
+        if out.is_strict {
+            out.report_all(declared_fields(received));
+        }
+        out.report_all(id);
+        is_sound
+    }
+
+    fn outgoing_type(&mut self, sent: &Sent<'_>) -> Option<Breach> {
         let name = &sent.event.type_name;
         if sent.event.kind.is_some() {
             return None;
@@ -142,11 +162,11 @@ fn shape(rule: &'static Rule, at: At, event: &View<'_>) -> Option<Breach> {
     )
 }
 
-pub(super) fn outgoing_shape(sent: &Sent<'_>) -> Option<Breach> {
+fn outgoing_shape(sent: &Sent<'_>) -> Option<Breach> {
     shape(&OUTGOING_SHAPE, sent.at, sent.event)
 }
 
-pub(super) fn received_shape(received: &Received<'_>) -> Option<Breach> {
+fn received_shape(received: &Received<'_>) -> Option<Breach> {
     let Received { at, event, .. } = *received;
     // A later copy is the same fault.
     let is_copy =
@@ -156,7 +176,7 @@ pub(super) fn received_shape(received: &Received<'_>) -> Option<Breach> {
 }
 
 /// The echo in a reply has a type of its own, which lacks some of these.
-pub(super) fn declared_fields(received: &Received<'_>) -> Option<Breach> {
+fn declared_fields(received: &Received<'_>) -> Option<Breach> {
     let Received { at, event, is_next: true, .. } = *received else { return None };
     let violation = STRICT.as_ref()?.violation(event.json)?;
     Some(
@@ -166,12 +186,12 @@ pub(super) fn declared_fields(received: &Received<'_>) -> Option<Breach> {
     )
 }
 
-pub(super) fn unknown_field(sent: &Sent<'_>) -> Option<Breach> {
+fn unknown_field(sent: &Sent<'_>) -> Option<Breach> {
     let extra = sent.event.kind?.schema.extra(sent.event.json)?;
     Some(UNKNOWN_FIELD.at(sent.at, extra.message).field(extra.pointer))
 }
 
-pub(super) fn empty_text(sent: &Sent<'_>) -> Option<Breach> {
+fn empty_text(sent: &Sent<'_>) -> Option<Breach> {
     let index = sent
         .event
         .content
@@ -198,7 +218,7 @@ pub(super) fn system_message_position(at: At, events: Json<'_>) -> Option<Breach
     )
 }
 
-pub(super) fn id_stable(received: &Received<'_>) -> Option<Breach> {
+fn id_stable(received: &Received<'_>) -> Option<Breach> {
     let (event, id) = (received.event, received.event.id.as_ref()?);
     let first = received.session.feed.first_copy(id)?;
     let agrees = first.type_name == Digest::of(&event.type_name)

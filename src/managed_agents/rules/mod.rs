@@ -1,7 +1,8 @@
 //! The rules of Managed Agents, one file to a family. Each rule is declared beside its logic.
 //!
-//! An event is judged against the session as it stood before it, and draws at most one finding:
-//! the first error in the order given here, or else the first warning.
+//! As in `stream-json`, a family is given each event and the ledger, and reports to it. Here an event
+//! is judged against the session as it stood before it, and draws at most one finding: the first
+//! error in the order given here, or else the first warning.
 
 mod action;
 mod confirm;
@@ -99,36 +100,21 @@ impl Rules {
         if sent.event.content.is_array() {
             out.happened("(sent content)");
         }
-        let mut unknown_call = confirm::known_call(sent).or_else(|| custom_tool::known_call(sent));
-        let mut second_outcome = outcome::one_at_a_time(sent);
+        let mut breaches = out.gather(|out| {
+            self.event.sent(sent, out);
+            status::sent(sent, out);
+            outcome::sent(sent, out);
+            self.action.sent(sent, out);
+            confirm::sent(sent, out);
+            custom_tool::sent(sent, out);
+            thread::sent(sent, out);
+        });
         if !sent.log.agent && !sent.log.bare {
-            self.too_early_to_tell.extend(unknown_call.take().or(second_outcome.take()));
+            self.too_early_to_tell.extend(breaches.extract_if(.., |breach| breach.needs_start));
         }
-        let mut breaches = [
-            self.event.outgoing_type(sent),
-            event::outgoing_shape(sent),
-            status::send_after_end(sent),
-            status::message_at_budget(sent),
-            unknown_call,
-            action::answer_kind(sent),
-            confirm::only_ask(sent),
-            custom_tool::permitted(sent),
-            confirm::deny_message(sent),
-            thread::route_matches(sent),
-            thread::interrupt_target(sent),
-            outcome::limits(sent),
-            second_outcome,
-            self.action.message_while_blocked(sent),
-            event::unknown_field(sent),
-            event::empty_text(sent),
-            confirm::once(sent),
-            custom_tool::once(sent),
-            thread::route_omitted(sent),
-        ];
         // What the service makes of the event does not depend on which rules the user wants to see.
-        let is_in_error =
-            breaches.iter().flatten().any(|breach| out.level_of(breach) == Some(Level::Error));
-        out.report_all(gravest(&mut breaches, out).filter(|_| !is_retry));
+        let is_in_error = breaches.iter().any(|breach| out.level_of(breach) == Some(Level::Error));
+        out.report_all(gravest(breaches, out).filter(|_| !is_retry));
         is_in_error
     }
 
@@ -139,35 +125,25 @@ impl Rules {
         if !received.is_next {
             out.happened("(second copy)");
         }
-        let malformed = [event::received_shape(received), event::id_stable(received)];
-        let is_sound = malformed.iter().all(Option::is_none);
-        let [shape, id] = malformed;
-        let undeclared = out.is_strict.then(|| event::declared_fields(received)).flatten();
-        let mut breach = gravest(
-            &mut [shape, undeclared, id, delta::order(received), delta::prefix(received)],
-            out,
-        );
-        if is_sound && received.is_next {
-            let mut in_order = [
-                self.status.is_final(received),
-                breach,
-                action::result_has_call(received),
-                outcome::evaluation_order(received),
-                span::end_has_start(received),
-                workflow::run_order(received),
-                status::work_while_idle(received),
-                thread::idle_aggregate(received),
-            ];
-            breach = gravest(&mut in_order, out);
-            self.action.watch(received);
-        }
-        if let Some(breach) = breach {
-            out.report(breach);
-        }
-        if is_sound {
-            self.confirm.watch(received);
-        }
-        self.event.accepted(&received.event.type_name);
+        let breaches = out.gather(|out| {
+            let is_sound = self.event.received(received, out);
+            let is_in_order = is_sound && received.is_next;
+            if is_in_order {
+                self.status.received(received, out);
+            }
+            delta::received(received, out);
+            if is_in_order {
+                self.action.received(received, out);
+                outcome::received(received, out);
+                span::received(received, out);
+                workflow::received(received, out);
+                thread::received(received, out);
+            }
+            if is_sound {
+                self.confirm.received(received);
+            }
+        });
+        out.report_all(gravest(breaches, out));
     }
 
     pub(super) fn end(&mut self, session: &Session, out: &mut Ledger) {
@@ -185,10 +161,10 @@ impl Rules {
 
 /// The first that would be reported as an error, or else the first warning. Of a rule that the user
 /// has raised and one that is an error by itself, it is the latter.
-fn gravest(breaches: &mut [Option<Breach>], out: &Ledger) -> Option<Breach> {
-    let standing = breaches
-        .iter_mut()
-        .filter_map(Option::take)
-        .filter_map(|breach| Some(((out.level_wanted(&breach)?, out.level_of(&breach)), breach)));
-    standing.min_by_key(|(level, _)| std::cmp::Reverse(*level)).map(|(_, breach)| breach)
+fn gravest(breaches: Vec<Breach>, out: &Ledger) -> Option<Breach> {
+    let weigh = |breach: Breach| {
+        Some(((out.level_wanted(&breach)?, out.level_of(&breach), breach.rule.level), breach))
+    };
+    let standing = breaches.into_iter().filter_map(weigh);
+    standing.min_by_key(|(levels, _)| std::cmp::Reverse(*levels)).map(|(_, breach)| breach)
 }

@@ -5,7 +5,7 @@ use crate::{
     findings::{
         Breach,
         Culprit::{Agent, Host},
-        Needs, Rule, Subject,
+        Ledger, Needs, Rule, Subject,
     },
     wire::{
         json::Digest,
@@ -41,7 +41,16 @@ static EVALUATION_ORDER: Rule = Rule::error("outcome/evaluation-order", Agent, N
     .source("The TypeScript SDK's type declarations, and the service's guide to outcomes.")
     .fix("Number an outcome's evaluations in order, and stop at the final verdict.");
 
-pub(super) fn limits(sent: &Sent<'_>) -> Option<Breach> {
+pub(super) fn sent(sent: &Sent<'_>, out: &mut Ledger) {
+    out.report_all(limits(sent));
+    out.report_all(one_at_a_time(sent));
+}
+
+pub(super) fn received(received: &Received<'_>, out: &mut Ledger) {
+    out.report_all(evaluation_order(received));
+}
+
+fn limits(sent: &Sent<'_>) -> Option<Breach> {
     let Body::Outcome { .. } = sent.event.body else { return None };
     let [iterations, rubric] = sent.event.json.fields(["max_iterations", "rubric"]);
     if let Some(asked) = iterations.int().filter(|asked| *asked > MOST_ITERATIONS) {
@@ -59,7 +68,7 @@ pub(super) fn limits(sent: &Sent<'_>) -> Option<Breach> {
     })
 }
 
-pub(super) fn one_at_a_time(sent: &Sent<'_>) -> Option<Breach> {
+fn one_at_a_time(sent: &Sent<'_>) -> Option<Breach> {
     let Body::Outcome { .. } = sent.event.body else { return None };
     let active =
         sent.session.outcomes.active.filter(|active| active.is_own || sent.host_knew(active.at))?;
@@ -70,7 +79,7 @@ pub(super) fn one_at_a_time(sent: &Sent<'_>) -> Option<Breach> {
     )
 }
 
-pub(super) fn evaluation_order(received: &Received<'_>) -> Option<Breach> {
+fn evaluation_order(received: &Received<'_>) -> Option<Breach> {
     let Body::Evaluation { outcome: id, iteration, phase } = &received.event.body else {
         return None;
     };

@@ -2,7 +2,7 @@
 
 use super::{Received, TYPES};
 use crate::{
-    findings::{Breach, Culprit::Agent, Needs, Rule},
+    findings::{Breach, Culprit::Agent, Ledger, Needs, Rule},
     wire::{json::Digest, managed_agents::Body, text::quote},
 };
 
@@ -15,7 +15,11 @@ static END_HAS_START: Rule = Rule::error("span/end-has-start", Agent, Needs::OUT
     .source(TYPES)
     .fix("Copy the id of the `span.model_request_start` event.");
 
-pub(super) fn end_has_start(received: &Received<'_>) -> Option<Breach> {
+pub(super) fn received(received: &Received<'_>, out: &mut Ledger) {
+    out.report_all(end_has_start(received));
+}
+
+fn end_has_start(received: &Received<'_>) -> Option<Breach> {
     let Body::RequestEnd { start } = &received.event.body else { return None };
     let named = received.session.feed.first_copy(start).map(|seen| seen.type_name);
     // Ids may be empty, and then they name nothing.

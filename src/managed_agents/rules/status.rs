@@ -55,7 +55,12 @@ pub(crate) struct StatusRules {
 }
 
 impl StatusRules {
-    pub(super) fn is_final(&mut self, received: &Received<'_>) -> Option<Breach> {
+    pub(super) fn received(&mut self, received: &Received<'_>, out: &mut Ledger) {
+        out.report_all(self.is_final(received));
+        out.report_all(work_while_idle(received));
+    }
+
+    fn is_final(&mut self, received: &Received<'_>) -> Option<Breach> {
         let (end, body) = (received.session.end?, &received.event.body);
         let is_running =
             matches!(body, Body::Status(Status::Running) | Body::ThreadStatus(Status::Running));
@@ -104,7 +109,12 @@ impl StatusRules {
     }
 }
 
-pub(super) fn work_while_idle(received: &Received<'_>) -> Option<Breach> {
+pub(super) fn sent(sent: &Sent<'_>, out: &mut Ledger) {
+    out.report_all(send_after_end(sent));
+    out.report_all(message_at_budget(sent));
+}
+
+fn work_while_idle(received: &Received<'_>) -> Option<Breach> {
     let session = received.session;
     let (state, since) = &session.state;
     let may_work = matches!(state, State::Running | State::Unknown)
@@ -117,7 +127,7 @@ pub(super) fn work_while_idle(received: &Received<'_>) -> Option<Breach> {
     })
 }
 
-pub(super) fn send_after_end(sent: &Sent<'_>) -> Option<Breach> {
+fn send_after_end(sent: &Sent<'_>) -> Option<Breach> {
     let end = sent.session.end?;
     (sent.session.has_left() || sent.host_knew(end.at)).then(|| {
         SEND_AFTER_END
@@ -126,7 +136,7 @@ pub(super) fn send_after_end(sent: &Sent<'_>) -> Option<Breach> {
     })
 }
 
-pub(super) fn message_at_budget(sent: &Sent<'_>) -> Option<Breach> {
+fn message_at_budget(sent: &Sent<'_>) -> Option<Breach> {
     let (State::OutOfBudget, Some(since)) = sent.session.state else { return None };
     let starts_work = matches!(sent.event.body, Body::Message | Body::Outcome { .. });
     let is_alone =

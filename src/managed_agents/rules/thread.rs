@@ -5,7 +5,7 @@ use crate::{
     findings::{
         Breach,
         Culprit::{Agent, Host},
-        Needs, Rule, Subject,
+        Ledger, Needs, Rule, Subject,
     },
     wire::{
         managed_agents::{Body, Status},
@@ -48,7 +48,17 @@ static IDLE_AGGREGATE: Rule = Rule::warning("thread/idle-aggregate", Agent, Need
     .source("The service's guide to session threads. The real server has been seen to do this, so it only warns.")
     .fix("Report each thread's idle before the session's.");
 
-pub(super) fn route_matches(sent: &Sent<'_>) -> Option<Breach> {
+pub(super) fn sent(sent: &Sent<'_>, out: &mut Ledger) {
+    out.report_all(route_matches(sent));
+    out.report_all(interrupt_target(sent));
+    out.report_all(route_omitted(sent));
+}
+
+pub(super) fn received(received: &Received<'_>, out: &mut Ledger) {
+    out.report_all(idle_aggregate(received));
+}
+
+fn route_matches(sent: &Sent<'_>) -> Option<Breach> {
     let ((_, call), given) = (sent.answer()?, sent.event.thread.as_deref()?);
     let message = match call.thread.as_deref() {
         Some(thread_of_call) if thread_of_call != given => {
@@ -66,14 +76,14 @@ pub(super) fn route_matches(sent: &Sent<'_>) -> Option<Breach> {
     Some(ROUTE_MATCHES.at(sent.at, message).field(FIELD).related(call.issued?.at, "the call"))
 }
 
-pub(super) fn route_omitted(sent: &Sent<'_>) -> Option<Breach> {
+fn route_omitted(sent: &Sent<'_>) -> Option<Breach> {
     let cross_post = sent.answer()?.1.cross_posted.filter(|_| sent.event.thread.is_none())?;
     let message =
         "the answer to a subagent has no `session_thread_id`; current official clients omit it too";
     Some(ROUTE_OMITTED.at(sent.at, message).related(cross_post, "the call names its thread"))
 }
 
-pub(super) fn interrupt_target(sent: &Sent<'_>) -> Option<Breach> {
+fn interrupt_target(sent: &Sent<'_>) -> Option<Breach> {
     let id = sent.event.thread.as_ref().filter(|_| matches!(sent.event.body, Body::Interrupt))?;
     let end = sent.session.threads.get(id)?.terminated.filter(|end| sent.host_knew(*end))?;
     let breach = INTERRUPT_TARGET
@@ -81,7 +91,7 @@ pub(super) fn interrupt_target(sent: &Sent<'_>) -> Option<Breach> {
     Some(breach.field(FIELD).related(end, "it terminated here"))
 }
 
-pub(super) fn idle_aggregate(received: &Received<'_>) -> Option<Breach> {
+fn idle_aggregate(received: &Received<'_>) -> Option<Breach> {
     let Body::Status(Status::Idle(_)) = received.event.body else { return None };
     let running =
         received.session.threads.running().filter(|_| !received.session.workflows.exist())?;

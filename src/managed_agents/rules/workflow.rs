@@ -2,7 +2,7 @@
 
 use super::Received;
 use crate::{
-    findings::{Breach, Culprit::Agent, Needs, Rule, Subject},
+    findings::{Breach, Culprit::Agent, Ledger, Needs, Rule, Subject},
     wire::{
         json::Digest,
         managed_agents::{Body, RunStep},
@@ -20,7 +20,11 @@ static RUN_ORDER: Rule = Rule::error("workflow/run-order", Agent, Needs::OUT.and
     .source("The TypeScript SDK's type declarations, and the service's guide to workflow runs.")
     .fix("Report a run's events between its creation and its end.");
 
-pub(super) fn run_order(received: &Received<'_>) -> Option<Breach> {
+pub(super) fn received(received: &Received<'_>, out: &mut Ledger) {
+    out.report_all(run_order(received));
+}
+
+fn run_order(received: &Received<'_>) -> Option<Breach> {
     let Body::Workflow { run: id, step } = &received.event.body else { return None };
     let breach = |what: &str| {
         RUN_ORDER

@@ -12,27 +12,37 @@ pub(super) struct BoundedMap<V, const KEPT: usize> {
 }
 
 /// The entries lie in the order of arrival: the recent ones, which are asked for, stay in the cache.
-/// Only the table of their positions is touched at random, so it is as small as it can be.
+/// Only the table of their positions is touched at random.
 struct Generation<V> {
-    positions: HashTable<u32>,
+    positions: HashTable<Position>,
     entries: Vec<(Digest, V)>,
+}
+
+/// With half of its id, so that neither a miss nor the table's growth has to read the entries.
+struct Position {
+    half_id: u32,
+    index: u32,
+}
+
+/// The table takes its buckets from the low bits of a hash, and its tags from the high ones.
+fn hash(half_id: u32) -> u64 {
+    u64::from(half_id) << 32 | u64::from(half_id)
 }
 
 impl<V> Generation<V> {
     fn position(&self, id: Digest) -> Option<usize> {
-        let found =
-            self.positions.find(id.bits(), |position| self.entries[*position as usize].0 == id);
-        found.map(|position| *position as usize)
+        let half_id = id.bits() as u32;
+        let is_it =
+            |at: &Position| at.half_id == half_id && self.entries[at.index as usize].0 == id;
+        self.positions.find(hash(half_id), is_it).map(|at| at.index as usize)
     }
 
     fn push(&mut self, id: Digest, value: V) -> usize {
-        let Self { positions, entries } = self;
-        let position = entries.len();
-        positions.insert_unique(id.bits(), position as u32, |position| {
-            entries[*position as usize].0.bits()
-        });
-        entries.push((id, value));
-        position
+        let (half_id, index) = (id.bits() as u32, self.entries.len());
+        let position = Position { half_id, index: index as u32 };
+        self.positions.insert_unique(hash(half_id), position, |at| hash(at.half_id));
+        self.entries.push((id, value));
+        index
     }
 }
 

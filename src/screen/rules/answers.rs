@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::{Happening, Screen, rule};
 use crate::{
+    capture::Feature,
     capture::observed::Observed,
     findings::{At, Breach, Role, Rule, Subject},
     screen::{CustomCall, Op, Permission, Style},
@@ -33,7 +34,7 @@ pub(super) fn happening(screen: &Screen, at: At, happening: &Happening) -> Optio
             let message = format!("the scenario rules out {}", clip(&frame.to_string(), 160));
             return Some(UNWANTED_FRAME.at(at, message));
         }
-        Happening::Decided { call, allows, message, answers } if screen.has("ask") => {
+        Happening::Decided { call, allows, message, answers } if screen.has(Feature::Ask) => {
             let prompt = screen.prompts.get(call)?;
             let wrong = |prompt| decision(screen, prompt, *allows, message, answers);
             let mut lookalikes =

@@ -290,20 +290,18 @@ fn is_unmeant(screen: &Screen, Held { breach, level }: &Held) -> bool {
 
 /// A scenario that is not played would leave the gate green, and guarding less.
 fn required(screen: &Screen, Skip { at, need, reason, .. }: &Skip) -> Option<Breach> {
-    let (at, need) = (*at, need.as_deref());
-    let message =
-        match need.filter(|need| screen.terms.requires.iter().any(|required| required == need)) {
-            Some(need) => format!("`{need}` is required, but {reason}"),
-            None if screen.terms.passed_before => {
-                format!("the baseline has this scenario as passed, but it is skipped: {reason}")
-            }
-            None => return None,
-        };
-    Some(FEATURE_REQUIRED.at(at, message).reported())
+    let message = match need.filter(|need| screen.terms.requires.contains(need)) {
+        Some(need) => format!("`{need}` is required, but {reason}"),
+        None if screen.terms.passed_before => {
+            format!("the baseline has this scenario as passed, but it is skipped: {reason}")
+        }
+        None => return None,
+    };
+    Some(FEATURE_REQUIRED.at(*at, message).reported())
 }
 
 fn missing(screen: &Screen, skip: &Skip) -> Option<Breach> {
-    let feature = skip.need.as_ref().filter(|need| skip.is_missing && screen.has(need))?;
+    let feature = skip.need.filter(|need| skip.is_missing && screen.has(*need))?;
     Some(FEATURE_MISSING.at(skip.at, format!("`hello` lists `{feature}`, but {}", skip.reason)))
 }
 

@@ -3,6 +3,7 @@
 use super::{Screen, Send, rule, waits};
 use crate::{
     Outcome::{self, Completed, Failed, Interrupted, Open, Superseded},
+    capture::Feature,
     findings::{Breach, Role, Rule},
     screen::{Cause, EndedTurn, ShownEnding, Skip},
     wire::text::clip,
@@ -203,10 +204,10 @@ pub(in crate::screen) fn surprise(screen: &Screen) -> Option<Skip> {
         let need = match send.cause {
             _ if [turn.outcome, Open].contains(&written) => return None,
             _ if send.makes_way && is_stop(written) && is_stop(turn.outcome) => return None,
-            _ if written == Superseded => Some("preempt"),
+            _ if written == Superseded => Some(Feature::Preempt),
             Some(Cause::Denial) => return None,
             Some(Cause::Interrupt) if screen.style.kills || screen.style.queues => return None,
-            Some(Cause::FollowUp) if is_stop(turn.outcome) => Some("follow_up"),
+            Some(Cause::FollowUp) if is_stop(turn.outcome) => Some(Feature::FollowUp),
             _ => None,
         };
         let reason = format!(
@@ -215,6 +216,6 @@ pub(in crate::screen) fn surprise(screen: &Screen) -> Option<Skip> {
             was(turn.outcome),
             was(written)
         );
-        Some(Skip { at: turn.end, need: need.map(str::to_owned), reason, is_missing: false })
+        Some(Skip { at: turn.end, need, reason, is_missing: false })
     })
 }

@@ -3,6 +3,7 @@
 use super::{Screen, prompts::SESSION, rule};
 use crate::{
     Outcome,
+    capture::Feature,
     findings::{Breach, Role, Rule},
     screen::text::Account,
     wire::text::quote,
@@ -18,7 +19,7 @@ pub(super) fn failed_server(screen: &Screen) -> Option<Breach> {
     let has_read_on = screen.sends.iter().any(|send| {
         send.shown.is_some_and(|shown| shown.at > *at && shown.outcome == Outcome::Completed)
     });
-    (screen.has("notice") && has_read_on && screen.host.notices == 0).then(|| {
+    (screen.has(Feature::Notice) && has_read_on && screen.host.notices == 0).then(|| {
         let message =
             format!("the MCP server {} has failed, and the user is not told", quote(name));
         PROBLEM_HIDDEN.at(*at, message).field("/mcp_servers").reported().in_role(Role::Harmless)
@@ -34,7 +35,7 @@ pub(super) fn fresh_start(screen: &Screen, account: &Account<'_>) -> Option<Brea
         || screen.host.notices > screen.script.notices_before_forgetting
         || screen.sends.iter().any(|send| send.ended_with_host());
     let message = "the session is gone, and the host starts a new one without telling the user";
-    (!was_told).then(|| match screen.has("notice") {
+    (!was_told).then(|| match screen.has(Feature::Notice) {
         true => PROBLEM_HIDDEN.at(last.at, message).in_role(Role::Harmless),
         false => SESSION.at(last.at, message).warn_if(true),
     })

@@ -3,6 +3,7 @@
 use super::{Happening, Screen, Send, rule};
 use crate::{
     Outcome,
+    capture::Feature,
     findings::{At, Breach, Role, Rule, Subject},
     screen::{Place, Prompt},
     wire::{json::Digest, text::clip},
@@ -39,7 +40,7 @@ pub(super) fn happening(
         Happening::Prompted(prompt) => {
             return prompted(screen, at, prompt).or_else(|| after_a_restart(screen, at, prompt));
         }
-        _ if !screen.has("resume") && screen.host.restarted.is_none() => None,
+        _ if !screen.has(Feature::Resume) && screen.host.restarted.is_none() => None,
         Happening::Opened { resumed, .. } => {
             screen.continuity_of(screen.conversation_in(process)?).fault_in(resumed.as_deref())
         }

@@ -14,6 +14,7 @@ use super::{
 use crate::{
     Outcome, Protocol,
     agent::situation::{Activity, Situation},
+    capture::Feature,
     script::{model_step, scenario::Scenario, step::label},
     wire::json::fill,
 };
@@ -41,7 +42,7 @@ pub(crate) enum Reach {
 #[derive(Clone, Default)]
 pub(crate) struct GeneratedSession {
     pub plan: Plan,
-    needs: BTreeSet<&'static str>,
+    needs: BTreeSet<Feature>,
     steps: Vec<Value>,
     /// For each move, the position of its step, if it has one, and the situation that it met.
     marks: Vec<(Option<usize>, Situation)>,
@@ -219,7 +220,7 @@ impl<'a> DryRun<'a> {
 
     fn compose(&mut self) -> String {
         let label = label(self.sends);
-        self.session.needs.extend((!self.open.is_empty()).then_some("follow_up"));
+        self.session.needs.extend((!self.open.is_empty()).then_some(Feature::FollowUp));
         self.write("user", json!({ "op": "send", "id": label }));
         self.has_pressed_stop &= !self.open.is_empty();
         self.sends += 1;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{Protocol, agent::Millis};
+use crate::{Protocol, agent::Millis, capture::Feature};
 
 /// What a host can do, and its style.
 #[derive(Clone, Copy, Debug)]
@@ -130,11 +130,13 @@ impl Move {
     }
 
     /// The feature that a scenario with this move needs.
-    pub(super) fn need(self, protocol: Protocol) -> Option<&'static str> {
+    pub(super) fn need(self, protocol: Protocol) -> Option<Feature> {
         match (self, protocol) {
-            (Ask | TwoAsks | Question, _) | (SubagentRequest, Protocol::StreamJson) => Some("ask"),
-            (Custom | TwoCustoms | SubagentRequest, _) => Some("custom_tool"),
-            (Crash, _) => Some("resume"),
+            (Ask | TwoAsks | Question, _) | (SubagentRequest, Protocol::StreamJson) => {
+                Some(Feature::Ask)
+            }
+            (Custom | TwoCustoms | SubagentRequest, _) => Some(Feature::CustomTool),
+            (Crash, _) => Some(Feature::Resume),
             _ => None,
         }
     }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde_json::{Value, json};
 
 use super::{Obstacle, Replay, items, text, timeline, without};
-use crate::Outcome;
+use crate::{Outcome, capture::Feature};
 
 /// The stand-in gives each of these its live value.
 const LIVE: [&str; 1] = ["processed_at"];
@@ -125,14 +125,14 @@ impl<'a> ReplayedSession<'a> {
                 return;
             }
             "agent.custom_tool_use" => {
-                self.replay.needs.insert("custom_tool");
+                self.replay.needs.insert(Feature::CustomTool);
                 // The live host's own tool is called.
                 step = without(&step, &["name", "input"]);
             }
-            "workflow_run.created" => _ = self.replay.needs.insert("workflow"),
+            "workflow_run.created" => _ = self.replay.needs.insert(Feature::Workflow),
             _ => {}
         }
-        self.replay.needs.extend((event["evaluated_permission"] == "ask").then_some("ask"));
+        self.replay.needs.extend((event["evaluated_permission"] == "ask").then_some(Feature::Ask));
         self.calls.extend(kind.ends_with("tool_use").then_some(event));
         let awaited = items(&event["stop_reason"]["event_ids"])
             .iter()
@@ -184,7 +184,7 @@ impl<'a> ReplayedSession<'a> {
                 json!({ "op": "tool_result", "id": id, "text": "Done.", "is_error": event["is_error"] == true })
             }
         };
-        self.replay.needs.extend((kind == "user.tool_result").then_some("self_hosted"));
+        self.replay.needs.extend((kind == "user.tool_result").then_some(Feature::SelfHosted));
         self.replay.write("user", op);
         let key =
             if kind == "user.custom_tool_result" { "custom_tool_use_id" } else { "tool_use_id" };

@@ -9,14 +9,14 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::step::label;
-use crate::{Blame, Level, Options, Outcome, Protocol, Report, wire::json::fill};
+use crate::{Blame, Level, Options, Outcome, Protocol, Report, capture::Feature, wire::json::fill};
 
 /// Why a log cannot be replayed, and the position of the record that shows it.
 pub(crate) type Obstacle = (usize, String);
 
 #[derive(Default)]
 pub(crate) struct Replay {
-    needs: BTreeSet<&'static str>,
+    needs: BTreeSet<Feature>,
     /// The agent broke a rule, so nobody can say what the host should have made of it.
     is_doubtful: bool,
     pub steps: Vec<Value>,
@@ -71,7 +71,7 @@ impl Replay {
     fn send(&mut self, op: &str, is_follow_up: bool) -> String {
         let label = label(self.sends);
         self.sends += 1;
-        self.needs.extend(is_follow_up.then_some("follow_up"));
+        self.needs.extend(is_follow_up.then_some(Feature::FollowUp));
         self.write("user", json!({ "op": op, "id": label }));
         label
     }

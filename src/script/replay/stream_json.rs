@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde_json::{Value, json};
 
 use super::{Obstacle, Replay, items, text, timeline, without};
-use crate::{Outcome, Turn};
+use crate::{Outcome, Turn, capture::Feature};
 
 /// The stand-in gives each of these its live value.
 const LIVE: [&str; 7] = [
@@ -66,7 +66,7 @@ pub(super) fn convert(records: &[Value], replay: &mut Replay) -> Result<(), Obst
         let mut process = Process::new(own, replay);
         let crashes =
             process.convert(is_last).map_err(|(position, why)| (offset + position, why))?;
-        replay.needs.extend((has_crashed && replay.steps.len() > steps).then_some("resume"));
+        replay.needs.extend((has_crashed && replay.steps.len() > steps).then_some(Feature::Resume));
         if let Some(position) = &mut replay.cut_at {
             *position += offset;
             break;
@@ -328,7 +328,7 @@ impl<'a> Process<'a> {
     }
 
     fn bind_notice(&mut self, notice: &mut Value) {
-        self.replay.needs.insert("preempt");
+        self.replay.needs.insert(Feature::Preempt);
         self.is_stopping = true;
         let follow_up = self.find_or_infer(text(&notice["preempted_by_uuid"]));
         let name = |send: usize| format!("${}", self.sends[send].label);
@@ -359,7 +359,7 @@ impl<'a> Process<'a> {
                 || (from("agent", record)["type"] == "control_cancel_request"
                     && record["frame"]["request_id"] == id)
         });
-        self.replay.needs.extend(call.is_some().then_some("ask"));
+        self.replay.needs.extend(call.is_some().then_some(Feature::Ask));
         if let Some(call) =
             call.as_ref().filter(|_| fate.is_some_and(|record| record["from"] == "agent"))
         {

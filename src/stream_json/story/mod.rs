@@ -170,6 +170,8 @@ impl Story {
                 );
             }
             (RequestKind::Interrupt { .. }, _) => {
+                self.queue.is_interrupted |=
+                    !self.open.is_empty() || event.session.turns.open.is_some();
                 self.changed(event.at, ProcessChange::Interrupted)
             }
             (RequestKind::EndSession, _) => self.changed(event.at, ProcessChange::ToldToEnd),

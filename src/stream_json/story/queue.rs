@@ -19,6 +19,8 @@ pub(super) struct Queue {
     current: TurnId,
     /// The latest result. What was read before it waited together.
     last_result: At,
+    /// An interrupt has come since then, and found something to stop.
+    pub is_interrupted: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -116,7 +118,8 @@ impl Queue {
             .open
             .as_ref()
             .is_some_and(|turn| turn.calls.iter().all(is_resolved) && turn.notice.is_none());
-        let is_stopping = session.stops.any()
+        let is_stopping = self.is_interrupted
+            || session.stops.others > 0
             || self.waiting.iter().any(|prompt| prompt.priority == Priority::Now);
         if !is_over || is_stopping || !self.turns.contains_key(&self.current) {
             return Vec::new();
@@ -164,7 +167,7 @@ impl Queue {
             );
         }
         self.waiting.splice(..0, left);
-        self.last_result = at;
+        (self.last_result, self.is_interrupted) = (at, false);
         [keys(&openers), keys(&folded)].concat()
     }
 }

@@ -174,7 +174,7 @@ impl<'a> Host<'a> {
         match op["op"].as_str() {
             Some("send") => self.prompt(op, None)?,
             Some("interrupt") if fault("stops-by-closing-stdin") => {
-                self.agent.iter_mut().for_each(Agent::close_input);
+                self.agent.take().map(|agent| std::thread::spawn(|| agent.retire()));
                 self.end_all("interrupted");
             }
             Some("interrupt") => self.request(json!({ "subtype": "interrupt" })),
