@@ -167,7 +167,7 @@ impl Item {
     }
 
     pub(crate) fn status(&self) -> Status {
-        let own = match self.report.verdict {
+        let by_verdict = match self.report.verdict {
             Verdict::Fail => Status::Fail,
             Verdict::Unreadable => Status::Error,
             Verdict::Pass if self.report.findings.iter().any(|finding| finding.known) => {
@@ -175,7 +175,7 @@ impl Item {
             }
             Verdict::Pass => Status::Pass,
         };
-        self.trial.as_ref().and_then(|trial| trial.status).unwrap_or(own)
+        self.trial.as_ref().and_then(|trial| trial.status).unwrap_or(by_verdict)
     }
 
     /// The status that it will have once a baseline has been applied.

@@ -22,9 +22,9 @@ impl Gate {
             play(self, scenario, timeout, start)
                 .map(|played| Outline::of(&played.state.recorder.finish().0))
         };
-        let (own, other) = (Outline::of(&judged.capture), outline(Start::WithTheOtherAgent)?);
+        let (first, other) = (Outline::of(&judged.capture), outline(Start::WithTheOtherAgent)?);
         let (mut order, frames) =
-            (own.difference_in_order(&other), own.differences_in_frames(&other));
+            (first.difference_in_order(&other), first.differences_in_frames(&other));
         for _ in 0..REPEATS {
             if order.is_some() {
                 let again =

@@ -24,10 +24,10 @@ impl Orphans {
 impl Drop for Orphans {
     fn drop(&mut self) {
         const MOST_GENERATIONS: usize = 64;
-        let own = getpid().as_raw_nonzero().get();
+        let this_process = getpid().as_raw_nonzero().get();
         for _ in 0..MOST_GENERATIONS {
             let orphans = processes::all().filter(|process| {
-                process.parent == own && !self.inherited.contains(&process.group)
+                process.parent == this_process && !self.inherited.contains(&process.group)
             });
             let orphans: Vec<_> = orphans.filter_map(|process| Pid::from_raw(process.id)).collect();
             if orphans.is_empty() {

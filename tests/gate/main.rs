@@ -7,12 +7,14 @@ mod agents;
 #[cfg(unix)]
 mod applications;
 mod daily;
+#[path = "../../ci/hosts/example.rs"]
+mod example_host;
 mod explore;
 mod faults;
 #[cfg(unix)]
 mod hosts;
 mod notation;
-#[path = "../../ci/hosts/reference/main.rs"]
+#[path = "reference_host/main.rs"]
 mod reference_host;
 mod released;
 mod replay;
@@ -31,6 +33,8 @@ use support::*;
 fn main() -> ExitCode {
     if env::args().any(|argument| argument == "--as-host") {
         return reference_host::main();
+    } else if env::args().any(|argument| argument == "--as-example") {
+        return example_host::main().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
     let mut trials = Vec::new();
     #[cfg(unix)]
@@ -60,6 +64,7 @@ fn main() -> ExitCode {
         trials.extend(modes.map(|(mode, least)| {
             trial(format!("the reference host passes: {mode}"), move || passes(mode, least))
         }));
+        trials.push(trial("the example host passes", the_example_passes));
         trials.extend(faults::trials().chain(hosts::trials()).chain(released::trials()));
         trials.extend(explore::trials().chain(replay::trials()).chain(daily::trials()));
         trials.extend(agents::trials().chain(applications::trials()));
@@ -95,6 +100,18 @@ fn gate(flags: &[&str], mode: &str) -> assert_cmd::Command {
 
 fn scenarios(report: &Value) -> &[Value] {
     report["scenarios"].as_array().unwrap()
+}
+
+fn the_example_passes() {
+    let mut command = turnspec();
+    command.args(["host", "--adapter", "--format=json", "--timeout=60", "--deny=warnings"]);
+    command.args([
+        "--require=follow_up,interrupt,ask,resume,preempt",
+        "--skip={slow/*,*/huge-line}",
+        "--",
+    ]);
+    let (status, report) = report(command.arg(env::current_exe().unwrap()).arg("--as-example"));
+    assert_eq!(status, 0, "{report:#}");
 }
 
 fn passes(mode: &str, least: usize) {

@@ -183,15 +183,15 @@ impl Context {
     }
 
     pub(super) fn agents(&self) -> impl Iterator<Item = (&str, &str)> {
-        let own = self.options.agents.iter();
-        let own =
-            own.map(|(name, agent)| (&**name, agent["description"].as_str().unwrap_or_default()));
-        AGENTS.into_iter().chain(own)
+        let added = self.options.agents.iter();
+        let added =
+            added.map(|(name, agent)| (&**name, agent["description"].as_str().unwrap_or_default()));
+        AGENTS.into_iter().chain(added)
     }
 
     fn command_names(&self) -> impl Iterator<Item = (&str, &str)> {
-        let own = self.options.skills.iter().chain(&self.options.commands);
-        own.map(|name| (&**name, "")).chain(COMMANDS)
+        let added = self.options.skills.iter().chain(&self.options.commands);
+        added.map(|name| (&**name, "")).chain(COMMANDS)
     }
 
     pub(super) fn commands(&self) -> Value {

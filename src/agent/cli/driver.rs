@@ -177,17 +177,17 @@ impl Driver {
         self.push(now, Input::Literal(frame));
         let mut effects = self.drain(tampering);
         for index in 1..effects.len() {
-            if let [Effect::Record(_, record), Effect::Stdout { line, frame, options: own }] =
+            if let [Effect::Record(_, record), Effect::Stdout { line, frame, options: given }] =
                 &mut effects[index - 1..=index]
             {
                 let is_the_frame = frame["type"] == kind && frame["isReplay"] != true;
                 let wanted = if is_the_frame { options } else { &for_partials };
-                *own = WriteOptions {
-                    split: wanted.split.clone().or(own.split.take()),
-                    hold: wanted.hold || own.hold,
+                *given = WriteOptions {
+                    split: wanted.split.clone().or(given.split.take()),
+                    hold: wanted.hold || given.hold,
                     ..wanted.clone()
                 };
-                *record = record_of(line, own);
+                *record = record_of(line, given);
             }
         }
         effects

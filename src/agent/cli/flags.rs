@@ -213,8 +213,8 @@ impl Flags {
     }
 
     pub(super) fn values(&self, name: &'static str) -> impl Iterator<Item = &str> {
-        let own = self.given.iter().filter(move |(flag, _)| *flag == name);
-        own.filter_map(|(_, value)| value.as_deref())
+        let matching = self.given.iter().filter(move |(flag, _)| *flag == name);
+        matching.filter_map(|(_, value)| value.as_deref())
     }
 
     pub(super) fn value(&self, name: &'static str) -> Option<&str> {

@@ -311,11 +311,17 @@ impl Status for Model {
     }
 
     fn next_timer(&self) -> Option<Millis> {
-        let own = [self.turn.as_ref().and_then(CliTurn::next_timer), self.stdin.deadline()];
+        let timers = [self.turn.as_ref().and_then(CliTurn::next_timer), self.stdin.deadline()];
         let parts =
             [self.cx.tasks.next_timer(), self.cx.servers.next_timer(), self.cx.next_timer()];
         let subagents = self.subagents.iter().map(Subagent::next_timer);
-        own.into_iter().chain(parts).chain(subagents).flatten().min().filter(|_| !self.has_ended())
+        timers
+            .into_iter()
+            .chain(parts)
+            .chain(subagents)
+            .flatten()
+            .min()
+            .filter(|_| !self.has_ended())
     }
 
     fn open_requests(&self) -> Vec<&serde_json::Value> {

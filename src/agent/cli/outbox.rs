@@ -147,10 +147,10 @@ impl Outbox {
     /// A file's content, if it is about to be replaced or removed.
     pub(super) fn pending_content(&self, path: &Path) -> Option<Option<String>> {
         self.outputs.iter().rev().find_map(|output| match output {
-            Output::File(FileChange::Replace(own, content)) if own == path => {
+            Output::File(FileChange::Replace(changed, content)) if changed == path => {
                 Some(Some(content.clone()))
             }
-            Output::File(FileChange::Remove(own)) if own == path => Some(None),
+            Output::File(FileChange::Remove(changed)) if changed == path => Some(None),
             _ => None,
         })
     }

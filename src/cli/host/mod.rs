@@ -168,9 +168,9 @@ fn matches(globs: &[Glob], name: &str) -> bool {
 fn choose(args: &RunArgs, protocol: Protocol, suite: u8) -> Result<Choice, Failure> {
     let (mut scenarios, mut files) = (scenarios::built_in(protocol)?, Vec::new());
     if let Some(folder) = &args.cases {
-        let own = scenarios::in_folder(folder, protocol)?;
-        scenarios.retain(|built_in| own.iter().all(|scenario| scenario.name != built_in.name));
-        scenarios.extend(own);
+        let users = scenarios::in_folder(folder, protocol)?;
+        scenarios.retain(|built_in| users.iter().all(|scenario| scenario.name != built_in.name));
+        scenarios.extend(users);
         files.extend(files_in(folder)?.into_iter().map(|(_, path)| path));
     }
     let all_names: Vec<_> = scenarios.iter().map(|scenario| scenario.name.clone()).collect();

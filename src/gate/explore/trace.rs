@@ -150,10 +150,10 @@ fn notable(plan: &Plan) -> impl Iterator<Item = Move> {
 impl Cause {
     /// Whether all that makes this one fail happens in the other too.
     fn explains(&self, other: &Self) -> bool {
-        let (own, others) = (&self.session.plan, &other.session.plan);
+        let (plan, others) = (&self.session.plan, &other.session.plan);
         let mut later = notable(others);
-        let is_inside = notable(own).all(|step| later.any(|other| other == step));
-        self.repeats && (own == others || (is_inside && self.failure.rule == other.failure.rule))
+        let is_inside = notable(plan).all(|step| later.any(|other| other == step));
+        self.repeats && (plan == others || (is_inside && self.failure.rule == other.failure.rule))
     }
 
     /// Such as `host-outcome-after-preempt-interrupt`. It says nothing of the seed, so that a baseline

@@ -82,7 +82,7 @@ impl Api {
     fn take_notes(&mut self, state: &mut State) -> Flow<Vec<(String, Value)>> {
         let (mut flow, mut messages) = (Ok(()), Vec::new());
         for note in self.server.take_notes() {
-            let own = match note {
+            let noted = match note {
                 Note::Record(from, members) => {
                     state.recorder.add(from, &members);
                     // A poll gets the whole log each time, and the capture keeps every copy.
@@ -114,7 +114,7 @@ impl Api {
                 }
                 Note::Fact(_) => Ok(()),
             };
-            flow = flow.and(own);
+            flow = flow.and(noted);
         }
         for send in state.screen().sends() {
             if let Some(Place::Session(session)) =

@@ -49,6 +49,8 @@ pub(super) struct Process {
     pub unread: Option<Vec<Vec<u8>>>,
     /// Its stdin was open when the user pressed stop.
     pub read_at_interrupt: bool,
+    /// The model was not being asked when the script had its latest answer for it.
+    pub missed_a_step: bool,
 }
 
 impl Process {
@@ -80,6 +82,7 @@ impl Process {
             asks,
             unread,
             read_at_interrupt: false,
+            missed_a_step: false,
         };
         let flow = started.and_then(|()| process.begin(argv, world, state));
         (process, flow)
@@ -503,6 +506,11 @@ impl Process {
 
     /// For a scenario that needs an answer when stdin has been closed.
     pub(super) fn cannot_be_asked(&self, state: &mut State) {
+        // A host with a process for each message leaves background work with an earlier one. The turns
+        // then take the script's steps in another order, and the call that was to ask is never made.
+        if self.missed_a_step && self.number > Some(0) {
+            return;
+        }
         match self.agent().host_takes_prompts() && !state.screen().is_skipped() {
             true => state.give_up_on(Awaited::Answer("a request of the agent's".to_owned())),
             false => state.miss(

@@ -52,11 +52,11 @@ impl Sessions for Saved {
 
     /// The host may have made it, by a fork or from a store of its own.
     fn find(&self, id: &str) -> Option<PathBuf> {
-        let own = self
+        let saved_here = self
             .paths()
             .into_iter()
             .find(|path| path.file_stem().is_some_and(|stem| stem == id) && path.exists());
-        own.or_else(|| Transcripts(self.config.as_ref()?).find(id))
+        saved_here.or_else(|| Transcripts(self.config.as_ref()?).find(id))
     }
 }
 

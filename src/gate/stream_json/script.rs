@@ -94,7 +94,8 @@ fn answer(step: &Value, process: &mut Process, world: &mut World, state: &mut St
     match model_step::parse(&step).map_err(Stop::Broken)? {
         model::Step::Wait(time) => pass(time, process, world, state),
         step => {
-            world.has_fed_model |= process.agent().model_request().is_some();
+            process.missed_a_step = process.agent().model_request().is_none();
+            world.has_fed_model |= !process.missed_a_step;
             process.feed(Input::Model(step), world, state)
         }
     }

@@ -96,7 +96,7 @@ impl<'a> Diagram<'a> {
                 ..self.row(run)
             };
             match bands.last_mut() {
-                Some((own, band)) if *own == turn => {
+                Some((latest, band)) if *latest == turn => {
                     band.rows.extend(skipped.into_iter().chain([row]))
                 }
                 _ => {

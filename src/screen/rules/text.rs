@@ -134,12 +134,18 @@ impl<'a> Due<'a> {
             }
         };
         let send = &screen.sends[turn.last_send?];
-        // The host has taken the end of a turn that nobody prompted for the end of this one.
-        if screen
+        // The host has taken the end of a turn that nobody prompted for the end of this one. That turn
+        // may have ended before the send, if the host reads nothing between turns.
+        let is_unprompted = |other: &EndedTurn| other.last_send.is_none();
+        let crossed = screen
             .turns
             .iter()
-            .any(|other| other.last_send.is_none() && (send.at..turn.end).contains(&other.end))
-        {
+            .any(|other| is_unprompted(other) && (send.at..turn.end).contains(&other.end));
+        let previous = screen.turns.iter().rposition(|other| other.end < turn.end);
+        let shows_another = previous.is_some_and(|other| {
+            is_unprompted(&screen.turns[other]) && screen.shows_answer_of(other)
+        });
+        if crossed || (shows_another && !self.texts.iter().any(|text| account.is_whole[*text])) {
             let message = format!(
                 "message {} is shown as answered before its answer, {}",
                 send.label,

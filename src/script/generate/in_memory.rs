@@ -53,9 +53,9 @@ impl Cli {
             0,
         );
         let (labels, prompts, endings) = Default::default();
-        let mut own = Self { driver, preempts, now: 0, labels, prompts, endings };
-        own.request(json!({ "subtype": "initialize", "rapidFollowupPreempt": true }));
-        own
+        let mut agent = Self { driver, preempts, now: 0, labels, prompts, endings };
+        agent.request(json!({ "subtype": "initialize", "rapidFollowupPreempt": true }));
+        agent
     }
 
     fn take(&mut self, input: cli::Input<'_>) {

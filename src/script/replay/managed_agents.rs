@@ -56,10 +56,10 @@ fn history(records: &[Value]) -> Result<Vec<(usize, &Value)>, Obstacle> {
     for (position, record) in records.iter().enumerate() {
         let (request, response) = (&record["request"], &record["response"]);
         let path = text(&request["path"]);
-        if let Some((own, _)) = path
+        if let Some((named, _)) = path
             .split_once("/events")
             .map(|(session, _)| session.split_once("/threads").unwrap_or((session, "")))
-            && *session.get_or_insert(own) != own
+            && *session.get_or_insert(named) != named
         {
             return Err((position, "a second session begins; cut the log down to one".to_owned()));
         }

@@ -60,10 +60,10 @@ struct Process<'a> {
 pub(super) fn convert(records: &[Value], replay: &mut Replay) -> Result<(), Obstacle> {
     let mut offset = 0;
     let mut has_crashed = false;
-    for own in records.chunk_by(|_, next| next.get("capture").is_none()) {
+    for of_process in records.chunk_by(|_, next| next.get("capture").is_none()) {
         let steps = replay.steps.len();
-        let is_last = offset + own.len() == records.len();
-        let mut process = Process::new(own, replay);
+        let is_last = offset + of_process.len() == records.len();
+        let mut process = Process::new(of_process, replay);
         let crashes =
             process.convert(is_last).map_err(|(position, why)| (offset + position, why))?;
         replay.needs.extend((has_crashed && replay.steps.len() > steps).then_some(Feature::Resume));
@@ -71,7 +71,7 @@ pub(super) fn convert(records: &[Value], replay: &mut Replay) -> Result<(), Obst
             *position += offset;
             break;
         }
-        (offset, has_crashed) = (offset + own.len(), has_crashed || crashes);
+        (offset, has_crashed) = (offset + of_process.len(), has_crashed || crashes);
     }
     Ok(())
 }

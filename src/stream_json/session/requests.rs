@@ -152,14 +152,14 @@ impl Requests {
     }
 
     fn is_echo(&mut self, id: Digest) -> bool {
-        let own = self.by_id.get(&(Side::Host, id)).map(|request| request.allowed > 0);
+        let hosts_is_open = self.by_id.get(&(Side::Host, id)).map(|request| request.allowed > 0);
         match self.by_id.get_mut(&(Side::Agent, id)) {
-            _ if own == Some(true) => false,
+            _ if hosts_is_open == Some(true) => false,
             Some(request) => {
                 request.unechoed.take().is_some()
-                    || (own.is_none() && request.first_answer.is_some())
+                    || (hosts_is_open.is_none() && request.first_answer.is_some())
             }
-            None => own.is_none() && self.stray.contains(&id),
+            None => hosts_is_open.is_none() && self.stray.contains(&id),
         }
     }
 

@@ -232,12 +232,12 @@ impl Story {
 
     /// The session whose conversation this process continues.
     /// A fork, or a `/clear`, runs under a new id, so the command line counts too.
-    fn resumed(&self, own: Option<&str>) -> Option<String> {
+    fn resumed(&self, current: Option<&str>) -> Option<String> {
         let mut words = self.flags();
         let resumes = words.any(|word| RESUMING.contains(&word));
         let named = words.next();
         let mut earlier = self.sessions.iter().map(String::as_str);
-        let known = earlier.rfind(|id| [own, named].contains(&Some(id)));
+        let known = earlier.rfind(|id| [current, named].contains(&Some(id)));
         known.map(str::to_owned).or_else(|| self.sessions.last().filter(|_| resumes).cloned())
     }
 

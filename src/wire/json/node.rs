@@ -71,8 +71,8 @@ impl<'a> Node<'a> {
     #[inline(always)]
     pub(super) fn children(self) -> Children<'a> {
         let slots = self.document.slots;
-        let own = (self.address() - slots.as_ptr().addr()) / size_of::<Slot>();
-        let rest = slots.get(own + 1..own + self.slot.size as usize).unwrap_or_default();
+        let index = (self.address() - slots.as_ptr().addr()) / size_of::<Slot>();
+        let rest = slots.get(index + 1..index + self.slot.size as usize).unwrap_or_default();
         Children { document: self.document, rest }
     }
 

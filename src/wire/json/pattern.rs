@@ -15,7 +15,7 @@ pub(crate) fn fill(frame: &mut Value, defaults: Value) {
     if let (Value::Object(fields), Value::Object(defaults)) = (frame, defaults) {
         for (key, default) in defaults {
             match fields.get_mut(&key) {
-                Some(own) => fill(own, default),
+                Some(present) => fill(present, default),
                 None => drop(fields.insert(key, default)),
             }
         }

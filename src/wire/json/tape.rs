@@ -168,7 +168,7 @@ impl Parser<'_> {
         key: Key,
         mut child: impl FnMut(&mut Self, usize, u32) -> Option<usize>,
     ) -> Option<usize> {
-        let (own, mut count) = (self.tape.slots.len(), 0);
+        let (index, mut count) = (self.tape.slots.len(), 0);
         self.push(kind, at - 1..at - 1, key);
         if let Some(end) = self.expect(closer, at) {
             return Some(end);
@@ -179,8 +179,8 @@ impl Parser<'_> {
             let (token, after) = self.next_token(end)?;
             at = after;
             if token != b',' {
-                let size = (self.tape.slots.len() - own) as u32;
-                let slot = &mut self.tape.slots[own];
+                let size = (self.tape.slots.len() - index) as u32;
+                let slot = &mut self.tape.slots[index];
                 (slot.size, slot.length) = (size, count);
                 return (token == closer).then_some(at);
             }

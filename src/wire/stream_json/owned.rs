@@ -96,8 +96,8 @@ impl From<TurnPreemptedMessage> for Frame {
         let mut fields = Map::new();
         fields.insert("type".into(), "system".into());
         fields.insert("subtype".into(), "turn_preempted".into());
-        if let Ok(Value::Object(own)) = serde_json::to_value(notice) {
-            fields.extend(own.into_iter().filter(|(key, _)| key != "type" && key != "subtype"));
+        if let Ok(Value::Object(members)) = serde_json::to_value(notice) {
+            fields.extend(members.into_iter().filter(|(key, _)| key != "type" && key != "subtype"));
         }
         Self(fields)
     }

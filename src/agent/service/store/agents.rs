@@ -42,16 +42,18 @@ impl Store {
         let versions =
             self.collections.entry(format!("agents/{}/versions", id_in(agent))).or_default();
         agent["version"] = (versions.len() + 1).into();
-        let own = reference(agent);
-        each_member(agent, |member| _ = (member["id"] == own["id"]).then(|| *member = own.clone()));
+        let itself = reference(agent);
+        each_member(agent, |member| {
+            _ = (member["id"] == itself["id"]).then(|| *member = itself.clone())
+        });
         versions.push(agent.clone());
     }
 
     /// Each member is held at the version that it has now.
     pub(super) fn pin_team(&self, agent: &mut Value) {
-        let own = id_in(agent).to_owned();
+        let itself = id_in(agent).to_owned();
         each_member(agent, |member| {
-            let id = if member["type"] == "self" { &own } else { id_in(member) };
+            let id = if member["type"] == "self" { &itself } else { id_in(member) };
             let latest = self.all(&format!("agents/{id}/versions")).count().max(1) as u64;
             *member = reference(
                 &json!({ "id": id, "version": member["version"].as_u64().unwrap_or(latest) }),

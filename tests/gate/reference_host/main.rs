@@ -1,11 +1,11 @@
-//! A small host for both protocols that fails no scenario. It is the example of an adapter.
+//! The host that the gate is tested on. It speaks both protocols, has every feature, and fails no scenario.
 //!
 //! ```text
 //! reference-host [--adapter] [--schema | --resets | --chat-app | --bot [--json] [--sigint] | --managed-agents [--poll] [--archives]] [--fault NAME]
 //! ```
 //!
 //! Each `fault("NAME")` marks a mistake that real hosts make. The gate's own tests switch them on
-//! one at a time; when reading, take every one to be false.
+//! one at a time. For a host to learn from, read `ci/hosts/example.rs`.
 
 mod bot;
 mod chat_app;
