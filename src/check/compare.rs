@@ -116,8 +116,8 @@ impl Outline {
 /// The script's names for what the wire knows by an id.
 #[derive(Default)]
 struct Labels {
-    /// The user's messages that are not on the wire yet.
-    unsent: Vec<String>,
+    /// The user's messages that are not on the wire yet, as operations. One may never get there.
+    unsent: Vec<Value>,
     by_uuid: BTreeMap<String, String>,
     /// A slow command in the foreground becomes a task by the wall clock.
     foreground_tasks: BTreeSet<String>,
@@ -125,14 +125,16 @@ struct Labels {
 
 impl Labels {
     fn note(&mut self, record: &Value) {
-        self.unsent.extend(
-            record["user"]["id"]
-                .as_str()
-                .filter(|_| record["user"]["op"] == "send")
-                .map(str::to_owned),
-        );
-        if let (Some(uuid), false) = (record["frame"]["uuid"].as_str(), self.unsent.is_empty()) {
-            self.by_uuid.insert(uuid.to_owned(), self.unsent.remove(0));
+        if record["user"]["op"] == "send" {
+            self.unsent.push(record["user"].clone());
+        }
+        let frame = &record["frame"];
+        let is_it = |send: &Value| send["text"] == frame["message"]["content"];
+        if let Some(uuid) = frame["uuid"].as_str()
+            && let Some(index) = self.unsent.iter().position(is_it)
+        {
+            let label = self.unsent.remove(index)["id"].as_str().unwrap_or_default().to_owned();
+            self.by_uuid.insert(uuid.to_owned(), label);
         }
     }
 
