@@ -156,6 +156,15 @@ fn cost_of_baseline() -> f64 {
     100.0 * (with.cpu / without.cpu - 1.0)
 }
 
+/// The peak memory of `add --shrink` on a log of 100 MB that ends in a fault, over that size.
+fn room_to_shrink(round: &Round) -> f64 {
+    let (log, cases) = (sized(round, 100, false), scratch("cases").display().to_string());
+    let mut file = File::options().append(true).open(&log[0]).unwrap();
+    writeln!(file, r#"{{"type":"result","result_index":1}}"#).unwrap();
+    let add = [TURNSPEC, "add", "--name=shrunk", "--cases", &cases, "--shrink=turn/result-index"];
+    run_once(&add, &log).megabytes / 100.0
+}
+
 fn main() {
     // `cargo test --all-targets` also starts benchmarks, without this flag.
     if !std::env::args().any(|argument| argument == "--bench") {
@@ -182,12 +191,27 @@ fn main() {
         .collect();
     throughput("4,000 small files", &small, &[]);
 
+    println!("\n| Parse and validate | The tape, against `JsonText` |\n|---|---|");
+    for (name, round) in [
+        ("Mixed", &mixed),
+        ("Delta-heavy", &workloads::stream_json(400)),
+        ("Managed Agents", &workloads::managed_agents()),
+    ] {
+        let log = sized(round, 100, false);
+        let [tape, json_text] = compare([
+            (&[&program, "validate-on-tape"], &log),
+            (&[&program, "validate-on-json-text"], &log),
+        ]);
+        println!("| {name} | {:.2} times as fast |", json_text.cpu / tape.cpu);
+    }
+
     println!("\n| Scale | Result |\n|---|---|");
     let folder = [scratch("small")];
     let [file, one, two] =
         compare([(ONE_JOB, &small[..1]), (ONE_JOB, &folder), (TWO_JOBS, &folder)]);
     println!("| One small file | {:.1} ms |", file.wall * 1000.0);
     println!("| Their folder, on two cores | {:.2} times as fast as on one |", one.wall / two.wall);
+    println!("| `add --shrink` | {:.1} times its log's size in memory |", room_to_shrink(&mixed));
     println!("| A baseline of 20,000 entries | Adds {:.0}% |", cost_of_baseline());
     for (name, round, as_array) in [
         ("Mixed, 1 GB", &mixed, false),

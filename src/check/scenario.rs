@@ -26,7 +26,7 @@ pub(super) struct Judge {
 enum Agent {
     /// Each process, with what the capture shows of it.
     Cli(BTreeMap<usize, (stream_json::Judge, Coverage)>, Coverage),
-    Service(managed_agents::Judge, managed_agents::Story),
+    Service(Box<managed_agents::Judge>, Box<managed_agents::Story>),
 }
 
 impl Judge {
@@ -35,7 +35,7 @@ impl Judge {
         let agent = match protocol {
             Protocol::StreamJson => Agent::Cli(BTreeMap::new(), ledger.coverage),
             Protocol::ManagedAgents => {
-                Agent::Service(managed_agents::Judge::new(false, ledger), Default::default())
+                Agent::Service(managed_agents::Judge::new(false, ledger).into(), Default::default())
             }
         };
         Self { screen: Screen::new(terms, protocol), agent }

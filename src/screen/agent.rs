@@ -160,7 +160,7 @@ impl Screen {
     pub(super) fn contents(&self, prompt: &Prompt) -> Contents {
         let is_due = |index: &usize| {
             let send = &self.sends[*index];
-            !send.has_arrived() && !(send.is_command() && send.shown.is_some())
+            !(send.has_arrived() || (send.is_command() && send.shown.is_some()))
         };
         let (mut due, mut old): (Vec<_>, Vec<_>) = (0..self.sends.len()).partition(is_due);
         // A command without an adapter may send any prompt that it likes.

@@ -45,7 +45,7 @@ fn retries() {
     assert_eq!((output.status.code(), &scenarios(&flaky)[0]["status"]), (Some(0), &json!("flaky")));
     assert_eq!(String::from_utf8_lossy(&output.stderr), "[1/1] flaky turn/plain\n");
     assert_eq!(read(folder.path().join("starts")).len(), 3);
-    assert!(!turnspec::check(&read(folder.path().join("out/turn/plain.jsonl"))).passed());
+    assert!(!turnspec::check(read(folder.path().join("out/turn/plain.jsonl"))).passed());
 
     // The entry holds whether the scenario fails or passes, and outlives a rewrite.
     start_over();

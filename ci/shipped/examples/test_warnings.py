@@ -10,5 +10,8 @@ FLAGS = ["-p", "--verbose", "--input-format=stream-json", "--output-format=strea
 
 
 def test_a_warning_is_shown():
-    with pytest.warns(turnspec.ConformanceWarning, match="frame/shape"), turnspec.StandIn() as agent:
+    with (
+        pytest.warns(turnspec.ConformanceWarning, match="frame/shape"),
+        turnspec.StandIn() as agent,
+    ):
         subprocess.run([agent.path, *FLAGS], input=NO_ID, text=True, check=False)

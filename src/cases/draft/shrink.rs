@@ -98,13 +98,12 @@ impl Shrinker {
 
     fn remove_kinds(&mut self) -> Result<bool, String> {
         let before = self.kept.clone();
-        let kinds_of = |index: &usize| {
-            let record = self.lines.record(*index)?;
-            Ok(KINDS.map(|pointer| record.pointer(pointer).map(Digest::of)))
-        };
-        let kinds = before.iter().map(kinds_of).collect::<Result<Vec<_>, String>>()?;
-        for column in 0..KINDS.len() {
-            let kind_of = |index| kinds[before.binary_search(&index).ok()?][column];
+        for pointer in KINDS {
+            let kinds = before
+                .iter()
+                .map(|index| Ok(self.lines.record(*index)?.pointer(pointer).map(Digest::of)));
+            let kinds = kinds.collect::<Result<Vec<_>, String>>()?;
+            let kind_of = |index| kinds[before.binary_search(&index).ok()?];
             let mut tried = HashSet::new();
             let first: Vec<_> = self.kept.iter().copied().take(4 * SMALL).collect();
             for kind in first.into_iter().filter_map(kind_of).filter(|kind| tried.insert(*kind)) {

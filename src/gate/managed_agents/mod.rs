@@ -100,7 +100,8 @@ impl Api {
                     Ok(())
                 }
                 Note::Refused(status, why) => {
-                    Ok(state.observe(Observed::Refused { status, why: clip(&why, 240) }))
+                    state.observe(Observed::Refused { status, why: clip(&why, 240) });
+                    Ok(())
                 }
                 Note::Bad(bad) => {
                     state.observe(Observed::BadRequest {

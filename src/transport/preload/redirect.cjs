@@ -72,7 +72,7 @@ function patchNode() {
     const pairs = launch.envPairs?.map((/** @type {string} */ pair) => pair.split(/=(.*)/s));
     const env = pairs && Object.entries(withPreloads(Object.fromEntries(pairs)));
     if (words) Object.assign(launch, { file: words[0], args: words });
-    if (env) launch.envPairs = env.map(([name, value]) => `${name}=${value}`);
+    if (env) launch.envPairs = env.map((/** @type {string[]} */ [name, value]) => `${name}=${value}`);
     return [launch];
   });
   for (const name of ["spawnSync", "execFileSync"]) {

@@ -247,7 +247,7 @@ impl Pass<'_> {
             }
             // In JSON, what is left is names.
             if text[..start].trim_start_matches('\u{feff}').is_empty()
-                && super::json::parse(text[start..].as_bytes(), |_| ()).is_ok()
+                && super::json::parse(&text.as_bytes()[start..], |_| ()).is_ok()
             {
                 return masked;
             }

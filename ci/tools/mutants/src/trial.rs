@@ -14,6 +14,13 @@ use crate::Outcome;
 /// A mutant that loops may also grow without end.
 const MOST_MEMORY: &str = "--data=4000000000";
 
+#[derive(PartialEq)]
+enum Ending {
+    Passed,
+    Failed,
+    TimedOut,
+}
+
 struct Test<'a> {
     command: &'a str,
     takes: Duration,
@@ -25,15 +32,21 @@ pub(crate) fn all(mutants: &str, commands: &str) -> Outcome {
     tests.sort_by_key(|test| test.takes);
     mutants.lines().par_bridge().for_each(|mutant| {
         let number = mutant.split(' ').next().unwrap_or_default();
-        let mut near = tests.iter().filter(|test| test.reaches.contains(number)).peekable();
+        let near = tests.iter().filter(|test| test.reaches.contains(number));
         let patience = |test: &Test<'_>| test.takes * 5 + Duration::from_secs(2);
-        let fate = match near.peek().is_some() {
-            false => "unreached",
-            true if near.all(|test| passes(test.command, patience(test), ("MUTANT", number))) => {
-                "survived"
+        let mut fate = "unreached";
+        for test in near {
+            match run(test.command, patience(test), ("MUTANT", number)) {
+                Ending::Failed => {
+                    fate = "caught";
+                    break;
+                }
+                // A busy machine causes this too, so it is no catch, and the other tests get their turn.
+                Ending::TimedOut => fate = "timed-out",
+                Ending::Passed if fate == "unreached" => fate = "survived",
+                Ending::Passed => {}
             }
-            true => "caught",
-        };
+        }
         println!("{fate} {mutant}");
     });
     Ok(())
@@ -42,16 +55,27 @@ pub(crate) fn all(mutants: &str, commands: &str) -> Outcome {
 fn rehearse(command: &str) -> Outcome<Test<'_>> {
     let (log, start) = (env::current_dir()?.join("reached"), Instant::now());
     fs::write(&log, "")?;
-    if !passes(command, Duration::from_secs(600), ("REACHED", &log.to_string_lossy())) {
+    if run(command, Duration::from_secs(600), ("REACHED", &log.to_string_lossy())) != Ending::Passed
+    {
         return Err(format!("`{command}` fails with no mutant").into());
     }
     let reaches = fs::read_to_string(log)?.lines().map(String::from).collect();
     Ok(Test { command, takes: start.elapsed(), reaches })
 }
 
-fn passes(command: &str, patience: Duration, (variable, value): (&str, &str)) -> bool {
-    let mut run = Command::new("timeout");
+fn run(command: &str, patience: Duration, (variable, value): (&str, &str)) -> Ending {
+    let (mut run, start) = (Command::new("timeout"), Instant::now());
     run.args(["--signal=KILL", &patience.as_secs_f64().to_string(), "prlimit", MOST_MEMORY]);
     run.args(command.split(' ')).env(variable, value).env("RUST_BACKTRACE", "0");
-    run.stdout(Stdio::null()).stderr(Stdio::null()).status().expect("`timeout` runs").success()
+    match run
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .status()
+        .expect("`timeout` runs")
+        .success()
+    {
+        true => Ending::Passed,
+        false if start.elapsed() >= patience => Ending::TimedOut,
+        false => Ending::Failed,
+    }
 }
