@@ -99,7 +99,9 @@ impl Gate {
         }
         let is_cli = self.protocol == Protocol::StreamJson && !self.tests_agent;
         let notes = is_cli.then(|| preemption_note(scenarios, &items)).into_iter().collect();
-        items.extend(leaks.into_iter().flatten().next().map(|leak| self.keep(leak)));
+        let leak =
+            leaks.into_iter().flatten().min_by_key(|leak| leak.item.status() == Status::Flaky);
+        items.extend(leak.map(|leak| self.keep(leak)));
         Run { items, notes, ..Run::default() }
     }
 
@@ -129,14 +131,16 @@ impl Gate {
 
     /// A scenario that passes on a later try is flaky. Its verdict and its capture are those of the failure.
     fn try_with_retries(&self, scenario: &Scenario) -> io::Result<(Judged, Option<Judged>)> {
-        let (mut first, leak) = self.try_out(scenario, self.timeout, |_| {})?;
+        let (mut first, mut leak) = self.try_out(scenario, self.timeout, |_| {})?;
         for _ in 0..self.retries {
-            if first.item.status_under(&self.known) != Status::Fail || self.is_interrupted() {
+            let failed = &mut leak.as_mut().unwrap_or(&mut first).item;
+            if failed.status_under(&self.known) != Status::Fail || self.is_interrupted() {
                 break;
             }
-            let (again, _) = self.try_out(scenario, self.timeout, |_| {})?;
-            if matches!(again.item.status_under(&self.known), Status::Pass | Status::KnownFailure) {
-                first.item.mark_as_flaky();
+            let (again, leaks_again) = self.try_out(scenario, self.timeout, |_| {})?;
+            let status = leaks_again.unwrap_or(again).item.status_under(&self.known);
+            if matches!(status, Status::Pass | Status::KnownFailure) {
+                failed.mark_as_flaky();
             }
         }
         Ok((first, leak))
@@ -164,7 +168,10 @@ impl Gate {
             Ok((was_reused, judged))
         };
         match once(Start::Any)? {
-            (true, first) if matches!(first.item.status(), Status::Fail | Status::Error) => {
+            // A failure that the baseline lists has a known cause, such as a race.
+            (true, first)
+                if matches!(first.item.status_under(&self.known), Status::Fail | Status::Error) =>
+            {
                 let (_, fresh) = once(Start::Fresh)?;
                 let has_leaked = first.item.status() == Status::Fail
                     && matches!(fresh.item.status(), Status::Pass | Status::Skip);

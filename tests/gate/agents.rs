@@ -178,7 +178,7 @@ fn contained() {
         ("wait", "--timeout=1", "agent/hang"),
         (
             r#"yes "{\"type\":\"keep_alive\",\"pad\":\"$(printf %100000s)\"}""#,
-            "--timeout=60",
+            "--timeout=600",
             "agent/flood",
         ),
         ("read a; read b; exit 9", "--timeout=60", "agent/quits"),

@@ -106,9 +106,18 @@ fn canned_line() {
 }
 
 fn leak() {
-    let flags = ["--format=json", "--jobs=1", "--scenario=turn/plain"];
+    let host = "--adapter --resets --fault stays-muted-after-a-reset";
+    let (folder, only) = (tempfile::tempdir().unwrap(), ["--jobs=1", "--scenario=turn/plain"]);
+    // What the baseline knows to be a race is no leak.
+    let known =
+        r#"{"baseline":1,"suite":3,"known":[{"name":"turn/plain","rule":"*","flaky":true}]}"#;
+    std::fs::write(folder.path().join("known.json"), known).unwrap();
+    let mut with_baseline = gate(&[&only[..], &["--baseline=known.json"]].concat(), host);
+    assert_eq!(run(with_baseline.current_dir(folder.path())).0, 0);
+
+    // A retry meets the leak again.
     let (status, report) =
-        report(&mut gate(&flags, "--adapter --resets --fault stays-muted-after-a-reset"));
+        report(&mut gate(&[&only[..], &["--format=json", "--retries=1"]].concat(), host));
     let found: Vec<_> = scenarios(&report)
         .iter()
         .map(|scenario| (scenario["name"].as_str().unwrap(), rules_in(scenario)))

@@ -52,6 +52,7 @@ def present(number: int, post: Any) -> None:
         show("text", text=post["text"])
         show("turn_end", outcome=outcome, of=[label])
     elif labels.pop(post.get("reply_to_message_id"), None) if "sessions" in post["text"] else None:
+        labels.clear()  # A run that `/new` has cancelled says so only afterwards.
         show("reset")
 
 
