@@ -42,12 +42,12 @@ def present(number: int, post: Any) -> None:
     is_ready.set()
     buttons = {row[0]["text"]: row[0]["callback_data"] for row in post.get("reply_markup", {}).get("inline_keyboard", [])}
     prompt = next((data for data in buttons.values() if ":approve:" in data or data == "aq:opt:0"), None)
+    before, prompts[number] = prompts.get(number, {}).get("id"), {"id": prompt, "post": post}
     if chosen := choices & set(buttons):
         choices.difference_update(chosen)
         press(number, buttons[chosen.pop()])
-    elif prompt != (before := prompts.get(number, {}).get("id")):
+    elif prompt != before:
         show("ask" if prompt else "ask_closed", id=prompt or before)
-    prompts[number] = {"id": prompt, "post": post}
     if (outcome := OUTCOMES.get(post["text"].split()[0])) and (label := labels.pop(post.get("reply_to_message_id"), None)):
         show("text", text=post["text"])
         show("turn_end", outcome=outcome, of=[label])
