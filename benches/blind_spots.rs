@@ -51,20 +51,20 @@ fn kind(record: &Value) -> Option<String> {
 
 /// Each change to one record: its operation, what it is done to, and the capture afterwards.
 fn changes(records: &[Value], index: usize) -> Vec<(&'static str, String, Vec<Value>)> {
-    let Some(own) = kind(&records[index]) else { return Vec::new() };
+    let Some(name) = kind(&records[index]) else { return Vec::new() };
     let changed = |change: &dyn Fn(&mut Vec<Value>)| {
         let mut records = records.to_vec();
         change(&mut records);
         records
     };
     let mut all = vec![
-        ("drop", own.clone(), changed(&|all| _ = all.remove(index))),
-        ("repeat", own.clone(), changed(&|all| all.insert(index, all[index].clone()))),
+        ("drop", name.clone(), changed(&|all| _ = all.remove(index))),
+        ("repeat", name.clone(), changed(&|all| all.insert(index, all[index].clone()))),
     ];
     // Frames of two sides cross anyway, so only those of one side have an order.
     let next = records.get(index + 1).filter(|next| next["from"] == records[index]["from"]);
-    if let Some(next) = next.and_then(kind).filter(|next| *next != own) {
-        all.push(("swap", format!("{own}, {next}"), changed(&|all| all.swap(index, index + 1))));
+    if let Some(next) = next.and_then(kind).filter(|next| *next != name) {
+        all.push(("swap", format!("{name}, {next}"), changed(&|all| all.swap(index, index + 1))));
     }
     for link in LINKS
         .into_iter()
@@ -73,7 +73,7 @@ fn changes(records: &[Value], index: usize) -> Vec<(&'static str, String, Vec<Va
         let edit = |all: &mut Vec<Value>| {
             _ = all[index]["frame"].pointer_mut(link).map(|id| *id = "another".into())
         };
-        all.push(("relink", format!("{own} {link}"), changed(&edit)));
+        all.push(("relink", format!("{name} {link}"), changed(&edit)));
     }
     all
 }

@@ -36,7 +36,7 @@ struct File {
 
 impl File {
     fn declare(&mut self, tree: &UseTree, mut path: Path, is_re_export: bool) {
-        let (own, name) = match tree {
+        let (segment, name) = match tree {
             UseTree::Path(step) => {
                 path.push(step.ident.to_string());
                 return self.declare(&step.tree, path, is_re_export);
@@ -49,7 +49,7 @@ impl File {
             UseTree::Rename(name) => (name.ident.to_string(), name.rename.to_string()),
             UseTree::Glob(_) => ("*".to_owned(), "*".to_owned()),
         };
-        path.push(own);
+        path.push(segment);
         self.uses.extend((!is_re_export).then(|| path.clone()));
         self.names.insert(name, path);
     }
@@ -85,7 +85,7 @@ impl Crate {
         Self(sources.map(file).collect())
     }
 
-    fn own() -> Self {
+    fn turnspec() -> Self {
         let name = |path: &std::path::Path| {
             let name = path.strip_prefix(root().join("src")).unwrap().with_extension("");
             name.to_str().unwrap().replace('\\', "/")
@@ -152,12 +152,12 @@ impl Crate {
 
 #[test]
 fn imports_point_down() {
-    assert_eq!(Crate::own().upward_imports(), [""; 0]);
+    assert_eq!(Crate::turnspec().upward_imports(), [""; 0]);
 }
 
 #[test]
 fn files_form_no_circle() {
-    assert_eq!(Crate::own().circles(), [""; 0]);
+    assert_eq!(Crate::turnspec().circles(), [""; 0]);
 }
 
 #[test]

@@ -116,8 +116,8 @@ fn throughput(name: &str, logs: &[PathBuf], peers: &[&[&str]]) {
     let [alone, together, jq] = compare([(ONE_JOB, logs), (TWO_JOBS, logs), (JQ, logs)]);
     let ratios = (0..3).map(|peer| {
         peers.get(peer).map_or(String::new(), |peer| {
-            let [own, theirs] = compare([(ONE_JOB, logs), (peer, logs)]);
-            format!("{:.2}", theirs.cpu / own.cpu)
+            let [ours, theirs] = compare([(ONE_JOB, logs), (peer, logs)]);
+            format!("{:.2}", theirs.cpu / ours.cpu)
         })
     });
     println!(

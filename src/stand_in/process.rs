@@ -52,7 +52,7 @@ pub(super) fn run(folder: &Path) -> ExitCode {
 fn serve(folder: &Path) -> Result<ExitCode, Box<dyn Error>> {
     let settings = Settings::read(folder)
         .map_err(|error| format!("{error}; run `turnspec stand-in` again"))?;
-    let (start, (sender, events)) = (Start::own(), mpsc::sync_channel(16));
+    let (start, (sender, events)) = (Start::of_this_process(), mpsc::sync_channel(16));
     if let Some(cli) = settings.cli.as_ref().filter(|_| remote::is_probe(&start.argv)) {
         return Err(cli.exec(&start.invocation(folder)).into());
     }

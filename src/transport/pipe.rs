@@ -32,7 +32,7 @@ pub(crate) struct Stdout {
 pub(crate) struct Window(File);
 
 impl Stdout {
-    pub(super) fn own() -> Self {
+    pub(super) fn of_this_process() -> Self {
         let Ok(stat) = rustix::fs::fstat(io::stdout()) else { return Self::default() };
         let is_device = FileType::from_raw_mode(stat.st_mode) == FileType::CharacterDevice;
         Self {

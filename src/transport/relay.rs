@@ -181,7 +181,7 @@ impl Decoder for ReportReader {
 pub(crate) fn run_in(folder: &Path) -> Option<ExitCode> {
     let address: Address =
         serde_json::from_slice(&fs::read(folder.join(ADDRESS_FILE)).ok()?).ok()?;
-    let start = Start::own();
+    let start = Start::of_this_process();
     if let Some(program) = address.program.as_ref().filter(|_| is_probe(&start.argv)) {
         let _ = writeln!(
             io::stderr(),
@@ -199,9 +199,9 @@ fn relay(address: &Address) -> io::Result<ExitCode> {
     let writer = Arc::new(Mutex::new(gate.try_clone()?));
     let report =
         move |report: Report| _ = writer.lock().map(|mut gate| gate.write_all(&report.pack()));
-    let (for_signals, start) = (report.clone(), Start::own());
+    let (for_signals, start) = (report.clone(), Start::of_this_process());
     let is_terminal = start.stdin_is_terminal;
-    report(Report::Hello(Hello { token: address.token, start, stdout: Stdout::own() }));
+    report(Report::Hello(Hello { token: address.token, start, stdout: Stdout::of_this_process() }));
     stdio::watch_signals(Duration::ZERO, move |signal| for_signals(Report::Arrival(signal)))?;
     let for_servers = report.clone();
     let mut servers = Servers::new(move |number, line| for_servers(Report::Server(number, line)));

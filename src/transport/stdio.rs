@@ -30,7 +30,7 @@ pub(crate) struct Start {
 }
 
 impl Start {
-    pub(crate) fn own() -> Self {
+    pub(crate) fn of_this_process() -> Self {
         let text = |word: std::ffi::OsString| word.to_string_lossy().into_owned();
         let variables = env::vars_os().map(|(name, value)| (text(name), text(value)));
         Self {

@@ -128,14 +128,14 @@ fn a_large_upload_is_passed_on() {
 #[cfg(target_os = "linux")]
 #[expect(deprecated, reason = "the product uses this provider too")]
 fn the_systems_certificates_are_trusted() {
-    let own = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
     let config = rustls::ServerConfig::builder_with_provider(
         rustls::crypto::ring::default_provider().into(),
     )
     .with_safe_default_protocol_versions()
     .unwrap()
     .with_no_client_auth()
-    .with_single_cert(vec![own.cert.der().clone()], own.signing_key.into())
+    .with_single_cert(vec![identity.cert.der().clone()], identity.signing_key.into())
     .unwrap();
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let upstream = format!("https://{}", listener.local_addr().unwrap());
@@ -146,7 +146,7 @@ fn the_systems_certificates_are_trusted() {
         write!(stream, "HTTP/1.1 200 OK\r\ncontent-length: 7\r\n\r\ntrusted").unwrap();
     });
     let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join("ca.pem"), own.cert.pem()).unwrap();
+    std::fs::write(folder.path().join("ca.pem"), identity.cert.pem()).unwrap();
     let host = r#"exec 3<>/dev/tcp/127.0.0.1/${ANTHROPIC_BASE_URL##*:}; printf 'GET /v1/models HTTP/1.1\r\n\r\n' >&3; cat <&3"#;
     let mut command = crate::support::turnspec();
     command.current_dir(&folder).env_clear().env("SSL_CERT_FILE", "ca.pem");

@@ -14,8 +14,10 @@ use crate::support::*;
 fn untimed(path: &std::path::Path, from: &str) -> Vec<Value> {
     let (capture, schema) = (records(path), validator("capture.json"));
     capture.iter().for_each(|record| assert_valid(&schema, record));
-    let own = capture.into_iter().filter(|record| record["from"] == from);
-    own.map(|record| record.as_object().unwrap().clone().into_iter().skip(2).collect()).collect()
+    let records = capture.into_iter().filter(|record| record["from"] == from);
+    records
+        .map(|record| record.as_object().unwrap().clone().into_iter().skip(2).collect())
+        .collect()
 }
 
 #[test]

@@ -102,10 +102,10 @@ impl Api {
 
     #[track_caller]
     fn refuses(&self, line: &str, body: Value, status: u16, reason: &str) {
-        let (own, reply) = self.try_call(line, body).unwrap();
+        let (actual, reply) = self.try_call(line, body).unwrap();
         assert!(
-            own == status && reply["error"]["message"].as_str().unwrap().contains(reason),
-            "{line}: {own} {reply}"
+            actual == status && reply["error"]["message"].as_str().unwrap().contains(reason),
+            "{line}: {actual} {reply}"
         );
     }
 

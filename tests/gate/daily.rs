@@ -44,8 +44,8 @@ fn settings_apply() {
     let below = folder.path().join("below");
     fs::create_dir(&below).unwrap();
     let chosen = "--scenario={turn/plain,preempt/superseded}";
-    let (status, own) = report(&mut host_in(&below, &[chosen]));
-    assert_eq!((status, statuses(&own)), (0, vec!["pass", "skip"]));
+    let (status, configured) = report(&mut host_in(&below, &[chosen]));
+    assert_eq!((status, statuses(&configured)), (0, vec!["pass", "skip"]));
     let (status, overridden) =
         report(&mut host_in(&below, &[chosen, "--skip=framing/*", "--deny=host/outcome"]));
     assert_eq!((status, statuses(&overridden)), (1, vec!["fail", "pass"]));

@@ -21,7 +21,7 @@ fn with_agent(agent: Value, flags: &[&str]) -> (i32, Value, Vec<String>) {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("agent.json");
     fs::write(&path, agent.to_string()).unwrap();
-    let own = [
+    let usual = [
         "--format=json",
         "--timeout=60",
         "--agent",
@@ -29,7 +29,8 @@ fn with_agent(agent: Value, flags: &[&str]) -> (i32, Value, Vec<String>) {
         "--artifacts",
         folder.path().to_str().unwrap(),
     ];
-    let (status, report) = report(&mut gate(&[&own, flags].concat(), "--managed-agents --adapter"));
+    let (status, report) =
+        report(&mut gate(&[&usual, flags].concat(), "--managed-agents --adapter"));
     let captures = files(folder.path(), "jsonl")
         .into_iter()
         .filter(|path| !path.ends_with("stream/overlap.jsonl"));

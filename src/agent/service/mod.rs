@@ -77,7 +77,7 @@ impl Service {
             Input::Model(id, step) => {
                 session(id).into_iter().for_each(|session| session.feed(0, &step, cx))
             }
-            Input::FireTimer(id) => session(id).into_iter().for_each(ServiceSession::hasten),
+            Input::FireTimer(id) => session(id).into_iter().for_each(ServiceSession::fire_timer),
             Input::Literal(id, event) => {
                 _ = session(id).map(|session| session.write_literal(event, cx))
             }

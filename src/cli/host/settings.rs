@@ -156,9 +156,9 @@ fn set_level(
     })
 }
 
-fn fall_back<T>(given: &mut Vec<T>, own: Vec<T>) {
+fn fall_back<T>(given: &mut Vec<T>, default: Vec<T>) {
     if given.is_empty() {
-        *given = own;
+        *given = default;
     }
 }
 

@@ -36,7 +36,7 @@ pub(super) struct Session {
     pub end: Option<End>,
     /// `None` until the session's description or a refusal shows whether they are on.
     pub async_tools: Option<bool>,
-    pub turn: Option<Turn>,
+    pub turn: Option<OpenTurn>,
     /// Turns that have ended, until the timeline collects them.
     pub finished: Vec<findings::Turn>,
     /// The host has asked to archive or delete the session.
@@ -76,7 +76,7 @@ pub(super) enum EndSign {
     Described,
 }
 
-pub(super) struct Turn {
+pub(super) struct OpenTurn {
     pub first: At,
     pub last: At,
     messages: Vec<String>,
@@ -107,8 +107,8 @@ impl Session {
         self.turn.as_ref().is_some_and(|turn| turn.interrupts > 0)
     }
 
-    fn open_turn(&mut self, at: At) -> Option<&mut Turn> {
-        let new = || Turn {
+    fn open_turn(&mut self, at: At) -> Option<&mut OpenTurn> {
+        let new = || OpenTurn {
             first: at,
             last: at,
             messages: Vec::new(),
@@ -119,7 +119,7 @@ impl Session {
     }
 
     pub(super) fn close_turn(&mut self, outcome: Outcome, at: Option<At>) {
-        if let Some(Turn { first, last, messages, .. }) = self.turn.take() {
+        if let Some(OpenTurn { first, last, messages, .. }) = self.turn.take() {
             self.finished.push(findings::Turn::new(outcome, messages, first, at.unwrap_or(last)));
         }
         self.calls.close_all_but(&[]);

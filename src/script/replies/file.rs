@@ -137,8 +137,9 @@ impl RepliesFile {
     /// Why a real CLI cannot be made to play it.
     pub(crate) fn needs_the_stand_in(&self) -> Option<&'static str> {
         let is_about_the_cli = self.version.is_some() || self.is_logged_out;
-        let own = is_about_the_cli.then_some("a real CLI has its own version, and is given a key");
-        own.or_else(|| self.entries.iter().find_map(|entry| beyond_a_real_cli(&entry.moves)))
+        let in_header =
+            is_about_the_cli.then_some("a real CLI has its own version, and is given a key");
+        in_header.or_else(|| self.entries.iter().find_map(|entry| beyond_a_real_cli(&entry.moves)))
     }
 }
 

@@ -56,8 +56,8 @@ impl Session {
 
     /// A new session of the same agent.
     pub(super) fn sibling(&self) -> Result<Self> {
-        let own = self.call("GET", "", "")?;
-        let body = serde_json::json!({ "agent": own["agent"]["id"], "environment_id": own["environment_id"] });
+        let session = self.call("GET", "", "")?;
+        let body = serde_json::json!({ "agent": session["agent"]["id"], "environment_id": session["environment_id"] });
         let all = Self { id: String::new(), ..self.clone() };
         let id = all.call("POST", "", &body.to_string())?["id"].as_str().ok_or("no id")?.to_owned();
         Ok(Self { id, ..all })

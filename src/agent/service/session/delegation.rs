@@ -12,9 +12,9 @@ impl ServiceSession {
         let members =
             items(&team["agents"]).iter().chain(items(&team["subagents"]["predefined_agents"]));
         let members = members.filter(|member| member["name"].is_string());
-        let own = Some(&self.fields["agent"])
+        let coordinator = Some(&self.fields["agent"])
             .filter(|_| team["subagents"]["inline_agents"]["type"] == "enabled");
-        members.chain(own).min_by_key(|member| member["name"].as_str() != name).cloned()
+        members.chain(coordinator).min_by_key(|member| member["name"].as_str() != name).cloned()
     }
 
     pub(super) fn delegate(&mut self, call: &ToolUse, cx: &mut Context) -> Option<()> {

@@ -258,7 +258,7 @@ impl ServiceSession {
         self.stops_at.or(others.flatten().min())
     }
 
-    pub(super) fn hasten(&mut self) {
+    pub(super) fn fire_timer(&mut self) {
         let next = self.next_timer();
         let timers = self
             .threads

@@ -50,18 +50,18 @@ impl Page {
     /// What a driver can ask of an agent. `more` is what only this one can be asked.
     pub(super) fn situation(
         &mut self,
-        own: Situation,
+        situation: Situation,
         model_request: Option<ModelRequest<'_>>,
         more: &[(&str, bool)],
     ) {
         let holds = [
-            ("unprompted", own.is_unprompted),
-            ("queue", own.has_queue),
-            ("background", own.has_background),
+            ("unprompted", situation.is_unprompted),
+            ("queue", situation.has_queue),
+            ("background", situation.has_background),
         ];
         let holds: Vec<_> =
             holds.iter().chain(more).filter(|fact| fact.1).map(|fact| fact.0).collect();
-        self.note(format!("{:?} {}", own.activity, holds.join(" ")));
+        self.note(format!("{:?} {}", situation.activity, holds.join(" ")));
         if let Some(ModelRequest { prompts, cleared, restate, .. }) = model_request {
             let restate = restate.map(|(answer, _)| format!(", to restate {answer:?}"));
             self.note(format!(

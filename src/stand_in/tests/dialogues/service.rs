@@ -171,7 +171,7 @@ impl Player for Client {
                 self.now = due;
                 self.feed(Input::Time, page)?;
             }
-            "hasten" => self.feed(Input::FireTimer(&id), page)?,
+            "fire-timer" => self.feed(Input::FireTimer(&id), page)?,
             "close" => self.feed(Input::Closed(rest.parse()?), page)?,
             "literal" => self.feed(Input::Literal(&id, json(rest)?), page)?,
             "forget-polls" => _ = self.service.forget_listeners(None),
