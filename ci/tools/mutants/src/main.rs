@@ -11,9 +11,10 @@ type Outcome<T = ()> = Result<T, Box<dyn Error>>;
 fn main() -> Outcome {
     match &env::args().skip(1).collect::<Vec<_>>()[..] {
         [verb, files @ ..] if verb == "plant" => plant::all(files),
-        [verb, mutants, tests] if verb == "try" => {
-            trial::all(&fs::read_to_string(mutants)?, &fs::read_to_string(tests)?)
+        [verb, mutants, quick, slow] if verb == "try" => {
+            let [mutants, quick, slow] = [mutants, quick, slow].map(fs::read_to_string);
+            trial::all(&mutants?, &quick?, &slow?)
         }
-        _ => Err("usage: plant FILE... | try MUTANTS TESTS".into()),
+        _ => Err("usage: plant FILE... | try MUTANTS QUICK-TESTS SLOW-TESTS".into()),
     }
 }

@@ -111,14 +111,14 @@ impl Planter<'_> {
 impl Visit<'_> for Planter<'_> {
     fn visit_item(&mut self, item: &syn::Item) {
         match item {
-            syn::Item::Fn(own) => self.function(&own.sig, &own.block),
-            syn::Item::Impl(own) => self.visit_item_impl(own),
+            syn::Item::Fn(function) => self.function(&function.sig, &function.block),
+            syn::Item::Impl(block) => self.visit_item_impl(block),
             _ => {}
         }
     }
 
-    fn visit_impl_item_fn(&mut self, own: &syn::ImplItemFn) {
-        self.function(&own.sig, &own.block);
+    fn visit_impl_item_fn(&mut self, function: &syn::ImplItemFn) {
+        self.function(&function.sig, &function.block);
     }
 
     fn visit_arm(&mut self, arm: &syn::Arm) {
@@ -147,15 +147,15 @@ impl Visit<'_> for Planter<'_> {
     fn visit_expr(&mut self, expr: &Expr) {
         use BinOp::{And, Eq, Ge, Gt, Le, Lt, Ne, Or};
         match expr {
-            Expr::If(own) => {
-                [true, false].into_iter().for_each(|value| self.force(&own.cond, value))
+            Expr::If(branch) => {
+                [true, false].into_iter().for_each(|value| self.force(&branch.cond, value))
             }
-            Expr::Binary(own) if matches!(own.op, And(_) | Or(_)) => {
-                let value = matches!(own.op, And(_));
-                [&own.left, &own.right].into_iter().for_each(|side| self.force(side, value));
+            Expr::Binary(binary) if matches!(binary.op, And(_) | Or(_)) => {
+                let value = matches!(binary.op, And(_));
+                [&binary.left, &binary.right].into_iter().for_each(|side| self.force(side, value));
             }
-            Expr::Binary(own)
-                if matches!(own.op, Eq(_) | Ne(_) | Lt(_) | Le(_) | Gt(_) | Ge(_))
+            Expr::Binary(binary)
+                if matches!(binary.op, Eq(_) | Ne(_) | Lt(_) | Le(_) | Gt(_) | Ge(_))
                     && !self.forced.contains(&expr.span().byte_range()) =>
             {
                 self.wrap(expr, "is negated", "(ON ^ (", "))");
