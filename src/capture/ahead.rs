@@ -31,7 +31,7 @@ pub(crate) fn parse_lines<'a>(text: &'a [u8], batch: &mut Batch, guess: Guess) -
     let parse = |end| {
         let text = &text[std::mem::replace(&mut previous, end) + 1..end];
         let object = text[object_start(text)?..].trim_ascii_end();
-        let is_worth_it = object.ends_with(b"}") && !Sse::owns(text);
+        let is_worth_it = matches!(object, [.., b'}']) && !Sse::owns(text);
         Some(Line { text, object: batch.add(is_worth_it.then_some(object)?, guess)? })
     };
     ends.filter_map(parse).collect()

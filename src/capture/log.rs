@@ -25,6 +25,7 @@ pub(super) struct Log {
 }
 
 impl Log {
+    #[inline]
     pub(super) fn frame(&mut self, line: usize, frame: Parsed<'_>, out: Out<'_>) {
         self.counts.frame(line, frame.text);
         out(Recorded::Record(Record::bare(line, Body::Frame(frame))));

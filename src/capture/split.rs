@@ -12,7 +12,7 @@ use super::{
     piece::{Piece, Sink},
     sse::Sse,
 };
-use crate::wire::json::{self, Json, Parsed};
+use crate::wire::json::{self, Json, Parsed, Parser};
 
 /// How much of an unfinished line or value is held before looking for a list to stream.
 const LOOKAHEAD: usize = 1 << 20;
@@ -40,6 +40,7 @@ struct Cursor {
     wreck: Option<usize>,
     awaits_line_end: bool,
     sse: Sse,
+    parser: Parser,
 }
 
 /// The text not yet cut.
@@ -149,9 +150,9 @@ impl Cursor {
         let line = whole.unwrap_or(rest.text);
         self.indent = line.len() - line.trim_ascii_start().len();
         let text = line.trim_ascii();
-        let closes = text.starts_with(b"}") || text.starts_with(b"]");
+        let closes = matches!(text, [b'}' | b']', ..]);
         let in_wreck = |indent| self.indent > indent || (self.indent == indent && closes);
-        let cannot_start_a_value = text.starts_with(b"\"") || closes;
+        let cannot_start_a_value = matches!(text, [b'"', ..]) || closes;
         if self.wreck.is_some_and(|indent| in_wreck(indent) || cannot_start_a_value) {
             return self.end_line(whole?);
         }
@@ -162,7 +163,7 @@ impl Cursor {
             return self.end_line(line);
         }
         self.sse.dispatch(false, sink);
-        if COMMENTS.iter().any(|start| text.starts_with(start)) {
+        if !matches!(text, [b'{', ..]) && COMMENTS.iter().any(|start| text.starts_with(start)) {
             return self.end_line(whole?);
         }
         if self.in_document && text.starts_with(b"]") {
@@ -174,7 +175,7 @@ impl Cursor {
             }
             return self.end_line(line);
         };
-        if whole.is_some() && text.ends_with(b"}") {
+        if whole.is_some() && matches!(text, [.., b'}']) {
             let number = self.line();
             let take = |object: Parsed<'_>| {
                 let piece = match object.json.get("type").is_string() {
@@ -187,7 +188,7 @@ impl Cursor {
             };
             let taken = match rest.known {
                 Some(known) => known.lend(take),
-                None => json::parse(line[start..].trim_ascii_end(), take).unwrap_or(None),
+                None => self.parser.parse(line[start..].trim_ascii_end(), take).unwrap_or(None),
             };
             if taken.is_some() {
                 return self.end_line(line);

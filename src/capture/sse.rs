@@ -13,9 +13,10 @@ pub(super) struct Sse {
 }
 
 impl Sse {
+    #[inline]
     pub(super) fn owns(line: &[u8]) -> bool {
         let fields: [&[u8]; 5] = [b"data:", b"event:", b"id:", b"retry:", b":"];
-        fields.iter().any(|field| line.starts_with(field))
+        !matches!(line, [b'{', ..]) && fields.iter().any(|field| line.starts_with(field))
     }
 
     pub(super) fn buffered(&self) -> usize {

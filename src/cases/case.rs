@@ -7,7 +7,6 @@ use std::{
 };
 
 use libtest_mimic::Trial;
-use similar::TextDiff;
 
 use crate::{
     Options, Report,
@@ -15,7 +14,7 @@ use crate::{
     check::timeline,
     wire::{
         json::{self, Json},
-        text::clip,
+        text::{clip, unified_diff},
     },
 };
 
@@ -203,7 +202,7 @@ fn snapshot_of(report: &Report) -> String {
 }
 
 fn diff(before: &str, now: &str, label: &str) -> String {
-    let diff = TextDiff::from_lines(before, now).unified_diff().header(label, "found").to_string();
+    let diff = unified_diff(before, now, Some((label, "found")));
     diff.lines().map(|line| clip(line, usize::MAX) + "\n").collect()
 }
 

@@ -3,11 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
-use similar::{DiffTag, TextDiff};
 
 use crate::{
     capture::observed::Difference,
-    wire::json::{self, strings},
+    wire::{
+        json::{self, strings},
+        text::unified_diff,
+    },
 };
 
 /// What one agent did.
@@ -73,11 +75,10 @@ impl Outline {
             let [new, old] = [self, other].map(|outline| {
                 Vec::from_iter(outline.lanes.get(lane).into_iter().flatten().map(String::as_str))
             });
-            let diff = TextDiff::from_slices(&old, &new);
-            let change = diff.ops().iter().find(|change| change.tag() != DiffTag::Equal)?;
-            let (at, name) = (change.old_range().start, |words: Option<&&str>| {
+            let at = (0..old.len().max(new.len())).find(|at| old.get(*at) != new.get(*at))?;
+            let name = |words: Option<&&str>| {
                 words.map_or("nothing".to_owned(), |words| format!("`{words}`"))
-            });
+            };
             let place = at
                 .checked_sub(1)
                 .map_or("at first".to_owned(), |before| format!("after {}", name(old.get(before))));
@@ -86,11 +87,9 @@ impl Outline {
                 name(new.get(at)),
                 name(old.get(at))
             );
-            let diff = diff
-                .unified_diff()
-                .missing_newline_hint(false)
-                .header("the other agent", "the agent")
-                .to_string();
+            let [old, new] = [old, new]
+                .map(|lane| String::from_iter(lane.into_iter().flat_map(|words| [words, "\n"])));
+            let diff = unified_diff(&old, &new, Some(("the other agent", "the agent")));
             Some(Difference::Order { what, diff })
         };
         lanes.into_iter().find_map(of_lane)

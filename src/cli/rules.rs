@@ -42,8 +42,9 @@ pub(super) fn explain(args: &ExplainArgs) -> Outcome {
 
 pub(super) fn find(id: &str) -> Result<&'static Rule, String> {
     crate::rules().find(|rule| rule.id == id).ok_or_else(|| {
-        let ids: Vec<_> = crate::rules().map(|rule| rule.id).collect();
-        match similar::get_close_matches(id, &ids, 1, 0.6).first() {
+        let likeness = |known: &str| strsim::sorensen_dice(id, known);
+        let close = crate::rules().map(|rule| rule.id).filter(|known| likeness(known) >= 0.6);
+        match close.max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
             Some(close) => format!("there is no rule `{id}`; did you mean `{close}`?"),
             None => format!("there is no rule `{id}`; `turnspec rules` lists them"),
         }

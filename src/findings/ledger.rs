@@ -91,6 +91,7 @@ impl Ledger {
     }
 
     /// Gives the next frame its position, and keeps its text for a while to quote it.
+    #[inline]
     pub(crate) fn mark(&mut self, line: usize, text: &[u8], member: Option<&'static str>) -> At {
         At { index: self.recent.keep(text, member), line }
     }
@@ -100,6 +101,7 @@ impl Ledger {
         At { index: self.recent.next_index(), line }
     }
 
+    #[inline]
     pub(crate) fn count_known(&mut self, kind: &Kind) {
         self.frames += 1;
         self.known_kinds[kind.index] = Some(kind.name);

@@ -1,7 +1,5 @@
 //! Runs each record of a log through the decoder, the session model and the rules.
 
-use std::collections::BTreeMap;
-
 use super::{
     routing::{self, Sessions},
     rules::{self, Rules, frame::Effect},
@@ -28,9 +26,28 @@ struct Run {
     rules: Rules,
 }
 
+/// In the order of their numbers. Each frame looks its run up, and there is nearly always just one.
+#[derive(Default)]
+struct Runs(Vec<(usize, Box<Run>)>);
+
+impl Runs {
+    #[inline]
+    fn numbered(&mut self, number: usize) -> &mut Run {
+        let found = self.0.binary_search_by_key(&number, |(number, _)| *number);
+        let index = found.unwrap_or_else(|index| self.begin(index, number));
+        &mut self.0[index].1
+    }
+
+    #[cold]
+    fn begin(&mut self, index: usize, number: usize) -> usize {
+        self.0.insert(index, (number, Box::default()));
+        index
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Judge {
-    runs: BTreeMap<usize, Box<Run>>,
+    runs: Runs,
     sessions: Sessions,
     lines: rules::frame::Lines,
     /// The user or the capture's header vouches that the log has its end.
@@ -56,7 +73,7 @@ impl Judge {
     }
 
     fn run(&mut self) -> &mut Run {
-        self.runs.entry(self.sessions.current).or_default()
+        self.runs.numbered(self.sessions.current)
     }
 
     pub(crate) fn record(&mut self, record: Record<'_>, ledger: &mut Ledger) {
@@ -126,7 +143,7 @@ impl Judge {
             }
             capture::Body::Exit(status) if from == Some(Side::Agent) => {
                 let at = note(Side::Agent, &format!("exit {status}"));
-                let session = &mut self.runs.entry(self.sessions.current).or_default().session;
+                let session = &mut self.runs.numbered(self.sessions.current).session;
                 session.agent.exit = Some(status);
                 if let Some(story) = &mut self.story {
                     story.exited(at, session);
@@ -190,7 +207,7 @@ impl Judge {
     }
 
     fn advance(&mut self, at: At, from: Side, view: &View<'_>, ledger: &mut Ledger) {
-        let run = self.runs.entry(self.sessions.current).or_default();
+        let run = self.runs.numbered(self.sessions.current);
         let change = run.session.apply(at, from, view, &ledger.coverage);
         ledger.coverage.pair |= matches!(change, Change::Reply(Answer::First(_)));
         let event = rules::Event { at, from, view, change: &change, session: &run.session };
@@ -206,7 +223,7 @@ impl Judge {
         if ledger.frames == 0 {
             ledger.coverage.start |= matches!(&view.body, Body::Request(request) if request.kind == RequestKind::Initialize);
         }
-        let next = self.runs.last_key_value().map_or(0, |(number, _)| number + 1);
+        let next = self.runs.0.last().map_or(0, |(number, _)| number + 1);
         if routing::begins_another_run(view, &self.run().session) {
             // It could also be a repeated `initialize`, so the new run may have started earlier.
             self.end_runs(false, ledger);
@@ -218,10 +235,9 @@ impl Judge {
         self.unclear += usize::from(is_unclear && self.user_frames.is_none());
         let told = self.user_frames.filter(|_| is_unclear).map(|side| (side, true));
         let (from, proven) = told.unwrap_or_else(|| routing::sender(view, &self.run().session));
-        ledger.coverage.mixed |= self.runs.len() > 1;
-        if self.runs.len() > MOST_SESSIONS
-            && let Some((number, run)) = self.runs.pop_first()
-        {
+        ledger.coverage.mixed |= self.runs.0.len() > 1;
+        if self.runs.0.len() > MOST_SESSIONS {
+            let (number, run) = self.runs.0.remove(0);
             run.end(number, false, ledger);
         }
         ledger.session = self.sessions.current;
@@ -229,7 +245,7 @@ impl Judge {
     }
 
     fn end_runs(&mut self, complete: bool, ledger: &mut Ledger) {
-        for (number, run) in std::mem::take(&mut self.runs) {
+        for (number, run) in std::mem::take(&mut self.runs.0) {
             run.end(number, complete, ledger);
         }
     }

@@ -63,3 +63,9 @@ pub(crate) fn stderr_tail(stderr: &str) -> String {
         .map(|line| format!("\nstderr | {}", clip(line, 160)))
         .collect()
 }
+
+/// The changes from `old` to `new`, under their `names`.
+pub(crate) fn unified_diff(old: &str, new: &str, names: Option<(&str, &str)>) -> String {
+    // `TextDiff` is generic, and compiling it in this crate takes a tenth of a release build.
+    similar::udiff::unified_diff(similar::Algorithm::Myers, old, new, 3, names)
+}

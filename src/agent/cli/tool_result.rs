@@ -7,7 +7,7 @@ use super::{
     requests::Answer,
     tasks::{End, Task},
 };
-use crate::agent::model::ToolUse;
+use crate::{agent::model::ToolUse, wire::text::unified_diff};
 
 #[derive(Default)]
 pub(super) struct ToolResult {
@@ -72,23 +72,25 @@ fn detail_of(tool: &ToolUse, output: &str) -> Value {
     }
 }
 
+/// The hunks of a unified diff, as the CLI's `structuredPatch` has them.
 fn patch(old: &str, new: &str) -> Value {
-    let diff = similar::TextDiff::from_lines(old, new);
-    let hunk = |changes: Vec<similar::DiffOp>| {
-        let (first, last) = (changes.first()?, changes.last()?);
-        let (old, new) = (
-            first.old_range().start..last.old_range().end,
-            first.new_range().start..last.new_range().end,
-        );
-        let lines = changes.iter().flat_map(|change| diff.iter_changes(change));
-        let lines: Vec<_> = lines
-            .map(|line| format!("{}{}", line.tag(), line.value().trim_end_matches('\n')))
-            .collect();
+    // `-7,2`. A length of 1 is left out, and an empty range names the line before it.
+    let range = |text: &str| {
+        let (start, length) = text.get(1..)?.split_once(',').unwrap_or((text.get(1..)?, "1"));
+        let (start, length) = (start.parse::<usize>().ok()?, length.parse::<usize>().ok()?);
+        Some((start + usize::from(length == 0), length))
+    };
+    let hunk = |text: &str| {
+        let (head, body) = text.split_once(" @@\n")?;
+        let (old, new) = head.split_once(' ')?;
+        let (old, new) = (range(old)?, range(new)?);
+        let lines =
+            Vec::from_iter(body.split_terminator('\n').filter(|line| !line.starts_with('\\')));
         Some(
-            json!({ "oldStart": old.start + 1, "oldLines": old.len(), "newStart": new.start + 1, "newLines": new.len(), "lines": lines }),
+            json!({ "oldStart": old.0, "oldLines": old.1, "newStart": new.0, "newLines": new.1, "lines": lines }),
         )
     };
-    diff.grouped_ops(3).into_iter().filter_map(hunk).collect()
+    format!("\n{}", unified_diff(old, new, None)).split("\n@@ ").filter_map(hunk).collect()
 }
 
 impl ToolResult {
@@ -208,5 +210,27 @@ impl ToolResult {
         let mut frame = json!({ "type": "user", "message": { "role": "user" }, "tool_use_result": self.detail });
         frame["message"]["content"] = vec![block].into();
         frame
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_patch_has_a_hunk_for_each_place() {
+        let middle = "same\n".repeat(7);
+        let same = [" same"; 3];
+        assert_eq!(
+            patch(&format!("@@ a @@\n{middle}z"), &format!("{middle}y\n")),
+            json!([
+                { "oldStart": 1, "oldLines": 4, "newStart": 1, "newLines": 3, "lines": ([&["-@@ a @@"][..], &same].concat()) },
+                { "oldStart": 6, "oldLines": 4, "newStart": 5, "newLines": 4, "lines": ([&same[..], &["-z", "+y"]].concat()) },
+            ])
+        );
+        assert_eq!(
+            patch("", "a\n"),
+            json!([{ "oldStart": 1, "oldLines": 0, "newStart": 1, "newLines": 1, "lines": ["+a"] }])
+        );
     }
 }

@@ -92,6 +92,7 @@ impl ActionRules {
         out.report_all(self.message_while_blocked(sent));
     }
 
+    #[inline]
     pub(super) fn received(&mut self, received: &Received<'_>, out: &mut Ledger) {
         out.report_all(result_has_call(received));
         self.watch(received);

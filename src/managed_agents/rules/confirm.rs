@@ -116,6 +116,7 @@ pub(super) struct ConfirmRules {
 }
 
 impl ConfirmRules {
+    #[inline]
     pub(super) fn received(&mut self, received: &Received<'_>) {
         if let Body::AgentResult { call: id, is_error: false, tool } = &received.event.body
             && let Some(call) =

@@ -27,6 +27,7 @@ static PREFIX: Rule = Rule::error("delta/prefix", Agent, Needs::OUT)
     .source(SOURCE)
     .fix("Once a delta has been dropped, send no more for that event.");
 
+#[inline]
 pub(super) fn received(received: &Received<'_>, out: &mut Ledger) {
     out.report_all(order(received));
     out.report_all(prefix(received));

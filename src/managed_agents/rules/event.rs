@@ -106,6 +106,7 @@ impl EventRules {
     }
 
     /// Returns whether the event is sound enough for the rules of order to judge it.
+    #[inline]
     pub(super) fn received(&mut self, received: &Received<'_>, out: &mut Ledger) -> bool {
         self.accepted(&received.event.type_name);
         let (shape, id) = (received_shape(received), id_stable(received));

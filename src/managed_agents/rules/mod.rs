@@ -118,6 +118,7 @@ impl Rules {
         is_in_error
     }
 
+    #[inline]
     pub(super) fn received(&mut self, received: &Received<'_>, out: &mut Ledger) {
         if !self.too_early_to_tell.is_empty() {
             out.report_all(self.too_early_to_tell.drain(..));

@@ -46,6 +46,7 @@ pub(super) fn sent(sent: &Sent<'_>, out: &mut Ledger) {
     out.report_all(one_at_a_time(sent));
 }
 
+#[inline]
 pub(super) fn received(received: &Received<'_>, out: &mut Ledger) {
     out.report_all(evaluation_order(received));
 }

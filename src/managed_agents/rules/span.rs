@@ -15,6 +15,7 @@ static END_HAS_START: Rule = Rule::error("span/end-has-start", Agent, Needs::OUT
     .source(TYPES)
     .fix("Copy the id of the `span.model_request_start` event.");
 
+#[inline]
 pub(super) fn received(received: &Received<'_>, out: &mut Ledger) {
     out.report_all(end_has_start(received));
 }

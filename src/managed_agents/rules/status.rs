@@ -55,6 +55,7 @@ pub(crate) struct StatusRules {
 }
 
 impl StatusRules {
+    #[inline]
     pub(super) fn received(&mut self, received: &Received<'_>, out: &mut Ledger) {
         out.report_all(self.is_final(received));
         out.report_all(work_while_idle(received));

@@ -54,6 +54,7 @@ pub(super) fn sent(sent: &Sent<'_>, out: &mut Ledger) {
     out.report_all(route_omitted(sent));
 }
 
+#[inline]
 pub(super) fn received(received: &Received<'_>, out: &mut Ledger) {
     out.report_all(idle_aggregate(received));
 }

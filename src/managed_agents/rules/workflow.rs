@@ -20,6 +20,7 @@ static RUN_ORDER: Rule = Rule::error("workflow/run-order", Agent, Needs::OUT.and
     .source("The TypeScript SDK's type declarations, and the service's guide to workflow runs.")
     .fix("Report a run's events between its creation and its end.");
 
+#[inline]
 pub(super) fn received(received: &Received<'_>, out: &mut Ledger) {
     out.report_all(run_order(received));
 }

@@ -91,6 +91,7 @@ pub(super) struct CommandRules {
 }
 
 impl CommandRules {
+    #[inline]
     pub(super) fn frame(&mut self, event: &Event<'_>, out: &mut Ledger) {
         let Event { at, session, .. } = *event;
         match *event.change {

@@ -86,6 +86,7 @@ static MCP_REPLY: Rule = Rule::error("control/mcp-reply", Host, Needs::PAIR)
     .source("`SDKControlMcpMessageRequest`.")
     .fix("Wrap the server's answer as `{\"mcp_response\": …}`.");
 
+#[inline]
 pub(super) fn frame(event: &Event<'_>, out: &mut Ledger) {
     let Event { at, from, session, .. } = *event;
     let is_host = from == Side::Host;

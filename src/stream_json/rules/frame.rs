@@ -119,6 +119,7 @@ impl Lines {
         }
     }
 
+    #[inline]
     pub(crate) fn frame(
         &mut self,
         at: At,

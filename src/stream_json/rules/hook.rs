@@ -76,6 +76,7 @@ static STARTED_FIRST: Rule = Rule::warning("hook/started-first", Agent, Needs::O
     .source("`SDKHookStartedMessage`.")
     .fix("Write `hook_started` first.");
 
+#[inline]
 pub(super) fn frame(event: &Event<'_>, out: &mut Ledger) {
     let Event { at, session, .. } = *event;
     match (&event.view.body, event.change) {

@@ -83,6 +83,7 @@ pub(super) struct InterruptRules {
 }
 
 impl InterruptRules {
+    #[inline]
     pub(super) fn frame(&mut self, event: &Event<'_>, out: &mut Ledger) {
         self.watch_defiance(event);
         match event.change {

@@ -86,6 +86,7 @@ pub(super) struct Rules {
 }
 
 impl Rules {
+    #[inline]
     pub(super) fn frame(&mut self, event: &Event<'_>, out: &mut Ledger) {
         self.preempt.frame(event, out);
         self.session.frame(event, out);

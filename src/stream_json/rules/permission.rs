@@ -52,6 +52,7 @@ static NO_STANDING_GRANT: Rule = Rule::warning("permission/no-standing-grant", H
     .source("`SDKControlPermissionRequest`.")
     .fix("Hide the \"always allow\" choice for such a request.");
 
+#[inline]
 pub(super) fn frame(event: &Event<'_>, out: &mut Ledger) {
     if let (Change::ToolResults(_), Body::User(user)) = (event.change, &event.view.body) {
         user.tool_results()

@@ -93,6 +93,7 @@ pub(super) struct SessionRules {
 }
 
 impl SessionRules {
+    #[inline]
     pub(super) fn frame(&mut self, event: &Event<'_>, out: &mut Ledger) {
         let Event { at, session, .. } = *event;
         if event.from == Side::Agent {

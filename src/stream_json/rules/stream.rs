@@ -25,6 +25,7 @@ static CLOSED: Rule = Rule::warning("stream/closed", Agent, Needs::OUT)
     .source("The TypeScript SDK's changelog, 0.3.287.")
     .fix("Write `message_stop` before the result.");
 
+#[inline]
 pub(super) fn frame(event: &Event<'_>, out: &mut Ledger) {
     let Event { at, session, .. } = *event;
     if let Change::Output { misfit: Some((misfit, start)) }

@@ -21,6 +21,7 @@ static ENDS_ONCE: Rule = Rule::warning("task/ends-once", Agent, Needs::OUT)
     .source("`SDKTaskNotificationMessage`, and the Python SDK.")
     .fix("Notify once for each run.");
 
+#[inline]
 pub(super) fn frame(event: &Event<'_>, out: &mut Ledger) {
     let Change::Task(task) = event.change else { return };
     if task.unannounced && event.session.agent.first_init.is_some() {

@@ -38,6 +38,7 @@ pub(super) struct ToolRules {
 }
 
 impl ToolRules {
+    #[inline]
     pub(super) fn frame(&mut self, event: &Event<'_>, out: &mut Ledger) {
         let Event { at, session, .. } = *event;
         if let Change::ToolResults(results) = event.change {

@@ -96,6 +96,7 @@ pub(super) struct TurnRules {
 }
 
 impl TurnRules {
+    #[inline]
     pub(super) fn frame(&mut self, event: &Event<'_>, out: &mut Ledger) {
         echo_list(event, out);
         match (event.change, &event.view.body) {

@@ -20,8 +20,7 @@ pub(crate) struct Ready<'a> {
 
 impl Batch {
     pub(crate) fn clear(&mut self) {
-        self.0.slots.clear();
-        self.0.keys.clear();
+        self.0.clear();
     }
 
     /// `None` unless the text is flawless JSON.

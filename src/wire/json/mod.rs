@@ -12,6 +12,7 @@ use std::{borrow::Cow, hash::BuildHasher};
 use jsonschema::json::{JsonText, Node as _};
 use serde::de::Error;
 use serde_json::Value;
+use wide::u32x4;
 
 use self::{
     node::{Document, Node},
@@ -52,23 +53,46 @@ impl<'a> Parsed<'a> {
 
 /// Parses `text` and lends the result to `read`. Half a surrogate pair reads as U+FFFD.
 pub(crate) fn parse<T>(text: &[u8], read: impl FnOnce(Parsed<'_>) -> T) -> serde_json::Result<T> {
-    let mut tape =
-        Tape { slots: Vec::with_capacity((text.len() / 12).min(1024)), keys: String::new() };
-    let mut add = |text| str::from_utf8(text).ok().filter(|text| tape.add(text).is_some());
-    let mut mended = None;
-    let accepted = match add(text) {
-        Some(text) => text,
-        None => {
-            mended = escape::replace_lone(text);
-            let text = mended.as_deref().unwrap_or(text);
-            // The tape's parser knows only that it failed. Another one says where, and why.
-            let why = || JsonText::parse(text).err().unwrap_or(Error::custom("it is too long"));
-            add(text).ok_or_else(why)?
-        }
-    };
-    let document =
-        Document { text: accepted, slots: &tape.slots, keys: &tape.keys, validated: None };
-    Ok(read(Parsed::of(&document, mended.is_some())))
+    let slots = Vec::with_capacity((text.len() / 12).min(1024));
+    Parser { tape: Tape { slots, keys: String::new() }, mended: None }.parse(text, read)
+}
+
+/// Keeps its memory from one text to the next.
+#[derive(Default)]
+pub(crate) struct Parser {
+    tape: Tape,
+    /// The text, if it had half a surrogate pair, with that replaced.
+    mended: Option<Vec<u8>>,
+}
+
+impl Parser {
+    /// As [`parse`].
+    #[inline]
+    pub(crate) fn parse<T>(
+        &mut self,
+        text: &[u8],
+        read: impl FnOnce(Parsed<'_>) -> T,
+    ) -> serde_json::Result<T> {
+        let (document, lone_surrogate) = self.document(text)?;
+        Ok(read(Parsed::of(&document, lone_surrogate)))
+    }
+
+    fn document<'a>(&'a mut self, text: &'a [u8]) -> serde_json::Result<(Document<'a>, bool)> {
+        let Self { tape, mended } = self;
+        tape.clear();
+        let mut add = |text| str::from_utf8(text).ok().filter(|text| tape.add(text).is_some());
+        let (text, is_mended) = match add(text) {
+            Some(text) => (text, false),
+            None => {
+                *mended = escape::replace_lone(text);
+                let text = mended.as_deref().unwrap_or(text);
+                // The tape's parser knows only that it failed. Another one says where, and why.
+                let why = || JsonText::parse(text).err().unwrap_or(Error::custom("it is too long"));
+                (add(text).ok_or_else(why)?, true)
+            }
+        };
+        Ok((Document { text, slots: &tape.slots, keys: &tape.keys, validated: None }, is_mended))
+    }
 }
 
 /// A place in a parsed value. It may be absent, and every accessor forgives the wrong type, so
@@ -91,19 +115,21 @@ impl<'a> Json<'a> {
     /// Several members in one pass over the object.
     #[inline(always)]
     pub(crate) fn fields<const N: usize>(self, names: [&str; N]) -> [Self; N] {
-        const { assert!(N <= 32) };
+        const { assert!(N <= 16) };
         let mut found = [Self::default(); N];
         let Some(object) = self.0.and_then(|node| node.as_object()) else { return found };
-        let mut fingerprints = [0; N];
+        let mut fingerprints = [0; 16];
         for index in 0..N {
             fingerprints[index] = tape::fingerprint(names[index].as_bytes());
         }
+        let fours = &fingerprints.as_chunks().0[..N.div_ceil(4)];
         for member in object.children() {
-            // With no branch, this compares all the fingerprints at once.
-            let is_like = |index: usize| {
-                u32::from(fingerprints[index] == member.slot.key.fingerprint) << index
-            };
-            let mut likely: u32 = (0..N).fold(0, |bits, index| bits | is_like(index));
+            // A bit for each name that has the member's fingerprint, found with no branch.
+            let (wanted, mut likely) = (u32x4::splat(member.slot.key.fingerprint), 0);
+            for (index, four) in fours.iter().enumerate() {
+                likely |= u32x4::from_array(*four).simd_eq(wanted).to_bitmask() << (4 * index);
+            }
+            likely &= (1 << N) - 1;
             while likely != 0 {
                 let index = likely.trailing_zeros() as usize;
                 if member.has_key(names[index], fingerprints[index]) {
@@ -122,6 +148,7 @@ impl<'a> Json<'a> {
             .map(|member| (member.key().into(), Self(Some(member))))
     }
 
+    #[inline]
     pub(crate) fn items(self) -> impl Iterator<Item = Self> {
         let mut items = self.0.and_then(|node| node.as_array()).map(Node::children);
         std::iter::from_fn(move || items.as_mut()?.next()).map(|item| Self(Some(item)))
@@ -137,49 +164,60 @@ impl<'a> Json<'a> {
     }
 
     /// A string that names something; the empty string names nothing.
+    #[inline]
     pub(crate) fn id(self) -> Option<Text<'a>> {
         self.str().filter(|id| !id.is_empty())
     }
 
+    #[inline]
     pub(crate) fn is(self, text: &str) -> bool {
         self.str().is_some_and(|string| string == text)
     }
 
+    #[inline]
     pub(crate) fn bool(self) -> Option<bool> {
         self.0?.as_boolean()
     }
 
+    #[inline]
     pub(crate) fn is_true(self) -> bool {
         self.bool() == Some(true)
     }
 
+    #[inline]
     pub(crate) fn float(self) -> Option<f64> {
         self.0?.as_number()?.as_f64()
     }
 
     /// An integer, also when it is written as `1.0`.
+    #[inline]
     pub(crate) fn int(self) -> Option<i64> {
         self.float().filter(|number| number.fract() == 0.0).map(|number| number as i64)
     }
 
     /// Whether the member is there at all, even as `null`.
+    #[inline]
     pub(crate) fn exists(self) -> bool {
         self.0.is_some()
     }
 
     /// Whether the member is there and not `null`.
+    #[inline]
     pub(crate) fn is_set(self) -> bool {
         self.0.is_some_and(|node| !node.is_null())
     }
 
+    #[inline]
     pub(crate) fn is_string(self) -> bool {
         self.0.is_some_and(|node| node.is_string())
     }
 
+    #[inline]
     pub(crate) fn is_object(self) -> bool {
         self.0.is_some_and(|node| node.as_object().is_some())
     }
 
+    #[inline]
     pub(crate) fn is_array(self) -> bool {
         self.0.is_some_and(|node| node.as_array().is_some())
     }
@@ -189,6 +227,7 @@ impl<'a> Json<'a> {
     }
 
     /// Equal for equal values, whatever their key order, spacing and escapes.
+    #[inline]
     pub(crate) fn digest(self) -> Digest {
         self.str().map_or_else(|| self.inner_digest(), Digest::of)
     }
@@ -215,6 +254,7 @@ impl<'a> Json<'a> {
 pub(crate) struct Digest(u64);
 
 impl Digest {
+    #[inline]
     pub(crate) fn of(value: impl std::hash::Hash) -> Self {
         Self(foldhash::quality::FixedState::default().hash_one(value))
     }

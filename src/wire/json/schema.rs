@@ -40,6 +40,7 @@ impl Schema {
         Some(Self { source, compiled: OnceLock::new() })
     }
 
+    #[inline]
     fn compiled(&self) -> &Compiled {
         self.compiled.get_or_init(|| {
             let document: Value =
@@ -61,6 +62,7 @@ impl Schema {
     }
 
     /// A schema is written as the host sees it: `readOnly` if only the agent sends the frame.
+    #[inline]
     pub(crate) fn sole_sender(&self) -> Option<Side> {
         self.compiled().sole_sender
     }
@@ -69,6 +71,7 @@ impl Schema {
         std::ptr::from_ref(self).addr()
     }
 
+    #[inline]
     pub(super) fn admits(&self, json: Json<'_>) -> bool {
         json.0.is_none_or(|node| {
             node.document.validated == Some((node.address(), self.address()))
@@ -178,6 +181,7 @@ impl Kinds {
         Self(SCHEMAS.iter().enumerate().filter_map(kind).collect())
     }
 
+    #[inline]
     pub(crate) fn get(&self, name: &str) -> Option<&Kind> {
         self.0.get(name)
     }

@@ -87,6 +87,11 @@ impl Key {
 }
 
 impl Tape {
+    pub(super) fn clear(&mut self) {
+        self.slots.clear();
+        self.keys.clear();
+    }
+
     /// Adds the values of `text`, and returns their slots. `None` if it is not JSON.
     pub(super) fn add(&mut self, text: &str) -> Option<Range<usize>> {
         u32::try_from(2 * text.len() + self.keys.len()).ok()?;

@@ -109,6 +109,7 @@ impl FollowUp {
         });
     }
 
+    #[inline]
     pub(super) fn frame(&mut self, event: &Event<'_>, out: &mut Ledger) {
         if let Some((turn, result)) = event.closed()
             && let Some(owed) = self.0.take_if(|_| result.is_in_sequence())

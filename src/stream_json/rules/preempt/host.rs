@@ -107,6 +107,7 @@ impl HostRules {
         }
     }
 
+    #[inline]
     pub(super) fn frame(&self, event: &Event<'_>, out: &mut Ledger) {
         let Change::Prompt { command, first_sent } = *event.change else { return };
         let Event { at, session, .. } = *event;

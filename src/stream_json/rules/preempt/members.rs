@@ -138,6 +138,7 @@ impl Members {
         }
     }
 
+    #[inline]
     pub(super) fn frame(&mut self, event: &Event<'_>, out: &mut Ledger) {
         let commands = &event.session.commands;
         let mut runs_later = |id: CommandId| {

@@ -44,6 +44,7 @@ pub(super) struct Preempt {
 }
 
 impl Preempt {
+    #[inline]
     pub(super) fn frame(&mut self, event: &Event<'_>, out: &mut Ledger) {
         self.notices.frame(event, out);
         self.members.frame(event, out);

@@ -75,6 +75,7 @@ pub(super) struct Notices {
 }
 
 impl Notices {
+    #[inline]
     pub(super) fn frame(&mut self, event: &Event<'_>, out: &mut Ledger) {
         let Event { at, session, .. } = *event;
         if session.turns.open.as_ref().is_some_and(|turn| turn.init.or(turn.first_output).is_some())
