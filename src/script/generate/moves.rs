@@ -97,6 +97,18 @@ impl Move {
     /// With these alone, any session comes to its end.
     pub(super) const PLAIN: [Self; 5] = [Text, Allow, Return, Wait, Send];
 
+    /// In how many tenths of the sessions it may be made, if most moves may in `usual`.
+    pub(super) fn tenths(self, usual: u32) -> u32 {
+        match self {
+            _ if Self::PLAIN.contains(&self) => 10,
+            // What a host has wrongly kept often shows only when a later turn is stopped or fails.
+            Interrupt | Error => usual + 4,
+            // These cut short the history in which its state piles up.
+            Restart | Shutdown | OtherChat => 1,
+            _ => usual,
+        }
+    }
+
     pub(super) fn suits(self, host: &Profile) -> bool {
         let is_cli = host.protocol == Protocol::StreamJson;
         match self {

@@ -33,8 +33,7 @@ impl<'a> Search<'a> {
     fn draft(&mut self) -> GeneratedSession {
         // With only some of the moves, each comes often enough for its state to pile up.
         let share = self.rng.u32(2..=6);
-        let is_in =
-            |candidate: &Move| Move::PLAIN.contains(candidate) | (self.rng.u32(..10) < share);
+        let is_in = |candidate: &Move| self.rng.u32(..10) < candidate.tenths(share);
         let palette: Vec<_> = Move::ALL.into_iter().filter(is_in).collect();
         let sends = self.rng.u32(3..=MOST_SENDS) as usize;
         let mut dry_run = DryRun::new(self.host, self.rng.u32(..4) > 0);
