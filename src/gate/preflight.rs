@@ -46,13 +46,15 @@ impl Gate {
         let once = |gate: &Self| {
             play(gate, &plain, gate.timeout, Start::Fresh).map_err(|error| error.to_string())
         };
-        let mut played = once(self)?;
+        let played = once(self)?;
         self.side_calls = played.state.screen().marks_of_side_calls();
         // A side call may have come first, and have been taken for the message itself.
-        if !self.side_calls.is_empty() {
+        let played = if self.side_calls.is_empty() {
+            played
+        } else {
             drop(played);
-            played = once(self)?;
-        }
+            once(self)?
+        };
         self.hello = played.state.user.hello.clone();
         let (state, other_cli) = (&played.state, played.other_cli.clone());
         let lacks = Feature::ALL
