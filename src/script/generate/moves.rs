@@ -104,7 +104,7 @@ impl Move {
             // What a host has wrongly kept often shows only when a later turn is stopped or fails.
             Interrupt | Error => usual + 4,
             // These cut short the history in which its state piles up.
-            Restart | Shutdown | OtherChat => 1,
+            Restart | Shutdown => 1,
             _ => usual,
         }
     }
