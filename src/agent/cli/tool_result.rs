@@ -1,6 +1,7 @@
 //! What a tool returns. Unless it really runs, that is what the script says, or something plausible.
 
 use serde_json::{Value, json};
+use similar::DiffableStr;
 
 use super::{
     catalogue::TOOLS,
@@ -80,17 +81,19 @@ fn patch(old: &str, new: &str) -> Value {
         let (start, length) = (start.parse::<usize>().ok()?, length.parse::<usize>().ok()?);
         Some((start + usize::from(length == 0), length))
     };
-    let hunk = |text: &str| {
-        let (head, body) = text.split_once(" @@\n")?;
-        let (old, new) = head.split_once(' ')?;
-        let (old, new) = (range(old)?, range(new)?);
-        let lines =
-            Vec::from_iter(body.split_terminator('\n').filter(|line| !line.starts_with('\\')));
+    let hunk = |lines: &[&str]| {
+        let (head, body) = lines.split_first()?;
+        let mut ranges = head.split(' ').skip(1).map(range);
+        let (old, new) = (ranges.next()??, ranges.next()??);
+        let body = body.iter().filter(|line| !line.starts_with('\\'));
+        let lines = Vec::from_iter(body.map(|line| line.trim_end_matches('\n')));
         Some(
             json!({ "oldStart": old.0, "oldLines": old.1, "newStart": new.0, "newLines": new.1, "lines": lines }),
         )
     };
-    format!("\n{}", unified_diff(old, new, None)).split("\n@@ ").filter_map(hunk).collect()
+    // The diff also ends a line at a lone carriage return, so it must be cut as it cuts.
+    let diff = unified_diff(old, new, None);
+    diff.tokenize_lines().chunk_by(|_, next| !next.starts_with("@@")).filter_map(hunk).collect()
 }
 
 impl ToolResult {
@@ -228,6 +231,7 @@ mod tests {
                 { "oldStart": 6, "oldLines": 4, "newStart": 5, "newLines": 4, "lines": ([&same[..], &["-z", "+y"]].concat()) },
             ])
         );
+        assert_eq!(patch("a\rb", "a\rc")[0]["lines"], json!([" a\r", "-b", "+c"]));
         assert_eq!(
             patch("", "a\n"),
             json!([{ "oldStart": 1, "oldLines": 0, "newStart": 1, "newLines": 1, "lines": ["+a"] }])
