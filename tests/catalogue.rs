@@ -2,7 +2,10 @@
 
 mod support;
 
-use std::{collections::BTreeSet, path::PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use serde_json::{Value, json};
 use support::*;
@@ -105,6 +108,37 @@ fn every_schema_compiles() {
         let name =
             path.strip_prefix(root().join("schemas")).unwrap().to_str().unwrap().replace('\\', "/");
         assert!(!validator(&name).is_valid(&json!(7)), "{name} accepts anything");
+    }
+}
+
+/// The schemas are published as draft 2020-12, and the checker compiles them as draft 7.
+#[test]
+fn the_schemas_of_frames_mean_the_same_in_both_drafts() {
+    const READ_ALIKE: &str = "$comment $defs $id $ref $schema additionalProperties allOf anyOf const \
+        description else enum examples if items maximum maxItems maxLength minimum minItems minLength \
+        not oneOf properties readOnly required then title type writeOnly";
+
+    fn check(schema: &Value, path: &Path) {
+        assert!(!schema["items"].is_array(), "{path:?}");
+        let Some(keywords) = schema.as_object() else { return };
+        assert!(!keywords.contains_key("$ref") || keywords.len() == 1, "{path:?}: beside `$ref`");
+        for (keyword, value) in keywords {
+            assert!(READ_ALIKE.split(' ').any(|known| known == keyword), "{path:?}: {keyword}");
+            match (keyword.as_str(), value) {
+                ("const" | "enum" | "examples", _) => {}
+                ("properties" | "$defs", Value::Object(named)) => {
+                    named.values().for_each(|schema| check(schema, path))
+                }
+                (_, Value::Array(list)) => list.iter().for_each(|schema| check(schema, path)),
+                _ => check(value, path),
+            }
+        }
+    }
+    for path in ["schemas/stream-json", "schemas/managed-agents"]
+        .map(|folder| files(folder, "json"))
+        .concat()
+    {
+        check(&serde_json::from_str(&read(&path)).unwrap(), &path);
     }
 }
 

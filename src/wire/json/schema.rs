@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use foldhash::HashMap;
 use jsonschema::{
-    JsonType, ValidationError, Validator,
+    Draft, JsonType, ValidationError, Validator,
     error::{TypeKind, ValidationErrorKind},
 };
 use serde_json::Value;
@@ -45,7 +45,10 @@ impl Schema {
         self.compiled.get_or_init(|| {
             let document: Value =
                 serde_json::from_str(self.source).expect("tests parse every schema");
-            let validator = jsonschema::options_for::<OnTape>().build(&document);
+            // The first schema costs the compiling of its draft's meta-schema, and that of 2020-12 is
+            // most of a small log's time. A test keeps the schemas to what both drafts read alike.
+            let options = jsonschema::options_for::<OnTape>().with_draft(Draft::Draft7);
+            let validator = options.build(&document);
             let senders = [("readOnly", Side::Agent), ("writeOnly", Side::Host)];
             let sole_sender =
                 senders.into_iter().find(|(key, _)| document[key] == true).map(|(_, side)| side);
@@ -73,15 +76,19 @@ impl Schema {
 
     #[inline]
     pub(super) fn admits(&self, json: Json<'_>) -> bool {
-        json.0.is_none_or(|node| {
-            node.document.validated == Some((node.address(), self.address()))
-                || self.compiled().validator.is_valid(node)
-        })
+        let Some(node) = json.0 else { return true };
+        node.document.validated == Some((node.address(), self.address()))
+            || self.compiled().validator.is_valid(node)
     }
 
+    #[inline]
     pub(crate) fn violation(&self, json: Json<'_>) -> Option<Violation> {
-        let node = json.0.filter(|_| !self.admits(json))?;
-        self.compiled().validator.validate(node).err().map(|error| describe(&error))
+        if self.admits(json) { None } else { self.first_violation(json) }
+    }
+
+    #[cold]
+    fn first_violation(&self, json: Json<'_>) -> Option<Violation> {
+        self.compiled().validator.validate(json.0?).err().map(|error| describe(&error))
     }
 
     /// The first field, or block of `content`, that the schema does not name. `null` counts as absent.
