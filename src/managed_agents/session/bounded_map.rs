@@ -5,17 +5,13 @@ use hashbrown::HashTable;
 use crate::wire::json::Digest;
 
 /// It remembers at least the `KEPT` entries that were last added, and at most twice as many.
-pub(super) struct BoundedMap<V, const KEPT: usize> {
-    newer: Generation<V>,
-    older: Generation<V>,
-    pub has_forgotten: bool,
-}
-
+///
 /// The entries lie in the order of arrival: the recent ones, which are asked for, stay in the cache.
 /// Only the table of their positions is touched at random.
-struct Generation<V> {
+pub(super) struct BoundedMap<V, const KEPT: usize> {
     positions: HashTable<Position>,
     entries: Vec<(Digest, V)>,
+    pub has_forgotten: bool,
 }
 
 /// With half of its id, so that neither a miss nor the table's growth has to read the entries.
@@ -29,7 +25,31 @@ fn hash(half_id: u32) -> u64 {
     u64::from(half_id) << 32 | u64::from(half_id)
 }
 
-impl<V> Generation<V> {
+impl<V, const KEPT: usize> Default for BoundedMap<V, KEPT> {
+    fn default() -> Self {
+        Self { positions: HashTable::new(), entries: Vec::new(), has_forgotten: false }
+    }
+}
+
+impl<V, const KEPT: usize> BoundedMap<V, KEPT> {
+    #[inline]
+    pub(super) fn get(&self, id: Digest) -> Option<&V> {
+        Some(&self.entries[self.position(id)?].1)
+    }
+
+    #[inline]
+    pub(super) fn entry(&mut self, id: Digest, new: impl FnOnce() -> V) -> &mut V {
+        let index = self.position(id).unwrap_or_else(|| {
+            if self.entries.len() == 2 * KEPT {
+                self.forget_older_half();
+            }
+            self.entries.push((id, new()));
+            self.place(self.entries.len() - 1)
+        });
+        &mut self.entries[index].1
+    }
+
+    #[inline]
     fn position(&self, id: Digest) -> Option<usize> {
         let half_id = id.bits() as u32;
         let is_it =
@@ -37,47 +57,23 @@ impl<V> Generation<V> {
         self.positions.find(hash(half_id), is_it).map(|at| at.index as usize)
     }
 
-    fn push(&mut self, id: Digest, value: V) -> usize {
-        let (half_id, index) = (id.bits() as u32, self.entries.len());
+    /// Enters the entry at `index` in the table, and returns that.
+    #[inline]
+    fn place(&mut self, index: usize) -> usize {
+        let half_id = self.entries[index].0.bits() as u32;
         let position = Position { half_id, index: index as u32 };
         self.positions.insert_unique(hash(half_id), position, |at| hash(at.half_id));
-        self.entries.push((id, value));
         index
     }
-}
 
-impl<V, const KEPT: usize> Default for BoundedMap<V, KEPT> {
-    fn default() -> Self {
-        let empty = || Generation { positions: HashTable::new(), entries: Vec::new() };
-        Self { newer: empty(), older: empty(), has_forgotten: false }
-    }
-}
-
-impl<V, const KEPT: usize> BoundedMap<V, KEPT> {
-    pub(super) fn get(&self, id: Digest) -> Option<&V> {
-        [&self.newer, &self.older]
-            .into_iter()
-            .find_map(|generation| Some(&generation.entries[generation.position(id)?].1))
-    }
-
-    pub(super) fn entry(&mut self, id: Digest, new: impl FnOnce() -> V) -> &mut V {
-        if let Some(position) = self.older.position(id) {
-            return &mut self.older.entries[position].1;
+    #[cold]
+    fn forget_older_half(&mut self) {
+        self.has_forgotten = true;
+        self.entries.drain(..KEPT);
+        self.positions.clear();
+        for index in 0..KEPT {
+            self.place(index);
         }
-        let position = self.newer.position(id).unwrap_or_else(|| {
-            if self.newer.entries.len() == KEPT {
-                self.forget_older();
-            }
-            self.newer.push(id, new())
-        });
-        &mut self.newer.entries[position].1
-    }
-
-    fn forget_older(&mut self) {
-        self.has_forgotten |= !self.older.entries.is_empty();
-        self.older.positions.clear();
-        self.older.entries.clear();
-        std::mem::swap(&mut self.newer, &mut self.older);
     }
 }
 
