@@ -12,6 +12,8 @@ use crate::wire::{
 const PAGE: usize = 2 << 20;
 /// Of a larger frame only the head is kept.
 const LARGEST_FRAME: usize = 256 << 10;
+/// In bytes.
+const MOST_UNFILED: usize = 16 << 10;
 const WIDTH: usize = 110;
 /// Members that say what a frame is.
 const IDENTITY: [&str; 7] = ["type", "subtype", "method", "from", "op", "ev", "outcome"];
@@ -40,6 +42,9 @@ pub(crate) struct Excerpt {
 pub(super) struct Recent {
     newer: Page,
     older: Page,
+    /// The newest text of the newer page. A page does not fit in the cache, so writing each frame
+    /// to it at once would stall the rules that run next.
+    unfiled: Vec<u8>,
 }
 
 #[derive(Default)]
@@ -55,19 +60,33 @@ impl Recent {
     }
 
     /// Keeps the next frame, which is `text` or its `member`, and returns its index.
+    #[inline]
     pub(super) fn keep(&mut self, text: &[u8], member: Option<&'static str>) -> usize {
-        let index = self.next_index();
-        if self.newer.text.len() + self.newer.frames.len() > PAGE {
-            std::mem::swap(&mut self.newer, &mut self.older);
-            self.newer.first_index = index;
-            self.newer.text.clear();
-            self.newer.frames.clear();
+        if self.unfiled.len() > MOST_UNFILED || self.length() + self.newer.frames.len() > PAGE {
+            self.file();
         }
-        let start = self.newer.text.len();
+        let (index, start) = (self.next_index(), self.length());
         let kept = if text.len() > LARGEST_FRAME { &text[..4 * WIDTH] } else { text };
-        self.newer.text.extend_from_slice(kept);
-        self.newer.frames.push((start..self.newer.text.len(), member));
+        self.unfiled.extend_from_slice(kept);
+        self.newer.frames.push((start..start + kept.len(), member));
         index
+    }
+
+    /// That of the newer page's text.
+    #[inline]
+    fn length(&self) -> usize {
+        self.newer.text.len() + self.unfiled.len()
+    }
+
+    /// Moves the unfiled text to its page, and begins the next page if that is full.
+    fn file(&mut self) {
+        self.newer.text.append(&mut self.unfiled);
+        if self.length() + self.newer.frames.len() > PAGE {
+            self.older.first_index = self.next_index();
+            self.older.text.clear();
+            self.older.frames.clear();
+            std::mem::swap(&mut self.newer, &mut self.older);
+        }
     }
 
     pub(super) fn excerpt(
@@ -78,7 +97,10 @@ impl Recent {
     ) -> Option<Excerpt> {
         let page = if index >= self.newer.first_index { &self.newer } else { &self.older };
         let (range, member) = page.frames.get(index.checked_sub(page.first_index)?)?;
-        let text = String::from_utf8_lossy(&page.text[range.clone()]);
+        let text = String::from_utf8_lossy(match range.start.checked_sub(page.text.len()) {
+            Some(start) => &self.unfiled[start..start + range.len()],
+            None => &page.text[range.clone()],
+        });
         let text = secrets.mask(&text);
         let outlined = json::parse(text.as_bytes(), |parsed| {
             outline(member.map_or(parsed.json, |name| parsed.json.get(name)), pointer)
@@ -139,5 +161,26 @@ impl Excerpt {
         if self.focus.is_empty() {
             self.focus = start..self.text.len();
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_frame_can_be_quoted_until_two_pages_have_followed_it() {
+        let (mut recent, padding) = (Recent::default(), " ".repeat(5000));
+        let quote = |recent: &Recent, index| {
+            recent.excerpt(index, "/n", &mut Secrets::default()).map(|excerpt| excerpt.text)
+        };
+        let in_a_page = PAGE / (padding.len() + 20);
+        for index in 0..3 * in_a_page {
+            assert_eq!(recent.keep(format!(r#"{{"n":{index}}}{padding}"#).as_bytes(), None), index);
+            for kept in [index, index.saturating_sub(in_a_page)] {
+                assert_eq!(quote(&recent, kept), Some(format!(r#"{{"n":{kept}}}"#)));
+            }
+        }
+        assert_eq!(quote(&recent, 0), None);
     }
 }
