@@ -25,6 +25,7 @@ mod interface;
 mod launch;
 mod literal;
 mod mcp;
+mod members;
 mod message;
 mod outbox;
 mod permissions;

@@ -10,8 +10,9 @@ use serde_json::{Value, json};
 use super::{
     Agent, Input, Life, Model, Output, PromptId, Status,
     literal::{self, text},
+    members,
     queue::Prompt,
-    result, turn,
+    result,
 };
 use crate::{Outcome, agent::Millis, wire::json::fill};
 
@@ -63,7 +64,7 @@ impl Playback {
         for prompt in self.model.queue.withdraw(|prompt| prompt.id == id) {
             let turn = self.turn.get_or_insert_default();
             if turn.has_init {
-                turn::admit(&prompt, cx);
+                members::admit(&prompt, cx);
                 cx.out.write_owed_replays();
             } else {
                 turn.openers += 1;
@@ -81,8 +82,8 @@ impl Playback {
                 let turn = self.turn.get_or_insert_default();
                 turn.has_init = true;
                 cx.out.wake();
-                turn::write_init(&turn.members, frame, cx);
-                turn.members.iter().for_each(|prompt| turn::admit(prompt, cx));
+                members::write_init(&turn.members, frame, cx);
+                turn.members.iter().for_each(|prompt| members::admit(prompt, cx));
                 return cx.out.write_owed_replays();
             }
             ("assistant", _)
@@ -108,7 +109,7 @@ impl Playback {
             }
             _ => {}
         }
-        let names = self.turn.as_ref().map(|turn| turn::names(&turn.members, turn.openers));
+        let names = self.turn.as_ref().map(|turn| members::names(&turn.members, turn.openers));
         literal::write(frame, names.unwrap_or_default(), cx);
     }
 
@@ -121,7 +122,7 @@ impl Playback {
         let stop_reason = (defaults["is_error"] == false).then_some("end_turn");
         let routine =
             json!({ "terminal_reason": "completed", "num_turns": 1, "stop_reason": stop_reason });
-        for fields in [defaults, routine, turn::names(&turn.members, turn.openers)] {
+        for fields in [defaults, routine, members::names(&turn.members, turn.openers)] {
             fill(&mut frame, fields);
         }
         result::write(frame, &mut self.model.cx);
