@@ -1,6 +1,8 @@
 //! The commands, as users run them.
 
 mod add;
+#[cfg(unix)]
+mod api;
 mod check;
 mod forms;
 #[cfg(unix)]

@@ -9,7 +9,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-use crate::service::{Api, KEY, READY, message};
+use crate::api::{Api, KEY, READY, message};
 
 fn proxy_to(upstream: &str) -> Api {
     Api::around(&["record", "--upstream", upstream], "")

@@ -5,7 +5,7 @@ use std::{fs, path::Path};
 use serde_json::{Value, json};
 
 use crate::{
-    service::{Api, READY},
+    api::{Api, READY},
     support::*,
 };
 
