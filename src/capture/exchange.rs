@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::{piece::Piece, source, split::Splitter};
 use crate::wire::{
-    json::{self, Json},
+    json::{self, Json, fields},
     managed_agents::route::{Route, Target},
 };
 
@@ -71,12 +71,12 @@ fn status_of(message: Json<'_>) -> Option<i64> {
         let spelled = || status.str()?.split(' ').next()?.parse().ok();
         status.int().or(status.get("code").int()).or_else(spelled)
     };
-    message.fields(["status", "status_code", "statusCode", "code"]).into_iter().find_map(number)
+    fields!(message, "status", "status_code", "statusCode", "code").into_iter().find_map(number)
 }
 
 impl Exchange {
     pub(super) fn of(object: Json<'_>) -> Option<Self> {
-        let [request, response] = object.fields(["request", "response"]);
+        let [request, response] = fields!(object, "request", "response");
         // Some keep the method beside the bodies, and not around them.
         let is_flat = object.get("method").is_string() && response.exists();
         let (asking, answering) = if is_flat { (object, object) } else { (request, response) };

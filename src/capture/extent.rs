@@ -77,6 +77,7 @@ pub(super) fn is_spacing(byte: &u8) -> bool {
 }
 
 /// Where the line's first object starts. In a prefix, `{` counts only before a key or the line end.
+#[inline]
 pub(super) fn object_start(line: &[u8]) -> Option<usize> {
     let first = line.iter().position(|byte| !is_spacing(byte))?;
     if line[first] == b'{' {

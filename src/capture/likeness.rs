@@ -1,6 +1,9 @@
 //! How much an object looks like a frame, by itself.
 
-use crate::wire::{json::Json, managed_agents, stream_json};
+use crate::wire::{
+    json::{Json, fields},
+    managed_agents, stream_json,
+};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Likeness {
@@ -34,7 +37,7 @@ pub(super) fn of(object: Json<'_>) -> Likeness {
 
 /// Whether it has the ids that the agent gives its frames, and an envelope seldom has both of.
 pub(super) fn is_stamped(object: Json<'_>) -> bool {
-    let has_all = |keys: [&str; 2]| object.fields(keys).iter().all(|field| field.is_string());
+    let has_all = |keys: [&str; 2]| keys.iter().all(|key| object.get(key).is_string());
     has_all(["uuid", "session_id"]) || has_all(["id", "processed_at"])
 }
 
@@ -50,5 +53,5 @@ pub(super) fn is_rewritten(frame: Json<'_>) -> bool {
 
 /// A saved session from the CLI's `projects` folder has these.
 pub(super) fn is_saved(object: Json<'_>) -> bool {
-    object.fields(["parentUuid", "sessionId"]).iter().all(|key| key.exists())
+    fields!(object, "parentUuid", "sessionId").iter().all(|key| key.exists())
 }

@@ -7,7 +7,7 @@ use super::{Aside, BadLine, Body, Header, Record, Recorded, Refusal, counts::Cou
 use crate::{
     Side,
     wire::{
-        json::{self, Json, Parsed},
+        json::{self, Json, Parsed, fields},
         text::clip,
     },
 };
@@ -87,7 +87,7 @@ impl Log {
         out: Out<'_>,
     ) -> Result<(), Refusal> {
         let [from, via, frame, process, written] =
-            value.json.fields(["from", "via", "frame", "process", "written"]);
+            fields!(value.json, "from", "via", "frame", "process", "written");
         let from = match from.str().as_deref() {
             Some("host") => Side::Host,
             Some("agent") => Side::Agent,
@@ -153,7 +153,7 @@ impl Log {
             return Ok(());
         }
         self.has_raw_lines |=
-            value.json.fields(["text", "bytes"]).iter().any(|member| member.is_set());
+            fields!(value.json, "text", "bytes").iter().any(|member| member.is_set());
         for (key, member) in value.json.members().filter(|(_, member)| member.is_set()) {
             match &*key {
                 "text" => wire_line(line, member.str().unwrap_or_default().as_bytes(), &mut emit)?,
@@ -202,7 +202,7 @@ fn wire_line(line: usize, text: &[u8], emit: &mut dyn FnMut(Body<'_>)) -> Result
 
 fn header(json: Json<'_>) -> Result<Header, String> {
     let [version, protocol, lockstep, partial, complete] =
-        json.fields(["capture", "protocol", "lockstep", "partial", "complete"]);
+        fields!(json, "capture", "protocol", "lockstep", "partial", "complete");
     if version.int() != Some(1) {
         return Err(format!(
             "its format version is {}, not 1; upgrade turnspec",

@@ -285,5 +285,5 @@ impl<'a> Rest<'a> {
 
 fn is_document(object: Json<'_>) -> bool {
     let holds_objects = |list: Json<'_>| list.items().next().is_some_and(Json::is_object);
-    !object.get("type").exists() && object.fields(LIST_KEYS).into_iter().any(holds_objects)
+    !object.get("type").exists() && LIST_KEYS.iter().any(|key| holds_objects(object.get(key)))
 }

@@ -40,7 +40,14 @@ impl Sse {
     }
 
     /// Ends the event. Data that the end of the file `cut` short is no fault.
+    #[inline]
     pub(super) fn dispatch(&mut self, cut: bool, sink: &mut impl Sink) {
+        if self.transport || self.data.is_some() {
+            self.dispatch_pending(cut, sink);
+        }
+    }
+
+    fn dispatch_pending(&mut self, cut: bool, sink: &mut impl Sink) {
         if let Self { transport: false, data: Some((number, text)) } = std::mem::take(self)
             && let Err(error) = json::parse(&text, |value| sink(number, Piece::Data(value)))
             && !cut

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::Refusal;
 use crate::wire::{
-    json::{Digest, Json},
+    json::{Digest, Json, fields},
     text::clip,
 };
 
@@ -26,7 +26,7 @@ impl Streams {
 
     /// Returns whether to read it. A record may hold its one frame twice, as text and parsed.
     pub(super) fn admit(&mut self, site: &str, frame: Json<'_>) -> Result<bool, Refusal> {
-        let ([name, uuid], whole) = (frame.fields(["type", "uuid"]), frame.digest());
+        let ([name, uuid], whole) = (fields!(frame, "type", "uuid"), frame.digest());
         if self
             .latest
             .replace((whole, site.to_owned()))

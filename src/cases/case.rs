@@ -13,7 +13,7 @@ use crate::{
     capture::source,
     check::timeline,
     wire::{
-        json::{self, Json},
+        json::{self, Json, fields},
         text::{clip, unified_diff},
     },
 };
@@ -51,7 +51,7 @@ impl Intent {
 
     fn add(&mut self, line: usize, record: Json<'_>) {
         let [capture, scenario, expect, passes] =
-            record.fields(["capture", "scenario", "expect", "passes"]);
+            fields!(record, "capture", "scenario", "expect", "passes");
         let ids = |list| Json::strings(list).chain(list.str()).map(|id| id.into_owned());
         self.is_capture |= capture.exists();
         self.is_scenario |= scenario.exists();

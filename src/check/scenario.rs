@@ -15,7 +15,7 @@ use crate::{
         rules::{Conclusion, conclude},
     },
     stream_json,
-    wire::json::Parsed,
+    wire::json::{Parsed, fields},
 };
 
 pub(super) struct Judge {
@@ -101,7 +101,7 @@ impl Judge {
         if let (Agent::Service(_, story), true) =
             (&mut self.agent, aside.json.get("logged").is_object())
         {
-            let [session, event] = aside.json.get("logged").fields(["session", "event"]);
+            let [session, event] = fields!(aside.json.get("logged"), "session", "event");
             let at = ledger.mark(line, event.to_value().to_string().as_bytes(), None);
             return story.logged(at, &session.str().unwrap_or_default(), event);
         }

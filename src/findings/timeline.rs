@@ -7,7 +7,7 @@ use super::At;
 use crate::{
     Outcome, Side,
     wire::{
-        json::{self, Json, Parsed},
+        json::{self, Json, Parsed, fields},
         text::clip,
     },
 };
@@ -104,7 +104,7 @@ fn abridge(value: Json<'_>, (width, most, depth): (usize, usize, usize)) -> Valu
 
 /// A line of the adapter protocol in a few words. The brackets say that it is not on the wire.
 pub(crate) fn aside_summary(line: Json<'_>) -> String {
-    let [op, ev, id, outcome, of] = line.fields(["op", "ev", "id", "outcome", "of"]);
+    let [op, ev, id, outcome, of] = fields!(line, "op", "ev", "id", "outcome", "of");
     let words = [op, ev, id, outcome].into_iter().filter_map(Json::str).chain(of.strings());
     format!(
         "[{} {}]",

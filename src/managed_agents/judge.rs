@@ -5,7 +5,7 @@ use crate::{
     capture::{Body, Record, Refusal},
     findings::{Coverage, Ledger},
     wire::{
-        json::Json,
+        json::{Json, fields},
         managed_agents::route::{Route, Target},
     },
 };
@@ -56,7 +56,7 @@ impl Judge {
 
     fn follow_request(&mut self, request: Json<'_>, ledger: &mut Ledger) {
         let [method, path] =
-            request.fields(["method", "path"]).map(|part| part.str().unwrap_or_default());
+            fields!(request, "method", "path").map(|part| part.str().unwrap_or_default());
         let Some(Target { route, session, .. }) = Target::parse(&method, &path) else { return };
         if session.is_none() && route != Route::Create {
             return;
@@ -71,7 +71,7 @@ impl Judge {
     }
 
     fn follow_response(&mut self, response: Json<'_>, ledger: &mut Ledger) {
-        let [request, body] = response.fields(["id", "body"]);
+        let [request, body] = fields!(response, "id", "body");
         if self.turn_to(|other| other.judge.awaits(request.digest()), ledger)
             && body.get("type").is("session")
         {

@@ -13,7 +13,7 @@ use crate::{
     capture::{self, Record, Refusal},
     findings::{At, Ending, Ledger},
     wire::{
-        json::{Digest, Json, Parsed},
+        json::{Digest, Json, Parsed, fields},
         managed_agents::{
             Body, View,
             route::{Route, Target},
@@ -187,7 +187,7 @@ impl SessionJudge {
     }
 
     fn request(&mut self, line: usize, request: Parsed<'_>, ledger: &mut Ledger) {
-        let [id, method, path, body] = request.json.fields(["id", "method", "path", "body"]);
+        let [id, method, path, body] = fields!(request.json, "id", "method", "path", "body");
         let (method, path) = (method.str().unwrap_or_default(), path.str().unwrap_or_default());
         let at = ledger.mark(line, request.text, request.member);
         let coverage = &mut ledger.coverage;
@@ -222,7 +222,7 @@ impl SessionJudge {
     }
 
     fn response(&mut self, line: usize, response: Parsed<'_>, ledger: &mut Ledger) {
-        let [id, status, body] = response.json.fields(["id", "status", "body"]);
+        let [id, status, body] = fields!(response.json, "id", "status", "body");
         let (at, status) =
             (ledger.mark(line, response.text, response.member), status.int().unwrap_or(200));
         ledger.narrate(at, Side::Agent, response.text, || format!("HTTP {status}"));
@@ -297,7 +297,7 @@ impl SessionJudge {
     }
 
     fn page(&mut self, at: At, target: &Target, body: Json<'_>, ledger: &mut Ledger) {
-        let [data, next_page] = body.fields(["data", "next_page"]);
+        let [data, next_page] = fields!(body, "data", "next_page");
         let mut events: Vec<_> = data.items().collect();
         if target.query.is_descending() {
             events.reverse();
@@ -344,12 +344,14 @@ fn receive(
     rules: &mut Rules,
     ledger: &mut Ledger,
 ) {
-    let is_next = session.feed.is_next(event, source);
+    let first_copy = event.key.and_then(|id| session.feed.first_copy(id)).copied();
+    let is_next = source.brings_next(first_copy.as_ref());
     if is_next {
         session.resume(event, source, ledger.coverage.start);
     }
     ledger.coverage.gap = session.feed.has_gap();
-    rules.received(&Received { at, event, source, is_next, session, log: ledger.coverage }, ledger);
+    let log = ledger.coverage;
+    rules.received(&Received { at, event, source, first_copy, is_next, session, log }, ledger);
     session.receive(at, event, source, is_next);
     ledger.coverage.start &= !session.has_forgotten();
 }

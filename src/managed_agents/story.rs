@@ -17,7 +17,7 @@ use crate::{
     findings::At,
     screen::{Ending, Figures, Happening, Key, Place, Prompt, Spent, Voice, figures, growth},
     wire::{
-        json::{Digest, Json, matches},
+        json::{Digest, Json, fields, matches},
         managed_agents::{Answer, Body, Permission, View, route::Target},
     },
 };
@@ -84,7 +84,7 @@ impl Story {
         match &record.body {
             capture::Body::Request(request) => self.request(at, request.json),
             capture::Body::Response(response) => {
-                let [id, status, body] = response.json.fields(["id", "status", "body"]);
+                let [id, status, body] = fields!(response.json, "id", "status", "body");
                 let session = self.requests.remove(&id.digest()).unwrap_or_default();
                 for event in body.get("data").items() {
                     self.accept(&session, event);
@@ -99,7 +99,7 @@ impl Story {
     }
 
     fn request(&mut self, at: At, request: Json<'_>) {
-        let [id, method, path, body] = request.fields(["id", "method", "path", "body"]);
+        let [id, method, path, body] = fields!(request, "id", "method", "path", "body");
         let Some(target) =
             Target::parse(&method.str().unwrap_or_default(), &path.str().unwrap_or_default())
         else {

@@ -7,6 +7,8 @@
 mod escape;
 #[path = "../../../src/wire/json/node.rs"]
 mod node;
+#[path = "../../../src/wire/json/parser.rs"]
+mod parser;
 #[path = "../../../src/wire/json/tape.rs"]
 mod tape;
 
@@ -47,8 +49,7 @@ impl<J: Json> Schemas<J> {
 pub(crate) fn on_tape() -> impl FnMut(&str) -> bool {
     let (mut schemas, mut tape) = (Schemas::<node::OnTape>::new(), tape::Tape::default());
     move |text| {
-        tape.slots.clear();
-        tape.keys.clear();
+        tape.clear();
         tape.add(text).is_some_and(|_| {
             let document =
                 node::Document { text, slots: &tape.slots, keys: &tape.keys, validated: None };

@@ -232,6 +232,7 @@ fn answer_kind(sent: &Sent<'_>) -> Option<Breach> {
     Some(ANSWER_KIND.at(sent.at, message).related(call.at, "the call"))
 }
 
+#[inline]
 fn result_has_call(received: &Received<'_>) -> Option<Breach> {
     let Body::AgentResult { call: id, tool, .. } = &received.event.body else { return None };
     let session = received.session;

@@ -33,6 +33,7 @@ pub(super) fn received(received: &Received<'_>, out: &mut Ledger) {
     out.report_all(prefix(received));
 }
 
+#[inline]
 fn order(received: &Received<'_>) -> Option<Breach> {
     let Received { at, event, session, source, log, .. } = *received;
     let (Body::PreviewStart { of, .. } | Body::Delta { of, .. }) = &event.body else { return None };
@@ -41,14 +42,14 @@ fn order(received: &Received<'_>) -> Option<Breach> {
         return Some(breach("a preview comes outside a stream"));
     };
     if let Some(full) =
-        session.feed.first_copy(of).filter(|full| full.streamed_on == Some(connection))
+        session.feed.first_copy(Digest::of(of)).filter(|full| full.streamed_on == Some(connection))
     {
         return Some(
             breach("the preview goes on after its full event").related(full.at, "the full event"),
         );
     }
     let may_have_missed = !log.start && target.is_none();
-    match (&event.body, session.previews.get(connection, of)) {
+    match (&event.body, session.previews.get(connection, Digest::of(of))) {
         (Body::PreviewStart { .. }, Some(first)) => Some(
             breach("the preview starts a second time")
                 .related(first.start, "its first start")
@@ -77,9 +78,10 @@ fn order(received: &Received<'_>) -> Option<Breach> {
     }
 }
 
+#[inline]
 fn prefix(received: &Received<'_>) -> Option<Breach> {
     let (event, id) = (received.event, received.event.id.as_ref()?);
-    let preview = received.session.previews.get(received.source.connection()?, id)?;
+    let preview = received.session.previews.get(received.source.connection()?, event.key?)?;
     let blocks: Vec<_> = event.content.items().map(|block| block.get("text").str()).collect();
     let differs = |index: i64, joined: &str| match usize::try_from(index)
         .ok()

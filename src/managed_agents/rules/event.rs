@@ -155,6 +155,7 @@ fn unsendable(at: At, type_name: &str) -> Breach {
         .field("/type")
 }
 
+#[inline]
 fn shape(rule: &'static Rule, at: At, event: &View<'_>) -> Option<Breach> {
     let violation = event.kind?.schema.violation(event.json)?;
     Some(
@@ -167,13 +168,13 @@ fn outgoing_shape(sent: &Sent<'_>) -> Option<Breach> {
     shape(&OUTGOING_SHAPE, sent.at, sent.event)
 }
 
+#[inline]
 fn received_shape(received: &Received<'_>) -> Option<Breach> {
     let Received { at, event, .. } = *received;
     // A later copy is the same fault.
-    let is_copy =
-        || event.id.as_ref().is_some_and(|id| received.session.feed.first_copy(id).is_some());
+    let is_copy = received.first_copy.is_some();
     let was_rewritten = || received.log.bare && event.went_through_the_crate();
-    shape(&RECEIVED_SHAPE, at, event).filter(|_| !is_copy() && !was_rewritten())
+    shape(&RECEIVED_SHAPE, at, event).filter(|_| !is_copy && !was_rewritten())
 }
 
 /// The echo in a reply has a type of its own, which lacks some of these.
@@ -219,9 +220,10 @@ pub(super) fn system_message_position(at: At, events: Json<'_>) -> Option<Breach
     )
 }
 
+#[inline]
 fn id_stable(received: &Received<'_>) -> Option<Breach> {
     let (event, id) = (received.event, received.event.id.as_ref()?);
-    let first = received.session.feed.first_copy(id)?;
+    let first = received.first_copy?;
     let agrees = first.type_name == Digest::of(&event.type_name)
         && first.substance == Feed::substance(event);
     (!agrees).then(|| {

@@ -13,7 +13,7 @@ use crate::{
     },
     managed_agents::session::{EndSign, Page, Session, State},
     wire::{
-        json::{Digest, Json},
+        json::{Digest, Json, fields},
         managed_agents::route::{BETA, Route, Target, names_beta},
     },
 };
@@ -159,8 +159,11 @@ impl HttpRules {
         }
     }
 
+    #[inline]
     pub(crate) fn next_record(&mut self, connection: Digest, is_end: bool, out: &mut Ledger) {
-        if let Some(breach) = self.maybe_cut.remove(&connection).filter(|_| !is_end) {
+        if !self.maybe_cut.is_empty()
+            && let Some(breach) = self.maybe_cut.remove(&connection).filter(|_| !is_end)
+        {
             out.report(breach);
         }
     }
@@ -177,7 +180,7 @@ impl HttpRules {
         session: &Session,
         out: &mut Ledger,
     ) {
-        let [headers, body, path] = request.fields(["headers", "body", "path"]);
+        let [headers, body, path] = fields!(request, "headers", "body", "path");
         // A retry of the same request draws nothing new.
         let same_request = Subject::Id(Digest::of((path.digest(), body.digest())));
         let betas =

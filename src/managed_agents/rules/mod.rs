@@ -19,7 +19,7 @@ mod workflow;
 #[cfg(feature = "cli")]
 pub(crate) use http::is_lost_event;
 
-use super::session::{Call, Session, Source};
+use super::session::{Call, Seen, Session, Source};
 use crate::{
     Level,
     findings::{At, Breach, Coverage, ENDS_MID_TURN, Ledger, Rule},
@@ -75,6 +75,8 @@ pub(super) struct Received<'a> {
     pub at: At,
     pub event: &'a View<'a>,
     pub source: Source<'a>,
+    /// Set if this is a later one.
+    pub first_copy: Option<Seen>,
     /// It is the next event of the session's own log, so rules of order apply.
     pub is_next: bool,
     pub session: &'a Session,
@@ -144,7 +146,9 @@ impl Rules {
                 self.confirm.received(received);
             }
         });
-        out.report_all(gravest(breaches, out));
+        if !breaches.is_empty() {
+            out.report_all(gravest(breaches, out));
+        }
     }
 
     pub(super) fn end(&mut self, session: &Session, out: &mut Ledger) {

@@ -8,7 +8,7 @@ use crate::{
         Ledger, Needs, Rule, Subject,
     },
     wire::{
-        json::Digest,
+        json::{Digest, fields},
         managed_agents::{Body, Evaluation, Grade, LONGEST_RUBRIC},
         text::quote,
     },
@@ -53,7 +53,7 @@ pub(super) fn received(received: &Received<'_>, out: &mut Ledger) {
 
 fn limits(sent: &Sent<'_>) -> Option<Breach> {
     let Body::Outcome { .. } = sent.event.body else { return None };
-    let [iterations, rubric] = sent.event.json.fields(["max_iterations", "rubric"]);
+    let [iterations, rubric] = fields!(sent.event.json, "max_iterations", "rubric");
     if let Some(asked) = iterations.int().filter(|asked| *asked > MOST_ITERATIONS) {
         return Some(
             LIMITS
@@ -80,6 +80,7 @@ fn one_at_a_time(sent: &Sent<'_>) -> Option<Breach> {
     )
 }
 
+#[inline]
 fn evaluation_order(received: &Received<'_>) -> Option<Breach> {
     let Body::Evaluation { outcome: id, iteration, phase } = &received.event.body else {
         return None;

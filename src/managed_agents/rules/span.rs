@@ -20,9 +20,10 @@ pub(super) fn received(received: &Received<'_>, out: &mut Ledger) {
     out.report_all(end_has_start(received));
 }
 
+#[inline]
 fn end_has_start(received: &Received<'_>) -> Option<Breach> {
     let Body::RequestEnd { start } = &received.event.body else { return None };
-    let named = received.session.feed.first_copy(start).map(|seen| seen.type_name);
+    let named = received.session.feed.first_copy(Digest::of(start)).map(|seen| seen.type_name);
     // Ids may be empty, and then they name nothing.
     (!start.is_empty() && named != Some(Digest::of("span.model_request_start"))).then(|| {
         END_HAS_START

@@ -61,6 +61,7 @@ impl StatusRules {
         out.report_all(work_while_idle(received));
     }
 
+    #[inline]
     fn is_final(&mut self, received: &Received<'_>) -> Option<Breach> {
         let (end, body) = (received.session.end?, &received.event.body);
         let is_running =
@@ -90,7 +91,7 @@ impl StatusRules {
         session: &Session,
         out: &mut Ledger,
     ) -> bool {
-        let is_copy = || event.id.as_ref().is_some_and(|id| session.feed.first_copy(id).is_some());
+        let is_copy = || event.key.is_some_and(|id| session.feed.first_copy(id).is_some());
         match event.body {
             _ if session.end.is_none() || is_copy() => false,
             Body::Message | Body::Outcome { .. } => {
@@ -115,6 +116,7 @@ pub(super) fn sent(sent: &Sent<'_>, out: &mut Ledger) {
     out.report_all(message_at_budget(sent));
 }
 
+#[inline]
 fn work_while_idle(received: &Received<'_>) -> Option<Breach> {
     let session = received.session;
     let (state, since) = &session.state;

@@ -92,6 +92,7 @@ fn interrupt_target(sent: &Sent<'_>) -> Option<Breach> {
     Some(breach.field(FIELD).related(end, "it terminated here"))
 }
 
+#[inline]
 fn idle_aggregate(received: &Received<'_>) -> Option<Breach> {
     let Body::Status(Status::Idle(_)) = received.event.body else { return None };
     let running =

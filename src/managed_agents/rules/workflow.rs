@@ -25,6 +25,7 @@ pub(super) fn received(received: &Received<'_>, out: &mut Ledger) {
     out.report_all(run_order(received));
 }
 
+#[inline]
 fn run_order(received: &Received<'_>) -> Option<Breach> {
     let Body::Workflow { run: id, step } = &received.event.body else { return None };
     let breach = |what: &str| {

@@ -6,7 +6,7 @@ use super::bounded_map::BoundedMap;
 use crate::{
     findings::At,
     wire::{
-        json::Digest,
+        json::{Digest, fields},
         managed_agents::{View, route::Target},
     },
 };
@@ -32,12 +32,21 @@ impl<'a> Source<'a> {
         }
     }
 
+    /// Whether an event that came this way is the next of the session's own log.
+    #[inline]
+    pub(crate) fn brings_next(self, first_copy: Option<&Seen>) -> bool {
+        let has_order = !matches!(self, Self::Reply | Self::List { history: true, .. });
+        has_order && self.thread().is_none() && first_copy.is_none_or(|seen| !seen.is_in_order)
+    }
+
+    #[inline]
     pub(crate) fn connection(self) -> Option<Digest> {
         if let Self::Stream { connection, .. } = self { Some(connection) } else { None }
     }
 }
 
 /// The first copy of an id.
+#[derive(Clone, Copy)]
 pub(crate) struct Seen {
     pub at: At,
     pub type_name: Digest,
@@ -75,8 +84,9 @@ pub(crate) struct Feed {
 }
 
 impl Feed {
-    pub(crate) fn first_copy(&self, id: &str) -> Option<&Seen> {
-        self.seen.get(Digest::of(id))
+    #[inline]
+    pub(crate) fn first_copy(&self, id: Digest) -> Option<&Seen> {
+        self.seen.get(id)
     }
 
     pub(crate) fn has_gap(&self) -> bool {
@@ -95,15 +105,8 @@ impl Feed {
         id.and_then(|id| self.seen.get(id)).is_some_and(|seen| seen.is_in_order)
     }
 
-    /// Whether this copy is the next event of the session's own log.
-    pub(crate) fn is_next(&self, event: &View<'_>, source: Source<'_>) -> bool {
-        let has_order = !matches!(source, Source::Reply | Source::List { history: true, .. });
-        has_order
-            && source.thread().is_none()
-            && !self.is_in_order(event.id.as_ref().map(Digest::of))
-    }
-
     /// Records a copy, and returns whether it is the first.
+    #[inline]
     pub(super) fn record(
         &mut self,
         at: At,
@@ -111,7 +114,7 @@ impl Feed {
         source: Source<'_>,
         is_next: bool,
     ) -> bool {
-        let Some(id) = &event.id else { return true };
+        let Some(id) = event.key else { return true };
         let first = || Seen {
             at,
             type_name: Digest::of(&event.type_name),
@@ -119,15 +122,18 @@ impl Feed {
             streamed_on: None,
             is_in_order: false,
         };
-        let seen = self.seen.entry(Digest::of(id), first);
+        let seen = self.seen.entry(id, first);
         seen.is_in_order |= is_next;
         seen.streamed_on = source.connection().or(seen.streamed_on);
         seen.at == at
     }
 
     pub(crate) fn substance(event: &View<'_>) -> Digest {
-        let parts = || event.json.fields(["name", "input", "content"]).map(|part| part.digest());
-        if event.type_name.starts_with("agent.") { Digest::of(parts()) } else { Digest::default() }
+        if !event.type_name.starts_with("agent.") {
+            return Digest::default();
+        }
+        let [name, input] = fields!(event.json, "name", "input");
+        Digest::of((name.digest(), input.digest(), event.content.digest()))
     }
 
     pub(crate) fn open_stream(&mut self, connection: Digest, mid_turn: bool) {

@@ -14,7 +14,7 @@ mod threads;
 mod work;
 
 pub(super) use calls::Call;
-pub(super) use feed::{Feed, Page, Source};
+pub(super) use feed::{Feed, Page, Seen, Source};
 pub(super) use sent::Effect;
 
 use crate::{

@@ -30,8 +30,9 @@ pub(crate) struct Previews {
 }
 
 impl Previews {
-    pub(crate) fn get(&self, connection: Digest, id: &str) -> Option<&Preview> {
-        self.open.get(&(connection, Digest::of(id)))
+    #[inline]
+    pub(crate) fn get(&self, connection: Digest, id: Digest) -> Option<&Preview> {
+        self.open.get(&(connection, id))
     }
 
     /// The end of the model request that the preview belongs to, if it has come.
@@ -40,7 +41,7 @@ impl Previews {
     }
 
     pub(super) fn advance(&mut self, at: At, connection: Digest, event: &View<'_>) {
-        match (&event.body, &event.id) {
+        match (&event.body, event.key) {
             (Body::PreviewStart { of, type_name }, _) => {
                 let preview = Preview {
                     start: at,
@@ -54,10 +55,8 @@ impl Previews {
                     preview.texts.entry(*index).or_default().push_str(text);
                 }
             }
-            (Body::RequestEnd { .. }, _) => self.request_ends.extend([(connection, at)]),
-            (_, Some(id)) if !self.open.is_empty() => {
-                drop(self.open.remove(&(connection, Digest::of(id))))
-            }
+            (Body::RequestEnd { .. }, _) => _ = self.request_ends.insert(connection, at),
+            (_, Some(id)) if !self.open.is_empty() => drop(self.open.remove(&(connection, id))),
             _ => {}
         }
     }

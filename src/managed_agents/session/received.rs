@@ -5,7 +5,7 @@ use crate::{
     Outcome,
     findings::At,
     wire::{
-        json::{Digest, Json},
+        json::{Digest, Json, fields},
         managed_agents::{Body, Status, Stop, View},
     },
 };
@@ -14,8 +14,7 @@ impl Session {
     /// Prepares for the next event in order. After a gap, or if the log starts late, the status
     /// that was last reported says nothing.
     pub(crate) fn resume(&mut self, event: &View<'_>, source: Source<'_>, has_start: bool) {
-        let follows_gap =
-            source.connection().is_some() && self.feed.resume(event.id.as_ref().map(Digest::of));
+        let follows_gap = source.connection().is_some() && self.feed.resume(event.key);
         if follows_gap || (!has_start && self.state == (State::Idle, None)) {
             self.state = (State::Unknown, None);
             self.threads.forget_statuses();
@@ -42,7 +41,7 @@ impl Session {
         let id = event.id.as_deref();
         match (&event.body, &event.thread) {
             (&Body::Call { tool, permission }, _) => {
-                let Some(id) = id.map(Digest::of) else { return };
+                let Some(id) = event.key else { return };
                 let call = if self.turn.is_some() {
                     self.calls.join_turn(id)
                 } else {
@@ -151,7 +150,7 @@ impl Session {
     /// Takes the session's description. Its status lags, so only an end is believed.
     pub(crate) fn describe(&mut self, at: At, session: Json<'_>) {
         let [status, async_tools, outcomes] =
-            session.fields(["status", "async_tools", "outcome_evaluations"]);
+            fields!(session, "status", "async_tools", "outcome_evaluations");
         self.async_tools =
             async_tools.get("type").str().map(|mode| mode != "disabled").or(self.async_tools);
         for id in outcomes.items().filter_map(|outcome| outcome.get("outcome_id").id()) {
@@ -165,7 +164,7 @@ impl Session {
 
     /// Takes one entry of the list of threads.
     pub(crate) fn describe_thread(&mut self, at: At, thread: Json<'_>) {
-        let [id, parent] = thread.fields(["id", "parent_thread_id"]);
+        let [id, parent] = fields!(thread, "id", "parent_thread_id");
         match (id.id(), parent.id()) {
             (Some(id), Some(_)) => self.threads.announce(at, &id),
             (Some(id), None) => {

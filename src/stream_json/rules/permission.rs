@@ -8,7 +8,7 @@ use crate::{
     },
     stream_json::session::Change,
     wire::{
-        json::{Digest, Json},
+        json::{Digest, Json, fields},
         stream_json::{Body, RequestKind, Version},
     },
 };
@@ -63,13 +63,14 @@ pub(super) fn frame(event: &Event<'_>, out: &mut Ledger) {
         return;
     };
     let RequestKind::Permission(ask) = request.kind else { return };
-    let [behavior, message, input, call, updates] = reply.payload.fields([
+    let [behavior, message, input, call, updates] = fields!(
+        reply.payload,
         "behavior",
         "message",
         "updatedInput",
         "toolUseID",
-        "updatedPermissions",
-    ]);
+        "updatedPermissions"
+    );
     let needs_input = event.session.agent.is_before(Version(2, 1, 207));
     let malformed = match behavior.str().as_deref() {
         Some("allow") => (needs_input && !input.is_object())
@@ -103,7 +104,7 @@ pub(super) fn frame(event: &Event<'_>, out: &mut Ledger) {
 }
 
 fn adds_allow_rule(update: Json<'_>) -> bool {
-    let [kind, behavior] = update.fields(["type", "behavior"]);
+    let [kind, behavior] = fields!(update, "type", "behavior");
     behavior.is("allow") && (kind.is("addRules") || kind.is("replaceRules"))
 }
 

@@ -4,7 +4,10 @@ use super::{Answer, Change, Session};
 use crate::{
     Side,
     findings::At,
-    wire::stream_json::{Reply, Request, RequestKind, Version},
+    wire::{
+        json::fields,
+        stream_json::{Reply, Request, RequestKind, Version},
+    },
 };
 
 impl Session {
@@ -46,7 +49,7 @@ impl Session {
         for pending in reply.pending() {
             self.requests.ask(at, Side::Agent, &pending, 0);
         }
-        let [still_queued, cancelled] = reply.payload.fields(["still_queued", "cancelled"]);
+        let [still_queued, cancelled] = fields!(reply.payload, "still_queued", "cancelled");
         match &answer {
             Answer::First(request) if reply.success => match &request.kind {
                 RequestKind::Initialize => self.initialized(at, request.at, reply),
@@ -69,7 +72,7 @@ impl Session {
     }
 
     fn initialized(&mut self, at: At, request: At, reply: &Reply<'_>) {
-        let [version, state] = reply.payload.fields(["claude_code_version", "session_state"]);
+        let [version, state] = fields!(reply.payload, "claude_code_version", "session_state");
         self.host.initialized(at, request, reply.payload);
         self.agent.version =
             Version::decode(version).map(|version| (version, at)).or(self.agent.version);
@@ -77,9 +80,7 @@ impl Session {
     }
 
     fn receipt(&mut self, answer: Answer, reply: &Reply<'_>) -> Change {
-        let [still_queued, cancelled] = reply
-            .payload
-            .fields(["still_queued", "cancelled"])
+        let [still_queued, cancelled] = fields!(reply.payload, "still_queued", "cancelled")
             .map(|uuids| uuids.strings().map(|uuid| self.commands.find_or_add(&uuid)).collect());
         Change::Receipt { answer, still_queued, cancelled }
     }

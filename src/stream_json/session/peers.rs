@@ -5,7 +5,7 @@ use foldhash::HashSet;
 use crate::{
     findings::At,
     wire::{
-        json::{Digest, Json},
+        json::{Digest, Json, fields},
         stream_json::Version,
     },
 };
@@ -36,7 +36,7 @@ pub(crate) struct Host {
 impl Host {
     pub(super) fn initialize(&mut self, at: At, request: Json<'_>) {
         let [preempt, hooks, dialogs, settings] =
-            request.fields(["rapidFollowupPreempt", "hooks", "supportedDialogKinds", "settings"]);
+            fields!(request, "rapidFollowupPreempt", "hooks", "supportedDialogKinds", "settings");
         if self.first_initialize.is_none() {
             self.first_initialize = Some(at);
             self.unconfirmed_settings = settings.is_set().then_some(at);
@@ -56,7 +56,7 @@ impl Host {
 
     /// Takes the successful reply to the `initialize` at `request`.
     pub(super) fn initialized(&mut self, at: At, request: At, reply: Json<'_>) {
-        let [settings, blocking] = reply.fields(["settings_applied", "hook_on_failure_supported"]);
+        let [settings, blocking] = fields!(reply, "settings_applied", "hook_on_failure_supported");
         self.unconfirmed_settings.take_if(|_| settings.is_true());
         if self.wants_blocking_hooks == Some(request) && !blocking.is_true() {
             self.blocking_hooks_refused = Some(at);

@@ -1,23 +1,38 @@
 //! The escapes of JSON strings.
 
-use std::borrow::Cow;
-
 use wide::u8x16;
 
-/// The position of the next quote, backslash or control character.
+/// A bit for each quote, backslash and control character.
 #[inline(always)]
-pub(super) fn next_special(bytes: &[u8], mut at: usize) -> Option<usize> {
-    while let Some(block) = bytes.get(at..at + 16).and_then(<[u8]>::first_chunk) {
-        let block = u8x16::from_array(*block);
-        let is = |byte| block.simd_eq(u8x16::splat(byte));
-        let is_control = block.min(u8x16::splat(0x1f)).simd_eq(block);
-        match (is(b'"') | is(b'\\') | is_control).to_bitmask() {
-            0 => at += 16,
-            found => return Some(at + found.trailing_zeros() as usize),
+pub(super) fn specials(block: &[u8; 16]) -> u16 {
+    let block = u8x16::from_array(*block);
+    // Flipping this bit makes the quote the neighbour of the control characters.
+    let flipped = block ^ u8x16::splat(2);
+    let is_quote_or_control = flipped.min(u8x16::splat(b'"' ^ 2)).simd_eq(flipped);
+    (is_quote_or_control | block.simd_eq(u8x16::splat(b'\\'))).to_bitmask() as u16
+}
+
+/// The text from the first of those. It is empty if there is none.
+#[inline(always)]
+pub(super) fn from_next_special(text: &[u8]) -> &[u8] {
+    let mut rest = text;
+    while let Some((block, next)) = rest.split_first_chunk() {
+        match specials(block) {
+            0 => rest = next,
+            found => return &rest[found.trailing_zeros() as usize..],
         }
     }
-    let offset = bytes.get(at..)?.iter().position(|byte| matches!(byte, b'"' | b'\\' | ..0x20));
-    Some(at + offset?)
+    near_the_end(text)
+}
+
+/// For a text that has none in its whole blocks.
+#[inline(never)]
+fn near_the_end(text: &[u8]) -> &[u8] {
+    let at = match text.last_chunk() {
+        Some(block) => Some(text.len() - 16 + specials(block).trailing_zeros() as usize),
+        None => text.iter().position(|byte| matches!(byte, b'"' | b'\\' | ..b' ')),
+    };
+    at.map_or(&[], |at| &text[at..])
 }
 
 /// The character that the escape at the head of `text` stands for, and the escape's length.
@@ -42,27 +57,22 @@ fn read_unicode(text: &[u8]) -> Option<(char, usize)> {
 }
 
 /// What is between the quotes of a string that the parser has accepted.
-pub(super) fn decode(text: &str) -> String {
-    let (mut decoded, mut from) = (String::with_capacity(text.len()), 0);
-    while let Some(at) = next_special(text.as_bytes(), from) {
-        let Some((character, length)) = read(&text.as_bytes()[at..]) else { break };
-        decoded += &text[from..at];
+pub(super) fn decode(mut text: &str) -> String {
+    let mut decoded = String::with_capacity(text.len());
+    loop {
+        let special = from_next_special(text.as_bytes());
+        let plain = text.len() - special.len();
+        decoded += &text[..plain];
+        let Some((character, length)) = read(special) else { return decoded };
         decoded.push(character);
-        from = at + length;
+        text = &text[plain + length..];
     }
-    decoded + &text[from..]
 }
 
-/// The same as `serde_json` spells it. Only `\u` and `\/` leave a writer any choice.
-pub(super) fn usual_spelling(text: &str) -> Cow<'_, str> {
-    let pairs = text.as_bytes().windows(2);
-    // With no branch, this looks at many bytes at once.
-    let is_choice = |pair: &[u8]| (pair[0] == b'\\') & ((pair[1] == b'u') | (pair[1] == b'/'));
-    if !pairs.fold(false, |any, pair| any | is_choice(pair)) {
-        return text.into();
-    }
+/// The same as `serde_json` spells it.
+pub(super) fn usual_spelling(text: &str) -> String {
     let quoted = serde_json::Value::from(decode(text)).to_string();
-    quoted[1..quoted.len() - 1].to_owned().into()
+    quoted[1..quoted.len() - 1].to_owned()
 }
 
 /// `text` with each unpaired `\uD800`..`\uDFFF` escape replaced, or `None` if it has none.

@@ -3,24 +3,37 @@
 mod batch;
 mod escape;
 mod node;
+mod parser;
 mod pattern;
 mod schema;
 mod tape;
 
-use std::{borrow::Cow, hash::BuildHasher};
+use std::{
+    borrow::Cow,
+    hash::{BuildHasher, Hash, Hasher},
+};
 
 use jsonschema::json::{JsonText, Node as _};
 use serde::de::Error;
 use serde_json::Value;
-use wide::u32x4;
 
 use self::{
     node::{Document, Node},
-    tape::Tape,
+    tape::{Fingerprint, Tape},
 };
 pub(crate) use batch::{Batch, Guess, Ready};
 pub(crate) use pattern::{fill, matches};
 pub(crate) use schema::{Kind, Kinds, SCHEMAS, Schema};
+
+/// Several members of one object: `let [id, kind] = fields!(block, "id", "type");`. It is a macro
+/// so that the fingerprint of each name is worked out by the compiler.
+macro_rules! fields {
+    ($object:expr, $($name:literal),+ $(,)?) => {{
+        let object = $object;
+        [$(object.get($name)),+]
+    }};
+}
+pub(crate) use fields;
 
 /// A string of a frame, borrowed unless it held an escape.
 pub(crate) type Text<'a> = Cow<'a, str>;
@@ -101,44 +114,10 @@ impl Parser {
 pub(crate) struct Json<'a>(Option<Node<'a>>);
 
 impl<'a> Json<'a> {
-    #[inline(always)]
+    /// Inlined so that the name's fingerprint is a constant. A debug build would only grow by that.
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn get(self, name: &str) -> Self {
-        let (object, fingerprint) =
-            (self.0.and_then(|node| node.as_object()), tape::fingerprint(name.as_bytes()));
-        Self(
-            object.and_then(|object| {
-                object.children().find(|member| member.has_key(name, fingerprint))
-            }),
-        )
-    }
-
-    /// Several members in one pass over the object.
-    #[inline(always)]
-    pub(crate) fn fields<const N: usize>(self, names: [&str; N]) -> [Self; N] {
-        const { assert!(N <= 16) };
-        let mut found = [Self::default(); N];
-        let Some(object) = self.0.and_then(|node| node.as_object()) else { return found };
-        let mut fingerprints = [0; 16];
-        for index in 0..N {
-            fingerprints[index] = tape::fingerprint(names[index].as_bytes());
-        }
-        let fours = &fingerprints.as_chunks().0[..N.div_ceil(4)];
-        for member in object.children() {
-            // A bit for each name that has the member's fingerprint, found with no branch.
-            let (wanted, mut likely) = (u32x4::splat(member.slot.key.fingerprint), 0);
-            for (index, four) in fours.iter().enumerate() {
-                likely |= u32x4::from_array(*four).simd_eq(wanted).to_bitmask() << (4 * index);
-            }
-            likely &= (1 << N) - 1;
-            while likely != 0 {
-                let index = likely.trailing_zeros() as usize;
-                if member.has_key(names[index], fingerprints[index]) {
-                    found[index] = Self(Some(member));
-                }
-                likely &= likely - 1;
-            }
-        }
-        found
+        Self(self.0.and_then(|node| node.member(name, Fingerprint::of(name.as_bytes()))))
     }
 
     #[inline]
@@ -154,6 +133,7 @@ impl<'a> Json<'a> {
         std::iter::from_fn(move || items.as_mut()?.next()).map(|item| Self(Some(item)))
     }
 
+    #[inline]
     pub(crate) fn strings(self) -> impl Iterator<Item = Text<'a>> {
         self.items().filter_map(Self::str)
     }
@@ -171,7 +151,7 @@ impl<'a> Json<'a> {
 
     #[inline]
     pub(crate) fn is(self, text: &str) -> bool {
-        self.str().is_some_and(|string| string == text)
+        self.0.is_some_and(|node| node.is_string_of(text))
     }
 
     #[inline]
@@ -192,7 +172,9 @@ impl<'a> Json<'a> {
     /// An integer, also when it is written as `1.0`.
     #[inline]
     pub(crate) fn int(self) -> Option<i64> {
-        self.float().filter(|number| number.fract() == 0.0).map(|number| number as i64)
+        let whole =
+            || self.float().filter(|number| number.fract() == 0.0).map(|number| number as i64);
+        self.0?.small_integer().map(i64::from).or_else(whole)
     }
 
     /// Whether the member is there at all, even as `null`.
@@ -235,7 +217,12 @@ impl<'a> Json<'a> {
     /// Takes a string as JSON usually spells it, which spares most from being decoded.
     fn inner_digest(self) -> Digest {
         if let Some(string) = self.0.filter(|node| node.is_string()) {
-            Digest::of(escape::usual_spelling(string.spelling()))
+            match string.slot.kind {
+                tape::Kind::FreelyEscapedString => {
+                    Digest::of(escape::usual_spelling(string.spelling()))
+                }
+                _ => Digest::of(string.spelling()),
+            }
         } else if self.is_object() {
             let members =
                 self.members().map(|(key, member)| Digest::of((key, member.inner_digest())).0);
@@ -255,8 +242,11 @@ pub(crate) struct Digest(u64);
 
 impl Digest {
     #[inline]
-    pub(crate) fn of(value: impl std::hash::Hash) -> Self {
-        Self(foldhash::quality::FixedState::default().hash_one(value))
+    #[expect(clippy::manual_hash_one, reason = "`hash_one` is not inlined")]
+    pub(crate) fn of(value: impl Hash) -> Self {
+        let mut hasher = foldhash::quality::FixedState::default().build_hasher();
+        value.hash(&mut hasher);
+        Self(hasher.finish())
     }
 
     pub(crate) fn bits(self) -> u64 {
@@ -322,6 +312,39 @@ mod tests {
             }
         }
         assert!(accepted > 1000);
+    }
+
+    /// A key is read in one of several ways, by its length, its spelling and its place in the text.
+    #[test]
+    fn a_member_is_found_by_its_whole_key_however_that_is_written() {
+        for length in (1..40).chain(253..260) {
+            let (key, stem) = ("k".repeat(length), "k".repeat(length - 1));
+            let others = format!(r#""{stem}":0,"{stem}x":0,"{key}k":0,"{key}\u0000":0"#);
+            let padding = format!(r#","pad":"{}""#, " ".repeat(40));
+            for spelling in [format!(r#""{key}":"#), format!(r#" "{stem}\u006b" : "#)] {
+                for (earlier, later) in
+                    [("", ""), ("", &*padding), (&*format!(r#","{key}":1"#), "")]
+                {
+                    let text = format!("{{{others}{earlier},{spelling}7{later}}}");
+                    assert_eq!(
+                        parse(text.as_bytes(), |it| it.json.get(&key).int()).unwrap(),
+                        Some(7),
+                        "{text}"
+                    );
+                }
+            }
+            let text = format!("{{{others}{padding}}}");
+            assert!(!parse(text.as_bytes(), |it| it.json.get(&key).exists()).unwrap(), "{text}");
+        }
+    }
+
+    #[test]
+    fn an_integer_may_be_written_in_any_way() {
+        let int = |text: &str| parse(text.as_bytes(), |parsed| parsed.json.int()).unwrap();
+        assert_eq!(
+            ["999999999", "4294967296", "-3", "2.0", "1e2", "2.5", r#""2""#].map(int),
+            [Some(999_999_999), Some(1 << 32), Some(-3), Some(2), Some(100), None, None]
+        );
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! A value on a [`tape`], as `jsonschema` reads it, so that the schemas need no tree of their own.
+//! A value on a [tape](super::tape), as `jsonschema` reads it, so that the schemas need no tree of their own.
 
 use std::borrow::Cow;
 
@@ -7,7 +7,7 @@ use serde_json::{Number, Value};
 
 use super::{
     escape,
-    tape::{self, Key, Kind, Slot},
+    tape::{Fingerprint, Key, Kind, SHORT_KEY, Slot},
 };
 
 /// One parsed text.
@@ -81,11 +81,42 @@ impl<'a> Node<'a> {
         self.slot.key.str(self.document.text, self.document.keys)
     }
 
-    /// `fingerprint` is that of the `name`.
+    /// `fingerprint` is that of the `name`, and is nearly always known when this is compiled.
     #[inline(always)]
-    pub(super) fn has_key(self, name: &str, fingerprint: u32) -> bool {
-        let (key, Document { text, keys, .. }) = (self.slot.key, self.document);
-        key.fingerprint == fingerprint && is_same(key.bytes(text, keys), name.as_bytes())
+    pub(super) fn member(self, name: &str, fingerprint: Fingerprint) -> Option<Self> {
+        let may_have_it =
+            self.slot.kind == Kind::Object && self.slot.start & fingerprint.bit() != 0;
+        let slot = match name.len() {
+            _ if !may_have_it => None,
+            ..=SHORT_KEY => self.short_member(fingerprint),
+            _ => self.long_member(name, fingerprint),
+        };
+        Some(Self { slot: slot?, ..self })
+    }
+
+    #[inline(never)]
+    fn short_member(self, fingerprint: Fingerprint) -> Option<&'a Slot> {
+        self.find_child(|key| key.fingerprint == fingerprint)
+    }
+
+    #[inline(never)]
+    fn long_member(self, name: &str, fingerprint: Fingerprint) -> Option<&'a Slot> {
+        let Document { text, keys, .. } = self.document;
+        self.find_child(|key| {
+            key.fingerprint == fingerprint && is_same(key.bytes(text, keys), name.as_bytes())
+        })
+    }
+
+    #[inline(always)]
+    fn find_child(self, is_it: impl Fn(&Key) -> bool) -> Option<&'a Slot> {
+        let mut rest = self.children().rest;
+        loop {
+            let slot = rest.first()?;
+            if is_it(&slot.key) && slot.kind != Kind::Shadowed {
+                return Some(slot);
+            }
+            rest = rest.get(slot.size as usize..)?;
+        }
     }
 
     #[inline(always)]
@@ -94,13 +125,32 @@ impl<'a> Node<'a> {
         self.document.text.get(start..start + self.slot.length as usize).unwrap_or_default()
     }
 
+    #[inline]
+    pub(super) fn is_string_of(self, text: &str) -> bool {
+        match self.slot.kind {
+            Kind::String => is_same(self.spelling().as_bytes(), text.as_bytes()),
+            _ => traits::Node::as_string(&self).is_some_and(|string| string == text),
+        }
+    }
+
+    /// Most numbers are a few digits, and need no parser.
+    #[inline]
+    pub(super) fn small_integer(self) -> Option<u32> {
+        let digits = self.if_it_is(Kind::Number).filter(|node| node.slot.length < 10)?.spelling();
+        let mut number = 0;
+        for digit in digits.bytes() {
+            number = 10 * number + char::from(digit).to_digit(10)?;
+        }
+        Some(number)
+    }
+
     #[inline(always)]
     fn if_it_is(self, kind: Kind) -> Option<Self> {
         (self.slot.kind == kind).then_some(self)
     }
 }
 
-/// For keys with one fingerprint. Most are so short that a call to `memcmp` would cost more than this.
+/// Most keys and names are so short that a call to `memcmp` would cost more than this.
 #[inline(always)]
 fn is_same(a: &[u8], b: &[u8]) -> bool {
     #[inline(always)]
@@ -109,7 +159,6 @@ fn is_same(a: &[u8], b: &[u8]) -> bool {
     }
     a.len() == b.len()
         && match b.len() {
-            0..4 => true,
             4..8 => have_same_ends::<4>(a, b),
             8..16 => have_same_ends::<8>(a, b),
             16..32 => have_same_ends::<16>(a, b),
@@ -122,16 +171,16 @@ pub(super) struct OnTape;
 
 impl traits::Json for OnTape {
     type Node<'a> = Node<'a>;
-    type PreparedKey = (Box<str>, u32);
+    type PreparedKey = (Box<str>, Fingerprint);
     type StringBuffer = ();
 
-    // A lookup is itself a pass over the members, so one pass for all is always cheaper.
-    const KEYS_PER_LOOKUP: usize = 1 << 16;
+    // A few required keys are quicker to look up, and all the properties to check in one pass.
+    const KEYS_PER_LOOKUP: usize = 0;
     const MEMBERS_PER_PROPERTY: usize = 1 << 16;
     const ACYCLIC: bool = true;
 
     fn prepare_key(key: &str) -> Self::PreparedKey {
-        (key.into(), tape::fingerprint(key.as_bytes()))
+        (key.into(), Fingerprint::of(key.as_bytes()))
     }
 
     fn with_string_node<T>((): &mut (), text: &str, read: impl FnOnce(Node<'_>) -> T) -> T {
@@ -159,11 +208,13 @@ impl<'a> traits::Node<'a, OnTape> for Node<'a> {
         self.if_it_is(Kind::Array)
     }
 
-    #[inline]
+    #[inline(always)]
     fn as_string(&self) -> Option<Cow<'a, str>> {
         match self.slot.kind {
             Kind::String => Some(self.spelling().into()),
-            Kind::EscapedString => Some(escape::decode(self.spelling()).into()),
+            Kind::EscapedString | Kind::FreelyEscapedString => {
+                Some(escape::decode(self.spelling()).into())
+            }
             _ => None,
         }
     }
@@ -171,7 +222,7 @@ impl<'a> traits::Node<'a, OnTape> for Node<'a> {
     #[inline]
     fn as_number(&self) -> Option<Number> {
         let digits = self.if_it_is(Kind::Number)?.spelling();
-        digits.parse::<u64>().map(Number::from).or_else(|_| digits.parse()).ok()
+        self.small_integer().map(Number::from).or_else(|| digits.parse().ok())
     }
 
     #[inline]
@@ -195,15 +246,16 @@ impl<'a> traits::Node<'a, OnTape> for Node<'a> {
             Kind::Null | Kind::Shadowed => JsonType::Null,
             Kind::False | Kind::True => JsonType::Boolean,
             Kind::Number => JsonType::Number,
-            Kind::String | Kind::EscapedString => JsonType::String,
+            Kind::String | Kind::EscapedString | Kind::FreelyEscapedString => JsonType::String,
             Kind::Array => JsonType::Array,
             Kind::Object => JsonType::Object,
         }
     }
 
+    #[inline]
     fn equals_value(&self, expected: &Value) -> bool {
         match expected {
-            Value::String(text) => self.as_string().is_some_and(|string| string == *text),
+            Value::String(text) => self.is_string_of(text),
             _ => traits::cmp::equal(&self.to_value(), expected),
         }
     }
@@ -236,8 +288,8 @@ impl<'a> traits::Object<'a, OnTape> for Node<'a> {
     }
 
     #[inline]
-    fn get(&self, (name, fingerprint): &(Box<str>, u32)) -> Option<Self> {
-        self.children().find(|child| child.has_key(name, *fingerprint))
+    fn get(&self, (name, fingerprint): &(Box<str>, Fingerprint)) -> Option<Self> {
+        self.member(name, *fingerprint)
     }
 
     #[inline]

@@ -12,7 +12,7 @@ pub use outgoing::{
 };
 pub use received::SessionEvent;
 
-use super::json::{Json, Kind, Kinds, Schema, Text};
+use super::json::{Digest, Json, Kind, Kinds, Schema, Text, fields};
 use crate::Side;
 
 /// In characters.
@@ -33,6 +33,8 @@ pub(crate) struct View<'a> {
     pub kind: Option<&'static Kind>,
     pub from: Side,
     pub id: Option<Text<'a>>,
+    /// That of the `id`, by which the session knows it.
+    pub key: Option<Digest>,
     /// `session_thread_id`. Absent, null and empty all mean the primary thread.
     pub thread: Option<Text<'a>>,
     pub content: Json<'a>,
@@ -173,7 +175,7 @@ impl<'a> View<'a> {
     /// not given, an event that a host may send is the host's until the server has given it an id.
     pub(crate) fn decode(json: Json<'a>, from: Option<Side>) -> Option<Self> {
         let [type_name, id, thread, content] =
-            json.fields(["type", "id", "session_thread_id", "content"]);
+            fields!(json, "type", "id", "session_thread_id", "content");
         let type_name = type_name.str()?;
         let is_sendable = || type_name.starts_with("user.") || type_name == "system.message";
         let from = from.unwrap_or_else(|| {
@@ -181,7 +183,9 @@ impl<'a> View<'a> {
         });
         let kind = if from == Side::Host { &SENT } else { &RECEIVED }.get(&type_name);
         let body = kind.and_then(|_| Body::decode(&type_name, json)).unwrap_or(Body::Other);
-        Some(Self { json, type_name, kind, from, id: id.id(), thread: thread.id(), content, body })
+        let id = id.id();
+        let key = id.as_ref().map(Digest::of);
+        Some(Self { json, type_name, kind, from, id, key, thread: thread.id(), content, body })
     }
 
     /// Whether it lacks just what the `claude-api` crate drops when it writes an event back out.
@@ -198,21 +202,23 @@ impl<'a> View<'a> {
     }
 
     /// The ids that an idle of the session or of a thread waits on.
+    #[inline]
     pub(crate) fn awaited(&self) -> impl Iterator<Item = Text<'a>> + use<'a> {
-        match self.body {
+        let ids = match self.body {
             Body::Status(Status::Idle(Stop::RequiresAction(ids)))
-            | Body::ThreadStatus(Status::Idle(Stop::RequiresAction(ids))) => ids.strings(),
-            _ => Json::default().strings(),
-        }
+            | Body::ThreadStatus(Status::Idle(Stop::RequiresAction(ids))) => ids,
+            _ => Json::default(),
+        };
+        ids.strings()
     }
 }
 
 impl<'a> Body<'a> {
+    #[inline]
     fn decode(type_name: &str, event: Json<'a>) -> Option<Self> {
-        let text = |name| event.get(name).str();
         let is_error = || event.get("is_error").is_true();
         let result = |call, tool| Self::Answer {
-            call: text(call),
+            call: event.get(call).str(),
             answer: Answer::Result { tool, is_error: is_error() },
         };
         let call = |tool| Self::Call {
@@ -221,24 +227,27 @@ impl<'a> Body<'a> {
         };
         Some(match type_name {
             "event_delta" => {
-                let [index, content] = event.get("delta").fields(["index", "content"]);
+                let [index, content] = fields!(event.get("delta"), "index", "content");
                 Self::Delta {
-                    of: text("event_id")?,
+                    of: event.get("event_id").str()?,
                     index: index.int().unwrap_or(0),
                     text: content.get("text").str().unwrap_or_default(),
                 }
             }
             "event_start" => {
-                let [id, type_name] = event.get("event").fields(["id", "type"]);
+                let [id, type_name] = fields!(event.get("event"), "id", "type");
                 Self::PreviewStart { of: id.str()?, type_name: type_name.str().unwrap_or_default() }
             }
             "user.message" => Self::Message,
             "system.message" => Self::SystemMessage,
             "user.interrupt" => Self::Interrupt,
-            "user.define_outcome" => Self::Outcome { id: text("outcome_id") },
+            "user.define_outcome" => Self::Outcome { id: event.get("outcome_id").str() },
             "user.tool_confirmation" => {
                 let decision = serde_json::from_value(event.get("result").to_value()).ok();
-                Self::Answer { call: text("tool_use_id"), answer: Answer::Confirmation(decision) }
+                Self::Answer {
+                    call: event.get("tool_use_id").str(),
+                    answer: Answer::Confirmation(decision),
+                }
             }
             "user.custom_tool_result" => result("custom_tool_use_id", Tool::Custom),
             "user.tool_result" => result("tool_use_id", Tool::BuiltIn),
@@ -246,26 +255,28 @@ impl<'a> Body<'a> {
             "agent.mcp_tool_use" => call(Tool::Mcp),
             "agent.custom_tool_use" => call(Tool::Custom),
             "agent.tool_result" => Self::AgentResult {
-                call: text("tool_use_id")?,
+                call: event.get("tool_use_id").str()?,
                 tool: Tool::BuiltIn,
                 is_error: is_error(),
             },
             "agent.mcp_tool_result" => Self::AgentResult {
-                call: text("mcp_tool_use_id")?,
+                call: event.get("mcp_tool_use_id").str()?,
                 tool: Tool::Mcp,
                 is_error: is_error(),
             },
             "agent.thread_message_sent" => {
-                Self::ThreadMessage { subagent: text("to_session_thread_id")? }
+                Self::ThreadMessage { subagent: event.get("to_session_thread_id").str()? }
             }
             "agent.thread_message_received" => {
-                Self::ThreadMessage { subagent: text("from_session_thread_id")? }
+                Self::ThreadMessage { subagent: event.get("from_session_thread_id").str()? }
             }
             "session.thread_created" => Self::ThreadCreated,
             "session.deleted" => Self::Deleted,
             "session.updated" if event.get("budget").exists() => Self::BudgetChanged,
             "span.model_request_start" => Self::RequestStart,
-            "span.model_request_end" => Self::RequestEnd { start: text("model_request_start_id")? },
+            "span.model_request_end" => {
+                Self::RequestEnd { start: event.get("model_request_start_id").str()? }
+            }
             _ => return Self::decode_family(type_name, event),
         })
     }
@@ -277,7 +288,7 @@ impl<'a> Body<'a> {
         } else if let Some(status) = type_name.strip_prefix("session.thread_status_") {
             Some(Self::ThreadStatus(Status::decode(status, event)))
         } else if let Some(phase) = type_name.strip_prefix("span.outcome_evaluation_") {
-            let [outcome, iteration] = event.fields(["outcome_id", "iteration"]);
+            let [outcome, iteration] = fields!(event, "outcome_id", "iteration");
             Some(Self::Evaluation {
                 outcome: outcome.str()?,
                 iteration: iteration.int()?,
@@ -308,7 +319,7 @@ impl<'a> Status<'a> {
             "rescheduled" => Self::Rescheduled,
             "terminated" => Self::Terminated,
             _ => {
-                let [reason, ids] = event.get("stop_reason").fields(["type", "event_ids"]);
+                let [reason, ids] = fields!(event.get("stop_reason"), "type", "event_ids");
                 Self::Idle(match reason.str().as_deref() {
                     Some("end_turn") => Stop::EndTurn,
                     Some("requires_action") => Stop::RequiresAction(ids),
@@ -323,7 +334,7 @@ impl<'a> Status<'a> {
 
 impl<'a> Evaluation<'a> {
     fn decode(phase: &str, event: Json<'a>) -> Self {
-        let [start, result] = event.fields(["outcome_evaluation_start_id", "result"]);
+        let [start, result] = fields!(event, "outcome_evaluation_start_id", "result");
         let grade = match result.str().as_deref() {
             Some("needs_revision") => Grade::NeedsRevision,
             Some("interrupted") => Grade::Interrupted,

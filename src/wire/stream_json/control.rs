@@ -1,6 +1,6 @@
 //! Control requests and their replies.
 
-use crate::wire::json::{Digest, Json, Text};
+use crate::wire::json::{Digest, Json, Text, fields};
 
 pub(crate) struct Request<'a> {
     pub id: Option<Text<'a>>,
@@ -42,7 +42,7 @@ pub(crate) struct Ask {
 
 impl<'a> Request<'a> {
     pub(crate) fn decode(frame: Json<'a>) -> Self {
-        let [id, body] = frame.fields(["request_id", "request"]);
+        let [id, body] = fields!(frame, "request_id", "request");
         Self { id: id.str(), body, kind: RequestKind::decode(body).unwrap_or(RequestKind::Other) }
     }
 }
@@ -59,12 +59,13 @@ impl RequestKind {
             "stop_task" => Self::StopTask(Digest::of(body.get("task_id").str()?)),
             "end_session" => Self::EndSession,
             "can_use_tool" => {
-                let [call, tool, non_blocking, forbids] = body.fields([
+                let [call, tool, non_blocking, forbids] = fields!(
+                    body,
                     "tool_use_id",
                     "tool_name",
                     "non_blocking",
-                    "suppress_always_allow_rule",
-                ]);
+                    "suppress_always_allow_rule"
+                );
                 Self::Permission(Ask {
                     call: call.str().map(Digest::of),
                     tool: tool.digest(),
@@ -75,7 +76,7 @@ impl RequestKind {
             }
             "hook_callback" => Self::Hook,
             "mcp_message" => {
-                let [id, method] = body.get("message").fields(["id", "method"]);
+                let [id, method] = fields!(body.get("message"), "id", "method");
                 Self::Mcp((id.is_set() && method.is_set()).then(|| id.digest()))
             }
             "request_user_dialog" => Self::Dialog(body.get("dialog_kind").str()?.into()),
@@ -94,7 +95,7 @@ pub(crate) struct Reply<'a> {
 
 impl<'a> Reply<'a> {
     pub(crate) fn decode(envelope: Json<'a>) -> Self {
-        let [id, subtype, payload] = envelope.fields(["request_id", "subtype", "response"]);
+        let [id, subtype, payload] = fields!(envelope, "request_id", "subtype", "response");
         Self { id: id.str(), success: subtype.is("success"), envelope, payload }
     }
 

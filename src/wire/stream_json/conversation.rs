@@ -1,6 +1,6 @@
 //! Prompts, model output and results.
 
-use crate::wire::json::{Json, Text};
+use crate::wire::json::{Json, Text, fields};
 
 /// What a prompt does to a turn that is running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,9 +26,10 @@ pub(crate) struct User<'a> {
 }
 
 impl<'a> User<'a> {
-    pub(crate) fn decode(frame: Json<'a>, message: Json<'a>) -> Self {
+    pub(crate) fn decode(frame: Json<'a>) -> Self {
+        let message = frame.get("message");
         let [priority, should_query, synthetic, replay, tool_output] =
-            frame.fields(["priority", "shouldQuery", "isSynthetic", "isReplay", "tool_use_result"]);
+            fields!(frame, "priority", "shouldQuery", "isSynthetic", "isReplay", "tool_use_result");
         let priority = priority.str().map(|name| match &*name {
             "now" => Priority::Now,
             "later" => Priority::Later,
@@ -63,7 +64,7 @@ impl<'a> User<'a> {
     pub(crate) fn tool_results(&self) -> impl Iterator<Item = ToolResult<'a>> + use<'a> {
         self.content.items().filter_map(|block| {
             let [kind, call, is_error, content] =
-                block.fields(["type", "tool_use_id", "is_error", "content"]);
+                fields!(block, "type", "tool_use_id", "is_error", "content");
             Some(ToolResult { call: call.str()?, is_error: is_error.is_true(), content })
                 .filter(|_| kind.is("tool_result"))
         })
@@ -113,17 +114,17 @@ pub(crate) enum Block<'a> {
 }
 
 impl<'a> Assistant<'a> {
-    pub(crate) fn decode(frame: Json<'a>, message: Json<'a>) -> Self {
-        let [id, model, content] = message.fields(["id", "model", "content"]);
+    pub(crate) fn decode(frame: Json<'a>) -> Self {
+        let [id, model, content] = fields!(frame.get("message"), "id", "model", "content");
         let [aborted, supersedes, synthetic] =
-            frame.fields(["aborted", "supersedes", "isSynthetic"]);
+            fields!(frame, "aborted", "supersedes", "isSynthetic");
         let synthetic = synthetic.is_true() || model.is("<synthetic>");
         Self { message_id: id.id(), content, synthetic, aborted: aborted.is_true(), supersedes }
     }
 
     pub(crate) fn blocks(&self) -> impl Iterator<Item = Block<'a>> + use<'a> {
         self.content.items().filter_map(|block| {
-            let [kind, text, id, name] = block.fields(["type", "text", "id", "name"]);
+            let [kind, text, id, name] = fields!(block, "type", "text", "id", "name");
             let kind = kind.str()?;
             Some(match &*kind {
                 "text" => Block::Text(text),
@@ -148,7 +149,7 @@ pub(crate) enum StreamEvent {
 
 impl StreamEvent {
     pub(crate) fn decode(event: Json<'_>) -> Option<Self> {
-        let [kind, index] = event.fields(["type", "index"]);
+        let [kind, index] = fields!(event, "type", "index");
         Some(match &*kind.str()? {
             "content_block_delta" => Self::BlockDelta { index: index.int()? },
             "content_block_start" => Self::BlockStart { index: index.int()? },
@@ -176,18 +177,18 @@ pub(crate) struct TurnResult<'a> {
 
 impl<'a> TurnResult<'a> {
     pub(crate) fn decode(frame: Json<'a>) -> Self {
-        let [subtype, is_error, reason, index, cost, startup_failure, origin, rounds, errors] =
-            frame.fields([
-                "subtype",
-                "is_error",
-                "terminal_reason",
-                "result_index",
-                "total_cost_usd",
-                "startup_failure_reason",
-                "origin",
-                "num_turns",
-                "errors",
-            ]);
+        let [subtype, is_error, reason, index, cost, startup_failure, origin, rounds, errors] = fields!(
+            frame,
+            "subtype",
+            "is_error",
+            "terminal_reason",
+            "result_index",
+            "total_cost_usd",
+            "startup_failure_reason",
+            "origin",
+            "num_turns",
+            "errors"
+        );
         Self {
             subtype: subtype.str().unwrap_or_default(),
             is_error: is_error.bool(),

@@ -99,35 +99,12 @@ pub(crate) fn kind_of(type_name: &str, subtype: Option<&str>) -> Option<&'static
 impl<'a> View<'a> {
     /// `None` unless `json` is an object with a string `type`.
     pub(crate) fn decode(json: Json<'a>) -> Option<Self> {
-        let [
-            type_name,
-            session_id,
-            uuid,
-            thread,
-            historical,
-            resumed,
-            single,
-            list,
-            event,
-            message,
-        ] = json.fields([
-            "type",
-            "session_id",
-            "uuid",
-            "parent_tool_use_id",
-            "historical",
-            "resume_reason",
-            "user_message_uuid",
-            "user_message_uuids",
-            "event",
-            "message",
-        ]);
-        let type_name = type_name.str()?;
+        let type_name = json.get("type").str()?;
         let subtype = subtype_of(&type_name, json);
         let body = match &*type_name {
-            "stream_event" => StreamEvent::decode(event).map(Body::Stream),
-            "assistant" => Some(Body::Assistant(Assistant::decode(json, message))),
-            "user" => Some(Body::User(User::decode(json, message))),
+            "stream_event" => StreamEvent::decode(json.get("event")).map(Body::Stream),
+            "assistant" => Some(Body::Assistant(Assistant::decode(json))),
+            "user" => Some(Body::User(User::decode(json))),
             "result" => Some(Body::Result(TurnResult::decode(json))),
             "command_lifecycle" => system::lifecycle(json),
             "system" => subtype.as_ref().and_then(|subtype| system::decode(subtype, json)),
@@ -142,12 +119,15 @@ impl<'a> View<'a> {
             kind: kind_of(&type_name, subtype.as_deref()),
             type_name,
             subtype,
-            uuid,
-            session_id: session_id.id(),
-            thread: thread.id(),
-            historical: historical.is_true(),
-            resumed: resumed.is_set(),
-            echo: Echo { single, list },
+            uuid: json.get("uuid"),
+            session_id: json.get("session_id").id(),
+            thread: json.get("parent_tool_use_id").id(),
+            historical: json.get("historical").is_true(),
+            resumed: json.get("resume_reason").is_set(),
+            echo: Echo {
+                single: json.get("user_message_uuid"),
+                list: json.get("user_message_uuids"),
+            },
             body: body.unwrap_or(Body::Other),
         })
     }

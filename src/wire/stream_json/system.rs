@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::{Body, TurnPreemptedMessage};
-use crate::wire::json::{Json, Text};
+use crate::wire::json::{Json, Text, fields};
 
 /// The state of a command, as `command_lifecycle` reports it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,7 +40,7 @@ impl fmt::Display for State {
 }
 
 pub(crate) fn lifecycle(frame: Json<'_>) -> Option<Body<'_>> {
-    let [command, state] = frame.fields(["command_uuid", "state"]);
+    let [command, state] = fields!(frame, "command_uuid", "state");
     let named = State::NAMED.iter().find(|(_, name)| state.is(name));
     Some(Body::Lifecycle {
         command: command.id()?,
@@ -74,13 +74,14 @@ pub(crate) struct Notice {
 
 impl Notice {
     fn decode(frame: Json<'_>) -> Self {
-        let [reason, follow_up, members, uuid, session_id] = frame.fields([
+        let [reason, follow_up, members, uuid, session_id] = fields!(
+            frame,
             "reason",
             "preempted_by_uuid",
             "preempted_message_uuids",
             "uuid",
-            "session_id",
-        ]);
+            "session_id"
+        );
         let owned = |field: Json<'_>| field.str().unwrap_or_default().into_owned();
         let message = TurnPreemptedMessage {
             reason: owned(reason),
@@ -121,7 +122,7 @@ pub(crate) enum TaskEvent<'a> {
 pub(crate) fn decode<'a>(subtype: &str, frame: Json<'a>) -> Option<Body<'a>> {
     Some(match subtype {
         "init" => {
-            let [version, capabilities] = frame.fields(["claude_code_version", "capabilities"]);
+            let [version, capabilities] = fields!(frame, "claude_code_version", "capabilities");
             let gives_receipts = capabilities.items().any(|name| name.is("interrupt_receipt_v1"));
             Body::Init { version: Version::decode(version), gives_receipts }
         }
@@ -140,15 +141,16 @@ pub(crate) fn decode<'a>(subtype: &str, frame: Json<'a>) -> Option<Body<'a>> {
 }
 
 fn task<'a>(subtype: &str, frame: Json<'a>) -> Option<TaskEvent<'a>> {
-    let [id, run, call, kind, parent, status, patch] = frame.fields([
+    let [id, run, call, kind, parent, status, patch] = fields!(
+        frame,
         "task_id",
         "run_id",
         "tool_use_id",
         "task_type",
         "parent_task_id",
         "status",
-        "patch",
-    ]);
+        "patch"
+    );
     let id = id.str()?;
     Some(match subtype {
         "task_started" => TaskEvent::Started {
