@@ -156,7 +156,9 @@ impl Bare {
             };
             outcome = read;
         });
-        exchanges_at.into_iter().for_each(|site| sites.add(&site));
+        if let Some(site) = exchanges_at {
+            sites.add(&site);
+        }
         if !holds_any {
             log.counts.skip(line, record.text);
         }

@@ -59,9 +59,9 @@ impl Outline {
                     .entry(kind(frame))
                     .or_default()
                     .extend(fields.keys().cloned().chain(inner.into_iter().flatten()));
-                summary(frame, &mut labels)
-                    .into_iter()
-                    .for_each(|(lane, words)| outline.lanes.entry(lane).or_default().push(words));
+                if let Some((lane, words)) = summary(frame, &mut labels) {
+                    outline.lanes.entry(lane).or_default().push(words);
+                }
             }
         }
         outline.lanes.entry(Lane::Receipts).or_default().sort();

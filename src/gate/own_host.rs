@@ -81,7 +81,9 @@ fn show(event: Value) {
 impl Host {
     fn write(&mut self, frame: Value) {
         // If the agent has gone, its output says so.
-        let _ = self.stdin.as_mut().map(|stdin| stdin.write_all(format!("{frame}\n").as_bytes()));
+        if let Some(stdin) = &mut self.stdin {
+            let _ = stdin.write_all(format!("{frame}\n").as_bytes());
+        }
     }
 
     fn request(&mut self, request: Value) {

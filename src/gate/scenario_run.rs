@@ -266,7 +266,9 @@ impl<'a, S: StandIn> ScenarioRun<'a, S> {
 
     pub(super) fn tell_adapter(&mut self) {
         for op in self.state.user.outbox.drain(..) {
-            self.host.child.input.iter().for_each(|input| _ = input.send(format!("{op}\n")));
+            if let Some(input) = &self.host.child.input {
+                _ = input.send(format!("{op}\n"));
+            }
         }
     }
 
@@ -275,7 +277,9 @@ impl<'a, S: StandIn> ScenarioRun<'a, S> {
         const MOMENT: Duration = Duration::from_millis(60);
         self.tell_adapter();
         self.input_read = None;
-        self.host.child.input.iter().for_each(|input| _ = input.send(String::new()));
+        if let Some(input) = &self.host.child.input {
+            _ = input.send(String::new());
+        }
         let is_due = |run: &Self| run.input_read.is_some_and(|at| at.elapsed() > MOMENT);
         self.wait(|run| Ok((!is_due(run)).then_some(Awaited::Reading)))
     }

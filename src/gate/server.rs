@@ -122,7 +122,9 @@ impl Gate {
                 }
                 None => self.play_on(&server.client, scenario, &channel)?,
             });
-            items.last().into_iter().for_each(&progress);
+            if let Some(item) = items.last() {
+                progress(item);
+            }
         }
         Ok(Run { items, ..Run::default() })
     }

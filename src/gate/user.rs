@@ -31,7 +31,9 @@ impl State {
             Op::Shutdown {} => {}
             Op::Decide { id, allow, message, answers } => {
                 let mut answer = json!({ "op": "decide", "id": id, "allow": allow });
-                message.iter().for_each(|message| answer["message"] = json!(message));
+                if let Some(message) = &message {
+                    answer["message"] = json!(message);
+                }
                 if !answers.is_empty() {
                     answer["answers"] = json!(answers);
                 }

@@ -38,9 +38,9 @@ impl Gate {
         is_missing: bool,
     ) -> Judged {
         let mut recorder = self.recorder(scenario);
-        self.hello
-            .iter()
-            .for_each(|hello| recorder.add(Side::Host, format_args!(r#""shown":{hello}"#)));
+        if let Some(hello) = &self.hello {
+            recorder.add(Side::Host, format_args!(r#""shown":{hello}"#));
+        }
         recorder.observe(&Observed::Skipped { need: Some(need), reason, is_missing });
         let (capture, report) = recorder.finish();
         Judged { item: item(&scenario.name, &scenario.note, report, String::new()), capture }

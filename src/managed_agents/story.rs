@@ -108,10 +108,9 @@ impl Story {
         self.requests.insert(id.digest(), target.session.unwrap_or_default());
         for event in body.get("events").items().chain(body.get("initial_events").items()) {
             let mut event = event.to_value();
-            event
-                .as_object_mut()
-                .into_iter()
-                .for_each(|fields| fields.retain(|_, field| !field.is_null()));
+            if let Some(fields) = event.as_object_mut() {
+                fields.retain(|_, field| !field.is_null());
+            }
             // The service routes an answer by its call, whatever thread it names.
             event.as_object_mut().map(|fields| fields.shift_remove("session_thread_id"));
             self.posted.retain(|earlier| {

@@ -29,9 +29,9 @@ impl<'a> Causes<'a> {
     pub(super) fn of(run: &'a Run) -> Self {
         let mut causes: HashMap<_, Vec<_>> = HashMap::new();
         for (item, finding) in run.findings().filter(|(_, finding)| !finding.known) {
-            cause(item, finding)
-                .into_iter()
-                .for_each(|key| causes.entry(key).or_default().push((&*item.name, finding)));
+            if let Some(key) = cause(item, finding) {
+                causes.entry(key).or_default().push((&*item.name, finding));
+            }
         }
         Self(causes)
     }

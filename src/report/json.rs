@@ -13,7 +13,9 @@ pub(crate) fn run(run: &Run) -> Value {
     let items: Vec<_> = run.items.iter().map(item).collect();
     let key = if run.is_of_scenarios() { "scenarios" } else { "files" };
     let mut report = json!({ "version": VERSION, "verdict": run.verdict(), key: items, "stale": run.stale, "notes": run.notes });
-    run.exploration.iter().for_each(|exploration| report["exploration"] = json!(exploration));
+    if let Some(exploration) = &run.exploration {
+        report["exploration"] = json!(exploration);
+    }
     report
 }
 
@@ -33,10 +35,9 @@ fn item(item: &Item) -> Value {
         "findings": findings, "omitted": omitted, "allowed": allowed, "consequence": trial.consequence, "capture": trial.capture, "rerun": trial.rerun,
         "found": trial.found,
     });
-    scenario
-        .as_object_mut()
-        .into_iter()
-        .for_each(|fields| fields.retain(|_, value| !value.is_null()));
+    if let Some(fields) = scenario.as_object_mut() {
+        fields.retain(|_, value| !value.is_null());
+    }
     scenario
 }
 

@@ -109,7 +109,9 @@ impl ScriptedCli {
     }
 
     fn act(&mut self, AgentStep { stderr, frame, hook, input, exit, .. }: AgentStep) {
-        stderr.iter().for_each(|text| self.carry_out(Driver::write_stderr(text)));
+        if let Some(text) = &stderr {
+            self.carry_out(Driver::write_stderr(text));
+        }
         if let Some(mut frame) = frame {
             if frame["type"] == "control_request" {
                 self.literal_requests += 1;
@@ -129,7 +131,9 @@ impl ScriptedCli {
         if let Some(event) = hook {
             self.feed(Input::Hook(&event, input.into()));
         }
-        exit.into_iter().for_each(|status| self.feed(Input::Crash(status)));
+        if let Some(status) = exit {
+            self.feed(Input::Crash(status));
+        }
     }
 
     pub(super) fn reads_input(&self) -> bool {

@@ -111,9 +111,9 @@ impl Judge {
                 run.session.host.closed_stdin.get_or_insert(at);
                 run.rules.stdin_closed(at, &run.session, ledger);
                 ledger.happened("(end of input)");
-                self.story
-                    .iter_mut()
-                    .for_each(|story| story.changed(at, ProcessChange::InputClosed));
+                if let Some(story) = &mut self.story {
+                    story.changed(at, ProcessChange::InputClosed);
+                }
             }
             capture::Body::StdinWarning(text) => {
                 let at = ledger.mark(line, text.text, text.member);
@@ -139,7 +139,9 @@ impl Judge {
                     (note(Side::Host, &format!("signal {number}")), &mut self.run().session);
                 rules::control::signalled(at, number, session, ledger);
                 session.signal();
-                self.story.iter_mut().for_each(|story| story.changed(at, ProcessChange::ToldToEnd));
+                if let Some(story) = &mut self.story {
+                    story.changed(at, ProcessChange::ToldToEnd);
+                }
             }
             capture::Body::Exit(status) if from == Some(Side::Agent) => {
                 let at = note(Side::Agent, &format!("exit {status}"));

@@ -152,8 +152,9 @@ impl<D: Decoder + Clone, T: FnMut(&Connection, D::Message)> Port<D, T> {
                 peer.read(buffer, &mut self.tell);
             } else if let Some((connection, Some(decoder))) = &mut peer.reader
                 && decoder.deadline().is_some_and(|deadline| deadline <= now)
+                && let Some(message) = decoder.expire()
             {
-                decoder.expire().into_iter().for_each(|message| (self.tell)(connection, message));
+                (self.tell)(connection, message);
             }
         }
         for (id, order) in self.orders.try_iter() {

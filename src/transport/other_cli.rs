@@ -29,7 +29,9 @@ pub(crate) fn watch(found: impl Fn(String) + Send + 'static) -> io::Result<Liste
             reason.as_deref().unwrap_or("this address is a stand-in, and lacks that route");
         let response =
             http::error_response(400, "invalid_request_error", &format!("turnspec: {message}"));
-        reason.into_iter().for_each(&found);
+        if let Some(reason) = reason {
+            found(reason);
+        }
         connection.write(response);
         connection.close();
     })

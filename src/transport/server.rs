@@ -176,9 +176,9 @@ impl Server {
             }
             Reply::Lost => None,
         };
-        record
-            .into_iter()
-            .for_each(|record| self.record(Side::Agent, format!(r#""response":{record}"#)));
+        if let Some(record) = record {
+            self.record(Side::Agent, format!(r#""response":{record}"#));
+        }
         if let Reply::Json(status @ 400..500, body) = &reply {
             let [method, path, reason] =
                 [&request["method"], &request["path"], &body["error"]["message"]]
@@ -269,9 +269,9 @@ impl Server {
             format!("event: error\ndata: {}", Refusal::new(status, "The stream has failed.").body())
         });
         for id in self.service.forget_listeners(session) {
-            error.iter().for_each(|text| {
+            if let Some(text) = &error {
                 self.write(id, text, format!(r#""text":{}"#, Value::from(&**text)))
-            });
+            }
             self.end_stream(id, cleanly);
             self.feed(now, Input::Closed(id));
         }

@@ -135,11 +135,9 @@ fn passes(mode: &str, least: usize) {
             .filter_map(|line| serde_json::from_str::<Value>(line).ok())
         {
             assert_valid(&capture_schema, &record);
-            record
-                .get("user")
-                .or(record.get("shown"))
-                .into_iter()
-                .for_each(|line| assert_valid(&adapter_schema, line));
+            if let Some(line) = record.get("user").or(record.get("shown")) {
+                assert_valid(&adapter_schema, line);
+            }
         }
     }
     let passed = scenarios(&report).iter().filter(|scenario| scenario["status"] == "pass").count();

@@ -251,7 +251,9 @@ impl Writer {
         self.agent(json!({ "type": "user", "message": { "content": [{ "type": "text", "text": "[Request interrupted by user]" }] } }));
         self.result(&[first], "aborted_streaming");
         self.states(&[first], "cancelled");
-        queued.iter().for_each(|queued| self.turn(&[queued]));
+        if let Some(queued) = &queued {
+            self.turn(&[queued]);
+        }
     }
 
     fn preemption(&mut self, first: &String, in_tool: bool) {
@@ -264,7 +266,9 @@ impl Writer {
             (self.breaks("preempt/before-result"), self.breaks("preempt/once-per-burst"));
         (0..usize::from(!is_late) + usize::from(is_repeated))
             .for_each(|_| self.agent(notice.clone()));
-        call.iter().for_each(|call| self.tool_result(call, false));
+        if let Some(call) = &call {
+            self.tool_result(call, false);
+        }
         self.result(
             &[first],
             if self.breaks("preempt/result-aborted") {

@@ -217,7 +217,9 @@ impl Call {
 
     fn hooks(&self, event: &str, mut fields: Value, cx: &mut Context) -> HookRun {
         fill(&mut fields, self.describe());
-        self.speaker.task().into_iter().for_each(|task| fields["agent_id"] = task.into());
+        if let Some(task) = self.speaker.task() {
+            fields["agent_id"] = task.into();
+        }
         cx.start_hooks(event, &self.tool.name, fields)
     }
 
@@ -277,13 +279,14 @@ impl Call {
             request["requires_user_interaction"] = true.into();
         } else {
             let mut rule = json!({ "toolName": name });
-            input
-                .get("command")
-                .into_iter()
-                .for_each(|command| rule["ruleContent"] = command.clone());
+            if let Some(command) = input.get("command") {
+                rule["ruleContent"] = command.clone();
+            }
             request["permission_suggestions"] = json!([{ "type": "addRules", "rules": [rule], "behavior": "allow", "destination": "localSettings" }]);
         }
-        self.speaker.task().into_iter().for_each(|task| request["agent_id"] = task.into());
+        if let Some(task) = self.speaker.task() {
+            request["agent_id"] = task.into();
+        }
         let request = cx.requests.send(request, &mut cx.out);
         State::Asking { request, expires: expires.map(|delay| cx.out.after(delay)) }
     }

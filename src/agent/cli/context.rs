@@ -79,7 +79,9 @@ impl Context {
         self.checkpoints.are_kept = self.setup.is_on("CLAUDE_CODE_ENABLE_SDK_FILE_CHECKPOINTING");
         let model =
             flags.value("--model").or(self.setup.env.get("ANTHROPIC_MODEL").map(|name| &**name));
-        model.into_iter().for_each(|model| self.options.model = catalogue::model(model));
+        if let Some(model) = model {
+            self.options.model = catalogue::model(model);
+        }
         servers.into_iter().for_each(|(name, config)| _ = self.servers.add(&name, config, true));
         self.hooks.reports_shell_hooks = flags.has("--include-hook-events");
         let source = if self.options.is_resumed { "resume" } else { "startup" };
@@ -92,10 +94,9 @@ impl Context {
         let folders = crate::wire::json::strings(&settings["permissions"]["additionalDirectories"]);
         self.options.directories.extend(folders.into_iter().map(String::from));
         self.hooks.shell = self.options.settings.get("hooks").cloned().unwrap_or_default();
-        settings["model"]
-            .as_str()
-            .into_iter()
-            .for_each(|name| self.options.model = catalogue::model(name));
+        if let Some(name) = settings["model"].as_str() {
+            self.options.model = catalogue::model(name);
+        }
     }
 
     pub(super) fn is_over_budget(&self) -> bool {

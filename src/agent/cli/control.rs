@@ -51,7 +51,9 @@ impl Model {
     fn interrupt(&mut self, cancels_queue: bool) -> Value {
         let cx = &mut self.cx;
         cx.is_in_burst = false;
-        self.turn.iter_mut().for_each(|turn| turn.stop(Stop::Interrupt));
+        if let Some(turn) = &mut self.turn {
+            turn.stop(Stop::Interrupt);
+        }
         if !cx.options.stops_tasks_itself {
             cx.tasks.stop(|task| task.is_background && task.is_subagent(), &mut cx.out);
         }
@@ -139,10 +141,9 @@ fn initialize(id: &Value, request: &Value, cx: &mut Context) {
     }
     let pending: Vec<_> = cx.requests.open_permissions().collect();
     let mut response = json!({ "subtype": "success", "response": payload, "pending_permission_requests": pending });
-    Some(id)
-        .filter(|id| !id.is_null())
-        .into_iter()
-        .for_each(|id| response["request_id"] = id.clone());
+    if !id.is_null() {
+        response["request_id"] = id.clone();
+    }
     cx.out.control(json!({ "type": "control_response", "response": response }));
 }
 

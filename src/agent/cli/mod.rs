@@ -175,7 +175,9 @@ impl Model {
             Input::Signal(number) => self.die(128u8.saturating_add(number), Outcome::Interrupted),
             Input::Crash(status) => self.die(status, Outcome::Failed),
             Input::Model(step) => {
-                self.turn.iter_mut().for_each(|turn| turn.feed(&step, &mut self.cx))
+                if let Some(turn) = &mut self.turn {
+                    turn.feed(&step, &mut self.cx);
+                }
             }
             Input::Literal(frame) => literal::write(
                 frame,
@@ -284,7 +286,9 @@ impl Model {
 
     fn leave(&mut self, status: Option<u8>) {
         self.life = Life::Leaving(status);
-        self.turn.iter_mut().for_each(|turn| turn.stop(Stop::Interrupt));
+        if let Some(turn) = &mut self.turn {
+            turn.stop(Stop::Interrupt);
+        }
     }
 
     fn exit(&mut self, status: u8) {

@@ -206,10 +206,9 @@ impl Outbox {
             Ok(payload) => json!({ "subtype": "success", "request_id": id, "response": payload }),
             Err(error) => json!({ "subtype": "error", "request_id": id, "error": error }),
         };
-        response
-            .as_object_mut()
-            .into_iter()
-            .for_each(|fields| fields.retain(|_, value| !value.is_null()));
+        if let Some(fields) = response.as_object_mut() {
+            fields.retain(|_, value| !value.is_null());
+        }
         self.control(json!({ "type": "control_response", "response": response }));
     }
 

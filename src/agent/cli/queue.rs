@@ -53,7 +53,9 @@ impl Prompt {
 
     pub(super) fn replay(&self) -> Value {
         let mut replay = json!({ "type": "user", "message": self.message, "isReplay": true });
-        self.uuid.iter().for_each(|uuid| replay["uuid"] = json!(uuid));
+        if let Some(uuid) = &self.uuid {
+            replay["uuid"] = json!(uuid);
+        }
         replay
     }
 }

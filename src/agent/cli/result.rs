@@ -84,7 +84,9 @@ impl Ending {
         if let End::ApiError(status) = end {
             (frame["is_error"], frame["api_error_status"]) = (true.into(), status.into());
         }
-        record.structured.iter().for_each(|value| frame["structured_output"] = value.clone());
+        if let Some(value) = &record.structured {
+            frame["structured_output"] = value.clone();
+        }
         let rounds = record.rounds + usize::from(record.stop_reason == Some("tool_use"));
         let fields = json!({
             "terminal_reason": reason, "num_turns": rounds, "stop_reason": record.stop_reason,

@@ -37,7 +37,9 @@ impl Command {
                 // The id that this frame announces is not the session's next.
                 let announced = cx.out.ids.uuid();
                 let mut reset = json!({ "type": "conversation_reset", "new_conversation_id": announced, "trigger": "clear" });
-                uuid.into_iter().for_each(|uuid| reset["user_message_uuid"] = uuid.into());
+                if let Some(uuid) = uuid {
+                    reset["user_message_uuid"] = uuid.into();
+                }
                 cx.out.frame(reset);
                 cx.tasks.list_background(&mut cx.out);
                 cx.out.session_id = cx.out.ids.uuid();

@@ -234,19 +234,19 @@ impl Model {
             (is_in(&self.queue.uuids), is_in(&cx.out.transcript.earlier));
         self.queue.uuids.extend(prompt.uuid.clone());
         if is_repeat {
-            return cx
-                .options
-                .replays
-                .then(|| prompt.replay())
-                .into_iter()
-                .for_each(|replay| cx.out.frame(replay));
+            if cx.options.replays {
+                cx.out.frame(prompt.replay());
+            }
+            return;
         } else if was_answered_earlier || !is_readable {
             return prompt.report("completed", &mut cx.out);
         }
         cx.out.wake();
         prompt.report("queued", &mut cx.out);
         cx.is_in_burst &= prompt.priority != Priority::Now;
-        self.turn.iter_mut().for_each(|turn| turn.meet(&mut prompt, cx));
+        if let Some(turn) = &mut self.turn {
+            turn.meet(&mut prompt, cx);
+        }
         self.queue.push(prompt);
         // An idle agent takes it at once, so a prompt in the same write is already a follow-up.
         // One that waits for background work only looks at its queue from time to time.

@@ -79,7 +79,9 @@ impl Subagent {
                     cx.cancel_hooks(hooks);
                 }
                 let is_in_a_call = self.thread.activity() == Activity::RunningTool;
-                cx.tasks.get_mut(&id).into_iter().for_each(|task| task.ends_late = is_in_a_call);
+                if let Some(task) = cx.tasks.get_mut(&id) {
+                    task.ends_late = is_in_a_call;
+                }
                 self.thread.abandon(cx);
                 // In the foreground, the parent's turn says that it was stopped.
                 match cx.tasks.get(&id).is_some_and(|task| task.is_background) {

@@ -213,8 +213,10 @@ impl Tasks {
         if tool.background {
             self.list_background(out);
         }
-        if tool.background || is_subagent(tool) {
-            self.all.last_mut().into_iter().for_each(|task| task.announce(out));
+        if (tool.background || is_subagent(tool))
+            && let Some(task) = self.all.last_mut()
+        {
+            task.announce(out);
         }
         id
     }
@@ -258,7 +260,9 @@ impl Tasks {
         task.is_background = true;
         self.list_background(out);
         let patch = json!({ "patch": { "is_backgrounded": true } });
-        self.get(id).into_iter().for_each(|task| task.report("task_updated", patch.clone(), out));
+        if let Some(task) = self.get(id) {
+            task.report("task_updated", patch.clone(), out);
+        }
     }
 
     /// Has no effect on a task that has ended.

@@ -194,7 +194,9 @@ impl Thread {
 
     fn fail(&mut self, status: Option<u16>, error: &str, text: String, cx: &mut Context) {
         let mut fields = json!({ "error": error, "is_api_error_message": true });
-        status.into_iter().for_each(|status| fields["api_error_status"] = status.into());
+        if let Some(status) = status {
+            fields["api_error_status"] = status.into();
+        }
         crate::wire::json::fill(&mut fields, self.names.take());
         self.speaker.synthetic(&text, fields, &mut cx.out);
         if self.speaker.task().is_none() {

@@ -144,7 +144,9 @@ impl ToolResult {
             return Self::ok(format!("File created successfully at: {path}"), detail);
         };
         (detail["originalFile"], detail["structuredPatch"]) = (old.into(), patch(old, new));
-        detail.get_mut("type").into_iter().for_each(|kind| *kind = "update".into());
+        if let Some(kind) = detail.get_mut("type") {
+            *kind = "update".into();
+        }
         Self::ok(format!("The file {path} has been updated successfully."), detail)
     }
 

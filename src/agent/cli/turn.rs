@@ -285,7 +285,9 @@ impl CliTurn {
             cx.out.write_owed_replays();
         }
         self.members.iter().for_each(|prompt| remember(prompt, cx));
-        self.members.last().into_iter().for_each(|prompt| owe_replay(prompt, cx));
+        if let Some(prompt) = self.members.last() {
+            owe_replay(prompt, cx);
+        }
         if let Some(text) = answer {
             return Progress::Over(Ending::Local(text));
         }
@@ -405,7 +407,9 @@ impl CliTurn {
             "queued_turn_count": queue.waiting().filter(|prompt| prompt.is_human()).count(),
         });
         [fields, self.names()].into_iter().for_each(|fields| fill(&mut frame, fields));
-        self.origin.iter().for_each(|origin| frame["origin"] = origin.clone());
+        if let Some(origin) = &self.origin {
+            frame["origin"] = origin.clone();
+        }
 
         let result = TurnResult { frame, prompts: self.prompts(), outcome: ending.outcome(stop) };
         let state = if stop.is_some() || ending.cancels() { "cancelled" } else { "completed" };

@@ -75,9 +75,15 @@ impl Service {
                 self.sessions.iter_mut().for_each(|session| session.forget_stream(stream))
             }
             Input::Model(id, step) => {
-                session(id).into_iter().for_each(|session| session.feed(0, &step, cx))
+                if let Some(session) = session(id) {
+                    session.feed(0, &step, cx);
+                }
             }
-            Input::FireTimer(id) => session(id).into_iter().for_each(ServiceSession::fire_timer),
+            Input::FireTimer(id) => {
+                if let Some(session) = session(id) {
+                    session.fire_timer();
+                }
+            }
             Input::Literal(id, event) => {
                 _ = session(id).map(|session| session.write_literal(event, cx))
             }

@@ -123,7 +123,9 @@ fn header(read: Header, options: &Options) -> Value {
         .into_iter()
         .filter(|(_, is_set)| *is_set)
         .for_each(|(flag, _)| header[flag] = true.into());
-    read.gate.into_iter().for_each(|terms| header["gate"] = json!(terms));
+    if let Some(terms) = read.gate {
+        header["gate"] = json!(terms);
+    }
     header
 }
 
@@ -160,7 +162,9 @@ fn record(read: Record<'_>, protocol: Protocol, is_scenario: bool) -> Option<Val
         Body::Aside(Aside::Observed, observed) => ("observed", observed.json.to_value()),
     };
     let mut record = json!({ "from": read.from.unwrap_or(Side::Agent), key: value });
-    read.via.into_iter().for_each(|via| record["via"] = via.to_value());
+    if let Some(via) = read.via {
+        record["via"] = via.to_value();
+    }
     if read.process > 0 {
         record["process"] = read.process.into();
     }
@@ -172,7 +176,9 @@ fn record(read: Record<'_>, protocol: Protocol, is_scenario: bool) -> Option<Val
 
 pub(super) fn with_half_a_pair(frame: &Value) -> String {
     let mut frame = frame.clone();
-    frame.as_object_mut().into_iter().for_each(|fields| _ = fields.shift_remove("half"));
+    if let Some(fields) = frame.as_object_mut() {
+        _ = fields.shift_remove("half");
+    }
     frame.to_string().replacen(
         '{',
         if frame == json!({}) { r#"{"half":"\ud83d""# } else { r#"{"half":"\ud83d","# },

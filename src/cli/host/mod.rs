@@ -150,7 +150,9 @@ impl Job<'_> {
         run.notes.extend(reports.newer(choice.newer, |_| true));
         for item in &mut run.items {
             let rerun = self.rerun.command(given, flags, suite, item);
-            item.trial.iter_mut().for_each(|trial| trial.rerun.clone_from(&rerun));
+            if let Some(trial) = &mut item.trial {
+                trial.rerun.clone_from(&rerun);
+            }
         }
         let exists = |name: &str| {
             args.explore.is_some()

@@ -174,10 +174,9 @@ impl StandIn for Api {
 
     fn switch_to(&mut self, conversation: &str) {
         conversation.clone_into(&mut self.conversation);
-        self.latest
-            .get(conversation)
-            .into_iter()
-            .for_each(|session| self.scripted.clone_from(session));
+        if let Some(session) = self.latest.get(conversation) {
+            self.scripted.clone_from(session);
+        }
     }
 
     fn approach(&mut self, step: &Step, state: &mut State) -> Wait {

@@ -141,7 +141,9 @@ impl Api {
         if let Some(event) = &step.frame {
             self.write_event(event, state)?;
         }
-        step.text.iter().for_each(|text| self.server.write_text(text));
+        if let Some(text) = &step.text {
+            self.server.write_text(text);
+        }
         // A bare `split` or `hold` is for the model's next step.
         if step.frame.is_some() || step.text.is_some() || step.cut {
             self.server.write_options = Default::default();
@@ -156,7 +158,9 @@ impl Api {
         let server = &mut self.server;
         server.uses_crlf = set.crlf.unwrap_or(server.uses_crlf);
         server.replies_late = set.late_reply.unwrap_or(server.replies_late);
-        set.async_tools.into_iter().for_each(|is_on| server.service.set_async_tools(is_on));
+        if let Some(is_on) = set.async_tools {
+            server.service.set_async_tools(is_on);
+        }
         let quirks = server.service.quirks();
         quirks.page_size = set.page_size.or(quirks.page_size);
         quirks.lags.extend(set.lags.or((set.lag == Some(true)).then_some(Lag::Start)));

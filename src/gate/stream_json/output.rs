@@ -65,7 +65,9 @@ impl Out {
     pub(super) fn write_line(&mut self, line: &[u8], kind: String, options: &WriteOptions) {
         let Pieces { head, pause, rest } = options.divide(line);
         self.held.extend(head);
-        pause.into_iter().for_each(|time| self.order(Order::Pause(time)));
+        if let Some(time) = pause {
+            self.order(Order::Pause(time));
+        }
         self.held.extend(rest);
         if !options.hold {
             self.flush();

@@ -80,10 +80,11 @@ impl Session {
     pub(crate) fn undo(&mut self, at: At, effect: Effect) {
         match effect {
             Effect::Answer(call) => self.calls.entry(call).sent.withdraw(at),
-            Effect::Interrupt => self
-                .turn
-                .iter_mut()
-                .for_each(|turn| turn.interrupts = turn.interrupts.saturating_sub(1)),
+            Effect::Interrupt => {
+                if let Some(turn) = &mut self.turn {
+                    turn.interrupts = turn.interrupts.saturating_sub(1);
+                }
+            }
             Effect::Outcome => self.outcomes.withdraw(at),
             Effect::Message | Effect::None => {}
         }

@@ -99,10 +99,9 @@ fn items(value: &Value) -> &[Value] {
 
 fn without(frame: &Value, keys: &[&str]) -> Value {
     let mut frame = frame.clone();
-    frame
-        .as_object_mut()
-        .into_iter()
-        .for_each(|fields| fields.retain(|key, _| !keys.contains(&key.as_str())));
+    if let Some(fields) = frame.as_object_mut() {
+        fields.retain(|key, _| !keys.contains(&key.as_str()));
+    }
     frame
 }
 

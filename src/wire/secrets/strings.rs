@@ -26,7 +26,9 @@ pub(super) fn rewrite<'a>(
                 let (start, end) = (at, at + spelling.len());
                 at = text.len().min(end + 1);
                 if text[at..].trim_start().starts_with(':') {
-                    path.last_mut().into_iter().for_each(|key| *key = spelling);
+                    if let Some(key) = path.last_mut() {
+                        *key = spelling;
+                    }
                 } else if let Some(new) =
                     change(&path[path.len().saturating_sub(DEEPEST)..], &decode(spelling))
                 {

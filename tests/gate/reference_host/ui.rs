@@ -79,10 +79,9 @@ fn hello() -> Value {
             "restart"
         ]),
     };
-    hello["features"]
-        .as_array_mut()
-        .into_iter()
-        .for_each(|features| features.extend(flag("--resets").then(|| json!("reset"))));
+    if let Some(features) = hello["features"].as_array_mut() {
+        features.extend(flag("--resets").then(|| json!("reset")));
+    }
     if flag("--bot") && !fault("declares-no-style") {
         hello["style"] = json!({ "follow_up": "queue", "text": "final", "interrupt": "kill" });
     } else if fault("stops-by-closing-stdin") {
@@ -155,7 +154,9 @@ impl Ui {
     }
 
     pub(super) fn show(&self, mut event: Value) {
-        self.chat_app.iter().for_each(|app| app.borrow_mut().show(&mut event));
+        if let Some(app) = &self.chat_app {
+            app.borrow_mut().show(&mut event);
+        }
         if self.conversation.borrow().is_string() {
             event["conversation"] = self.conversation.borrow().clone();
         }
@@ -183,7 +184,9 @@ impl Ui {
     pub(super) fn close(&self, outcome: super::Result) -> ExitCode {
         let error = outcome.err().map(|error| error.to_string());
         self.show(json!({ "ev": "closed", "error": error }));
-        error.iter().for_each(|error| eprintln!("error: {error}"));
+        if let Some(error) = &error {
+            eprintln!("error: {error}");
+        }
         if error.is_some() || self.has_failed.get() { ExitCode::FAILURE } else { ExitCode::SUCCESS }
     }
 }

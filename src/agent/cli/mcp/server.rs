@@ -93,9 +93,9 @@ impl Server {
 
     fn write(&self, mut message: Value, out: &mut Outbox) {
         message["jsonrpc"] = "2.0".into();
-        self.process.into_iter().for_each(|number| {
+        if let Some(number) = self.process {
             out.push(Output::Server(ServerOrder::Write(number, message.clone())))
-        });
+        }
     }
 
     pub(super) fn send(
@@ -226,9 +226,9 @@ impl Server {
     }
 
     pub(super) fn stop(&self, out: &mut Outbox) {
-        self.process
-            .into_iter()
-            .for_each(|number| out.push(Output::Server(ServerOrder::Stop(number))));
+        if let Some(number) = self.process {
+            out.push(Output::Server(ServerOrder::Stop(number)));
+        }
     }
 
     pub(super) fn status(&self) -> &'static str {

@@ -123,9 +123,9 @@ impl Remote {
         }
         match call {
             Some(number) => {
-                self.subagent(number)
-                    .into_iter()
-                    .for_each(|subagent| subagent.name.clone_from(&agent));
+                if let Some(subagent) = self.subagent(number) {
+                    subagent.name.clone_from(&agent);
+                }
                 self.answer(call, Step::Wait(LATENCY));
             }
             None => {
@@ -209,10 +209,9 @@ impl Remote {
         if let (Pace::Lockstep(folder), None) = (&self.pace, &subagent) {
             let stage = staged::stage(call, number, folder);
             wakes_at = stage.sleeps.then(|| self.now.saturating_add(call.takes));
-            stage
-                .file
-                .into_iter()
-                .for_each(|(path, bytes)| self.order(Order::WriteFile(path, bytes)));
+            if let Some((path, bytes)) = stage.file {
+                self.order(Order::WriteFile(path, bytes));
+            }
         }
         let is_background = call.input["run_in_background"] == true;
         self.calls.push(Call {
@@ -253,12 +252,18 @@ impl Remote {
         };
         match timer {
             Timer::Silence(subagent) => {
-                self.thread(subagent).into_iter().for_each(|thread| thread.silent_until = None);
-                subagent.into_iter().for_each(|number| self.play_subagent(number));
+                if let Some(thread) = self.thread(subagent) {
+                    thread.silent_until = None;
+                }
+                if let Some(number) = subagent {
+                    self.play_subagent(number);
+                }
             }
             Timer::Stall(subagent) => {
                 let part = self.thread(subagent).and_then(|thread| thread.stalled.pop_front());
-                part.into_iter().for_each(|(id, _, part)| self.order(Order::Reply(id, part)));
+                if let Some((id, _, part)) = part {
+                    self.order(Order::Reply(id, part));
+                }
             }
             Timer::Sleep(number) => {
                 self.calls

@@ -163,7 +163,9 @@ impl Remote {
     }
 
     pub(super) fn begin_turn(&mut self, init: &Value) {
-        init["session_id"].as_str().into_iter().for_each(|id| id.clone_into(&mut self.session_id));
+        if let Some(id) = init["session_id"].as_str() {
+            id.clone_into(&mut self.session_id);
+        }
         self.tools = json::strings(&init["tools"]).into_iter().map(str::to_owned).collect();
         let mut prompts = std::mem::take(&mut self.starting);
         // Without lifecycle frames, a turn is taken for that of all that waits.

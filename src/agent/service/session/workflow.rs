@@ -29,7 +29,9 @@ impl ServiceSession {
             cx,
         );
         self.run_event("status_running", json!({}), cx);
-        self.run.iter_mut().for_each(|run| run.due = cx.after(run.each_takes));
+        if let Some(run) = &mut self.run {
+            run.due = cx.after(run.each_takes);
+        }
         Some(())
     }
 
@@ -55,7 +57,9 @@ impl ServiceSession {
         };
         self.end_phase(cx);
         let start = self.run_event("phase_started", json!({ "workflow_run_phase_id": phase }), cx);
-        self.run.iter_mut().for_each(|run| run.current = Some((phase.clone(), start.clone())));
+        if let Some(run) = &mut self.run {
+            run.current = Some((phase.clone(), start.clone()));
+        }
         true
     }
 

@@ -30,10 +30,9 @@ fn each_member(agent: &mut Value, mut visit: impl FnMut(&mut Value)) {
 }
 
 fn without(mut agent: Value, keys: &[&str]) -> Value {
-    agent
-        .as_object_mut()
-        .into_iter()
-        .for_each(|fields| fields.retain(|key, _| !keys.contains(&key.as_str())));
+    if let Some(fields) = agent.as_object_mut() {
+        fields.retain(|key, _| !keys.contains(&key.as_str()));
+    }
     agent
 }
 

@@ -113,7 +113,9 @@ impl Process {
     fn keep_pace(&mut self, world: &World, state: &mut State) {
         thread::sleep(world.pace);
         state.paused += world.pace;
-        self.real.iter_mut().for_each(|real| real.last_active = Instant::now());
+        if let Some(real) = &mut self.real {
+            real.last_active = Instant::now();
+        }
     }
 
     /// The prompt is on record by now, so the screen knows which of the user's messages it holds.

@@ -157,7 +157,9 @@ impl Process {
             }
             Report::Gone => self.feed(Input::Signal(9), world, state),
             Report::Program(event) => {
-                self.real.iter_mut().for_each(|real| real.last_active = Instant::now());
+                if let Some(real) = &mut self.real {
+                    real.last_active = Instant::now();
+                }
                 match &event {
                     remote::Event::Stdout(line) => state.spend_of_agent(line.len())?,
                     remote::Event::Exited(status)
@@ -201,9 +203,9 @@ impl Process {
     }
 
     fn record(&self, from: Side, members: &str, state: &mut State) {
-        self.number
-            .into_iter()
-            .for_each(|number| state.recorder.add_of_process(number, from, members));
+        if let Some(number) = self.number {
+            state.recorder.add_of_process(number, from, members);
+        }
     }
 
     pub(super) fn has_unread(&self) -> bool {

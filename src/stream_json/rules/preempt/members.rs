@@ -158,10 +158,9 @@ impl Members {
         match *event.change {
             Change::Lifecycle { command, state: State::Started, .. } => runs_later(command),
             Change::Lifecycle { command, step: Step::Forward, .. } => {
-                self.0
-                    .get(&command)
-                    .into_iter()
-                    .for_each(|notice| ends_cancelled(command, &commands[command], *notice, out));
+                if let Some(notice) = self.0.get(&command) {
+                    ends_cancelled(command, &commands[command], *notice, out);
+                }
             }
             _ => {}
         }

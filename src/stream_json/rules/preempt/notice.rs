@@ -97,7 +97,9 @@ impl Notices {
             }
             Change::Result { proved_late: Some(notice), .. } => standing(notice, out),
             Change::Task(task) => {
-                task.shell_killed.into_iter().for_each(|shell| shell_survives(shell, event, out))
+                if let Some(shell) = task.shell_killed {
+                    shell_survives(shell, event, out);
+                }
             }
             _ => {}
         }

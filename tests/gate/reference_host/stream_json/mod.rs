@@ -131,15 +131,23 @@ impl<'a> Host<'a> {
                 if fault("gives-up-after-a-silence") {
                     self.end_all("failed");
                 } else if fault("closes-stdin-after-a-silence") {
-                    self.agent.iter_mut().for_each(Agent::close_input);
+                    self.close_input();
                 }
                 Ok(())
             }
         }
     }
 
+    fn close_input(&mut self) {
+        if let Some(agent) = &mut self.agent {
+            agent.close_input();
+        }
+    }
+
     fn write(&mut self, frame: Value) {
-        self.agent.iter_mut().for_each(|agent| agent.write(&frame));
+        if let Some(agent) = &mut self.agent {
+            agent.write(&frame);
+        }
     }
 
     fn request(&mut self, request: Value) {
@@ -197,7 +205,7 @@ impl<'a> Host<'a> {
             // With stdin closed, a turn would still run to its end.
             self.request(json!({ "subtype": "interrupt" }));
         }
-        self.agent.iter_mut().for_each(Agent::close_input);
+        self.close_input();
         Ok(())
     }
 

@@ -5,15 +5,14 @@ use turnspec::stream_json::TurnPreemptedMessage;
 
 use super::{
     super::{Result, fault},
-    Agent, Host,
+    Host,
 };
 
 impl Host<'_> {
     fn picked_up(&self, uuid: &str) {
-        self.sends
-            .get(uuid)
-            .into_iter()
-            .for_each(|send| self.ui.show(json!({ "ev": "picked_up", "id": send["id"] })));
+        if let Some(send) = self.sends.get(uuid) {
+            self.ui.show(json!({ "ev": "picked_up", "id": send["id"] }));
+        }
     }
 
     pub(super) fn lifecycle(&mut self, uuid: &str, state: &Value) -> Result {
@@ -97,7 +96,9 @@ impl Host<'_> {
             self.show_text(&structured["answer"]);
         }
 
-        self.leaks.stale_text().into_iter().for_each(|text| self.show_text(&text.into()));
+        if let Some(text) = self.leaks.stale_text() {
+            self.show_text(&text.into());
+        }
         let outcome = self.leaks.end_turn(self.outcome(result));
         self.last_notice = self.notice.take().or(self.last_notice.take());
         let mut names = result["user_message_uuids"].as_array().cloned().unwrap_or_default();
@@ -106,7 +107,7 @@ impl Host<'_> {
         let bill = self.bill(result);
         self.end(outcome, bill, |uuid| takes_any || names.contains(&uuid.into()));
         if fault("closes-stdin-at-the-result") {
-            self.agent.iter_mut().for_each(Agent::close_input);
+            self.close_input();
         }
         match outcome {
             "failed" if fault("quits-after-a-failure") => Err("the turn failed".into()),
