@@ -53,7 +53,7 @@ impl<'a> Parser<'a> {
 
     #[inline(always)]
     fn value(&mut self, mut rest: &'a [u8], key: Key) -> Option<&'a [u8]> {
-        if let [..=b' ', ..] = rest {
+        if let [0..=b' ', ..] = rest {
             rest = skip_spacing(rest);
         }
         let (kind, left) = match rest {
@@ -212,7 +212,7 @@ fn after(token: u8, rest: &[u8]) -> Option<&[u8]> {
     match rest {
         [first, rest @ ..] if *first == token => Some(rest),
         [b' ', second, rest @ ..] if *second == token => Some(rest),
-        [..=b' ', ..] => after_spacing(token, rest),
+        [0..=b' ', ..] => after_spacing(token, rest),
         _ => None,
     }
 }
