@@ -344,7 +344,7 @@ fn receive(
     rules: &mut Rules,
     ledger: &mut Ledger,
 ) {
-    let first_copy = event.key.and_then(|id| session.feed.first_copy(id)).copied();
+    let first_copy = event.id_digest.and_then(|id| session.feed.first_copy(id)).copied();
     let is_next = source.brings_next(first_copy.as_ref());
     if is_next {
         session.resume(event, source, ledger.coverage.start);

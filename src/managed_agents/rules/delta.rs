@@ -37,19 +37,20 @@ pub(super) fn received(received: &Received<'_>, out: &mut Ledger) {
 fn order(received: &Received<'_>) -> Option<Breach> {
     let Received { at, event, session, source, log, .. } = *received;
     let (Body::PreviewStart { of, .. } | Body::Delta { of, .. }) = &event.body else { return None };
-    let breach = |message: &str| ORDER.at(at, message).about(Subject::Id(Digest::of(of)));
+    let of = Digest::of(of);
+    let breach = |message: &str| ORDER.at(at, message).about(Subject::Id(of));
     let Source::Stream { connection, target } = source else {
         return Some(breach("a preview comes outside a stream"));
     };
     if let Some(full) =
-        session.feed.first_copy(Digest::of(of)).filter(|full| full.streamed_on == Some(connection))
+        session.feed.first_copy(of).filter(|full| full.streamed_on == Some(connection))
     {
         return Some(
             breach("the preview goes on after its full event").related(full.at, "the full event"),
         );
     }
     let may_have_missed = !log.start && target.is_none();
-    match (&event.body, session.previews.get(connection, Digest::of(of))) {
+    match (&event.body, session.previews.get(connection, of)) {
         (Body::PreviewStart { .. }, Some(first)) => Some(
             breach("the preview starts a second time")
                 .related(first.start, "its first start")
@@ -80,8 +81,8 @@ fn order(received: &Received<'_>) -> Option<Breach> {
 
 #[inline]
 fn prefix(received: &Received<'_>) -> Option<Breach> {
-    let (event, id) = (received.event, received.event.id.as_ref()?);
-    let preview = received.session.previews.get(received.source.connection()?, event.key?)?;
+    let (event, id) = (received.event, received.event.id_digest?);
+    let preview = received.session.previews.get(received.source.connection()?, id)?;
     let blocks: Vec<_> = event.content.items().map(|block| block.get("text").str()).collect();
     let differs = |index: i64, joined: &str| match usize::try_from(index)
         .ok()
@@ -97,6 +98,6 @@ fn prefix(received: &Received<'_>) -> Option<Breach> {
         breach
             .field(format!("/content/{index}/text"))
             .related(preview.start, "the preview began here")
-            .about(Subject::Id(Digest::of(id))),
+            .about(Subject::Id(id)),
     )
 }

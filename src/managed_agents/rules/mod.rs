@@ -75,7 +75,7 @@ pub(super) struct Received<'a> {
     pub at: At,
     pub event: &'a View<'a>,
     pub source: Source<'a>,
-    /// Set if this is a later one.
+    /// Set if the log has had this id before.
     pub first_copy: Option<Seen>,
     /// It is the next event of the session's own log, so rules of order apply.
     pub is_next: bool,

@@ -91,7 +91,7 @@ impl StatusRules {
         session: &Session,
         out: &mut Ledger,
     ) -> bool {
-        let is_copy = || event.key.is_some_and(|id| session.feed.first_copy(id).is_some());
+        let is_copy = || event.id_digest.is_some_and(|id| session.feed.first_copy(id).is_some());
         match event.body {
             _ if session.end.is_none() || is_copy() => false,
             Body::Message | Body::Outcome { .. } => {

@@ -114,7 +114,7 @@ impl Feed {
         source: Source<'_>,
         is_next: bool,
     ) -> bool {
-        let Some(id) = event.key else { return true };
+        let Some(id) = event.id_digest else { return true };
         let first = || Seen {
             at,
             type_name: Digest::of(&event.type_name),

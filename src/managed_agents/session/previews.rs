@@ -41,7 +41,7 @@ impl Previews {
     }
 
     pub(super) fn advance(&mut self, at: At, connection: Digest, event: &View<'_>) {
-        match (&event.body, event.key) {
+        match (&event.body, event.id_digest) {
             (Body::PreviewStart { of, type_name }, _) => {
                 let preview = Preview {
                     start: at,

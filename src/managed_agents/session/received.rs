@@ -14,7 +14,7 @@ impl Session {
     /// Prepares for the next event in order. After a gap, or if the log starts late, the status
     /// that was last reported says nothing.
     pub(crate) fn resume(&mut self, event: &View<'_>, source: Source<'_>, has_start: bool) {
-        let follows_gap = source.connection().is_some() && self.feed.resume(event.key);
+        let follows_gap = source.connection().is_some() && self.feed.resume(event.id_digest);
         if follows_gap || (!has_start && self.state == (State::Idle, None)) {
             self.state = (State::Unknown, None);
             self.threads.forget_statuses();
@@ -32,7 +32,7 @@ impl Session {
         if is_first_copy {
             self.learn(at, event, source, is_next);
         }
-        if let (Body::Call { .. }, Some(id)) = (&event.body, &event.id) {
+        if let (Body::Call { .. }, Some(id)) = (&event.body, event.id_digest) {
             self.place_call(at, id, event, source);
         }
     }
@@ -41,7 +41,7 @@ impl Session {
         let id = event.id.as_deref();
         match (&event.body, &event.thread) {
             (&Body::Call { tool, permission }, _) => {
-                let Some(id) = event.key else { return };
+                let Some(id) = event.id_digest else { return };
                 let call = if self.turn.is_some() {
                     self.calls.join_turn(id)
                 } else {
@@ -90,11 +90,11 @@ impl Session {
     }
 
     /// Any copy of a call can tell its thread.
-    fn place_call(&mut self, at: At, id: &str, event: &View<'_>, source: Source<'_>) {
+    fn place_call(&mut self, at: At, id: Digest, event: &View<'_>, source: Source<'_>) {
         let Some(thread) = event.thread.as_deref().or(source.thread()) else { return };
         self.threads.mention(at, thread);
         self.threads.has_subagents |= source.thread().is_none();
-        let call = self.calls.entry(Digest::of(id));
+        let call = self.calls.entry(id);
         call.thread = Some(thread.into());
         call.cross_posted = call.cross_posted.or(source.thread().is_none().then_some(at));
     }

@@ -33,8 +33,8 @@ pub(crate) struct View<'a> {
     pub kind: Option<&'static Kind>,
     pub from: Side,
     pub id: Option<Text<'a>>,
-    /// That of the `id`, by which the session knows it.
-    pub key: Option<Digest>,
+    /// The session looks the event up by this.
+    pub id_digest: Option<Digest>,
     /// `session_thread_id`. Absent, null and empty all mean the primary thread.
     pub thread: Option<Text<'a>>,
     pub content: Json<'a>,
@@ -184,8 +184,18 @@ impl<'a> View<'a> {
         let kind = if from == Side::Host { &SENT } else { &RECEIVED }.get(&type_name);
         let body = kind.and_then(|_| Body::decode(&type_name, json)).unwrap_or(Body::Other);
         let id = id.id();
-        let key = id.as_ref().map(Digest::of);
-        Some(Self { json, type_name, kind, from, id, key, thread: thread.id(), content, body })
+        let id_digest = id.as_ref().map(Digest::of);
+        Some(Self {
+            json,
+            type_name,
+            kind,
+            from,
+            id,
+            id_digest,
+            thread: thread.id(),
+            content,
+            body,
+        })
     }
 
     /// Whether it lacks just what the `claude-api` crate drops when it writes an event back out.
