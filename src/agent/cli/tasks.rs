@@ -261,7 +261,7 @@ impl Tasks {
         self.list_background(out);
         let patch = json!({ "patch": { "is_backgrounded": true } });
         if let Some(task) = self.get(id) {
-            task.report("task_updated", patch.clone(), out);
+            task.report("task_updated", patch, out);
         }
     }
 

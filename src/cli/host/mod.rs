@@ -151,7 +151,7 @@ impl Job<'_> {
         for item in &mut run.items {
             let rerun = self.rerun.command(given, flags, suite, item);
             if let Some(trial) = &mut item.trial {
-                trial.rerun.clone_from(&rerun);
+                trial.rerun = rerun;
             }
         }
         let exists = |name: &str| {

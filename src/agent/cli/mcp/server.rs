@@ -94,7 +94,7 @@ impl Server {
     fn write(&self, mut message: Value, out: &mut Outbox) {
         message["jsonrpc"] = "2.0".into();
         if let Some(number) = self.process {
-            out.push(Output::Server(ServerOrder::Write(number, message.clone())))
+            out.push(Output::Server(ServerOrder::Write(number, message)));
         }
     }
 

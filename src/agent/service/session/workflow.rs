@@ -58,7 +58,7 @@ impl ServiceSession {
         self.end_phase(cx);
         let start = self.run_event("phase_started", json!({ "workflow_run_phase_id": phase }), cx);
         if let Some(run) = &mut self.run {
-            run.current = Some((phase.clone(), start.clone()));
+            run.current = Some((phase, start));
         }
         true
     }
