@@ -169,7 +169,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_frame_can_be_quoted_until_two_pages_have_followed_it() {
+    fn a_page_of_recent_frames_can_always_be_quoted() {
         let (mut recent, padding) = (Recent::default(), " ".repeat(5000));
         let quote = |recent: &Recent, index| {
             recent.excerpt(index, "/n", &mut Secrets::default()).map(|excerpt| excerpt.text)
