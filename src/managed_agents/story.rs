@@ -17,7 +17,7 @@ use crate::{
     findings::At,
     screen::{Ending, Figures, Happening, Key, Place, Prompt, Spent, Voice, figures, growth},
     wire::{
-        json::{Digest, Json, fields, matches},
+        json::{Digest, Json, fields, matches, without, without_nulls},
         managed_agents::{Answer, Body, Permission, View, route::Target},
     },
 };
@@ -107,12 +107,8 @@ impl Story {
         };
         self.requests.insert(id.digest(), target.session.unwrap_or_default());
         for event in body.get("events").items().chain(body.get("initial_events").items()) {
-            let mut event = event.to_value();
-            if let Some(fields) = event.as_object_mut() {
-                fields.retain(|_, field| !field.is_null());
-            }
             // The service routes an answer by its call, whatever thread it names.
-            event.as_object_mut().map(|fields| fields.shift_remove("session_thread_id"));
+            let event = without(without_nulls(event.to_value()), &["session_thread_id"]);
             self.posted.retain(|earlier| {
                 earlier.event != event || self.requests.contains_key(&earlier.request)
             });

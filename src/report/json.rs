@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use crate::{
     Report,
     check::run::{Item, Run},
+    wire::json::without_nulls,
 };
 
 const VERSION: u32 = 1;
@@ -30,15 +31,12 @@ fn item(item: &Item) -> Value {
     let Some(trial) = &item.trial else {
         return json!(File { path: &item.name, report: &item.report });
     };
-    let mut scenario = json!({
+    let scenario = json!({
         "name": item.name, "protocol": protocol, "status": item.status(), "reason": reason, "frames": frames,
         "findings": findings, "omitted": omitted, "allowed": allowed, "consequence": trial.consequence, "capture": trial.capture, "rerun": trial.rerun,
         "found": trial.found,
     });
-    if let Some(fields) = scenario.as_object_mut() {
-        fields.retain(|_, value| !value.is_null());
-    }
-    scenario
+    without_nulls(scenario)
 }
 
 pub(crate) fn turns(report: &Report) -> Value {

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::{Fact, FileChange, Output, Setup, transcript::Transcript};
 use crate::{
     agent::{Millis, ids::Ids},
-    wire::json::fill,
+    wire::json::{fill, without_nulls},
 };
 
 /// What stdout carries.
@@ -202,14 +202,11 @@ impl Outbox {
     }
 
     pub(super) fn reply(&mut self, id: &Value, answer: Result<Value, String>) {
-        let mut response = match answer {
+        let response = match answer {
             Ok(payload) => json!({ "subtype": "success", "request_id": id, "response": payload }),
             Err(error) => json!({ "subtype": "error", "request_id": id, "error": error }),
         };
-        if let Some(fields) = response.as_object_mut() {
-            fields.retain(|_, value| !value.is_null());
-        }
-        self.control(json!({ "type": "control_response", "response": response }));
+        self.control(json!({ "type": "control_response", "response": without_nulls(response) }));
     }
 
     pub(super) fn last_result_failed(&self) -> bool {

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use serde_json::{Value, json};
 
-use super::{Obstacle, Replay, items, text, timeline, without};
-use crate::{Outcome, capture::Feature};
+use super::{Obstacle, Replay, items, text, timeline};
+use crate::{Outcome, capture::Feature, wire::json::without};
 
 /// The stand-in gives each of these its live value.
 const LIVE: [&str; 1] = ["processed_at"];
@@ -109,7 +109,7 @@ impl<'a> ReplayedSession<'a> {
 
     fn take(&mut self, event: &'a Value, later: &[&'a Value]) {
         let (kind, thread) = (text(&event["type"]), &event["session_thread_id"]);
-        let mut step = without(event, &LIVE);
+        let mut step = without(event.clone(), &LIVE);
         match kind {
             _ if let Some(op) = opens_turn(event) => {
                 return self.open.push(self.replay.send(op, true));
@@ -127,7 +127,7 @@ impl<'a> ReplayedSession<'a> {
             "agent.custom_tool_use" => {
                 self.replay.needs.insert(Feature::CustomTool);
                 // The live host's own tool is called.
-                step = without(&step, &["name", "input"]);
+                step = without(step, &["name", "input"]);
             }
             "workflow_run.created" => _ = self.replay.needs.insert(Feature::Workflow),
             _ => {}

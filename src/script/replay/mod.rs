@@ -97,14 +97,6 @@ fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
-fn without(frame: &Value, keys: &[&str]) -> Value {
-    let mut frame = frame.clone();
-    if let Some(fields) = frame.as_object_mut() {
-        fields.retain(|key, _| !keys.contains(&key.as_str()));
-    }
-    frame
-}
-
 /// A frame that was kept as text, as one with half a surrogate pair is, counts like any other.
 fn with_frame(record: &Value) -> Value {
     let frame =

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use serde_json::{Value, json};
 
-use super::{Obstacle, Replay, items, text, timeline, without};
-use crate::{Outcome, Turn, capture::Feature};
+use super::{Obstacle, Replay, items, text, timeline};
+use crate::{Outcome, Turn, capture::Feature, wire::json::without};
 
 /// The stand-in gives each of these its live value.
 const LIVE: [&str; 7] = [
@@ -235,7 +235,7 @@ impl<'a> Process<'a> {
     }
 
     fn take_agents(&mut self, frame: &Value, position: usize) {
-        let mut step = without(frame, &LIVE);
+        let mut step = without(frame.clone(), &LIVE);
         match (text(&frame["type"]), text(&frame["subtype"])) {
             // The stand-in writes these as the live host's flags and requests call for them.
             ("control_response" | "stream_event", _) | ("system", "session_state_changed") => {

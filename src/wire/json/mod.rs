@@ -22,7 +22,7 @@ use self::{
     tape::{Fingerprint, Tape},
 };
 pub(crate) use batch::{Batch, Guess, Ready};
-pub(crate) use pattern::{fill, matches};
+pub(crate) use pattern::{fill, matches, without, without_nulls};
 pub(crate) use schema::{Kind, Kinds, SCHEMAS, Schema};
 
 /// Several members of one object: `let [id, kind] = fields!(block, "id", "type");`. It is a macro

@@ -21,3 +21,19 @@ pub(crate) fn fill(frame: &mut Value, defaults: Value) {
         }
     }
 }
+
+/// An object without these members.
+pub(crate) fn without(mut object: Value, keys: &[&str]) -> Value {
+    if let Some(fields) = object.as_object_mut() {
+        fields.retain(|key, _| !keys.contains(&key.as_str()));
+    }
+    object
+}
+
+/// An object without those of its own members that are `null`.
+pub(crate) fn without_nulls(mut object: Value) -> Value {
+    if let Some(fields) = object.as_object_mut() {
+        fields.retain(|_, value| !value.is_null());
+    }
+    object
+}

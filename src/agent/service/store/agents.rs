@@ -3,9 +3,12 @@
 use serde_json::{Value, json};
 
 use super::{Store, kinds::AGENT, shapes::items};
-use crate::agent::service::{
-    context::Context,
-    interface::{Answer, Refusal},
+use crate::{
+    agent::service::{
+        context::Context,
+        interface::{Answer, Refusal},
+    },
+    wire::json::without,
 };
 
 pub(super) fn reference(agent: &Value) -> Value {
@@ -27,13 +30,6 @@ fn each_member(agent: &mut Value, mut visit: impl FnMut(&mut Value)) {
             .flat_map(|member| items(member, roster));
         members.filter(|member| member["type"] != "advisor").for_each(&mut visit);
     }
-}
-
-fn without(mut agent: Value, keys: &[&str]) -> Value {
-    if let Some(fields) = agent.as_object_mut() {
-        fields.retain(|key, _| !keys.contains(&key.as_str()));
-    }
-    agent
 }
 
 impl Store {
