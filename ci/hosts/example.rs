@@ -126,9 +126,10 @@ impl Host {
             ask["input"]["answers"] = answers.clone();
         }
         let reason = decision["message"].as_str().unwrap_or("The user denied this.");
-        let verdict = match decision["allow"] == true {
-            true => json!({ "behavior": "allow", "updatedInput": ask["input"] }),
-            false => json!({ "behavior": "deny", "message": reason }),
+        let verdict = if decision["allow"] == true {
+            json!({ "behavior": "allow", "updatedInput": ask["input"] })
+        } else {
+            json!({ "behavior": "deny", "message": reason })
         };
         self.reply(
             json!({ "subtype": "success", "request_id": decision["id"], "response": verdict }),

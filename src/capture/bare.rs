@@ -111,11 +111,10 @@ impl Bare {
         let mut waiting = self.waiting.iter();
         let has_others = !self.sites.found.is_empty()
             || waiting.any(|(_, text)| json::parse(text, holds_frames).unwrap_or(false));
-        match self.waiting.is_empty() {
-            true => Ok(()),
-            false => {
-                self.settle(if has_others { Typed::Envelopes } else { Typed::Frames }, log, out)
-            }
+        if self.waiting.is_empty() {
+            Ok(())
+        } else {
+            self.settle(if has_others { Typed::Envelopes } else { Typed::Frames }, log, out)
         }
     }
 

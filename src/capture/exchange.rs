@@ -88,9 +88,10 @@ impl Exchange {
             .filter_map(|header| Some((header.get("name").str()?, header.get("value"))));
         let headers = (headers.members().chain(listed))
             .map(|(name, value)| (name.to_lowercase(), value.to_value()));
-        let (sent, reply) = match is_flat {
-            true => (bare_body(first(object, &["request", "body"])), bare_body(response)),
-            false => (body_of(request), body_of(response)),
+        let (sent, reply) = if is_flat {
+            (bare_body(first(object, &["request", "body"])), bare_body(response))
+        } else {
+            (body_of(request), body_of(response))
         };
         Some(Self {
             method: method.to_uppercase(),

@@ -28,11 +28,12 @@ pub(crate) fn request(
     let route = Target::parse(method, path).map(|target| target.route);
     let (path, query) = path.split_once('?').unwrap_or((path, ""));
     // The value of any other parameter could be a secret.
-    let keep = |pair: &str| match QUERY
-        .contains(&pair.split(['=', '[', '%']).next().unwrap_or_default())
-    {
-        true => pair.to_owned(),
-        false => format!("{}=[masked]", pair.split('=').next().unwrap_or_default()),
+    let keep = |pair: &str| {
+        if QUERY.contains(&pair.split(['=', '[', '%']).next().unwrap_or_default()) {
+            pair.to_owned()
+        } else {
+            format!("{}=[masked]", pair.split('=').next().unwrap_or_default())
+        }
     };
     let query =
         query.split('&').filter(|pair| !pair.is_empty()).map(keep).collect::<Vec<_>>().join("&");

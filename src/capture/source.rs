@@ -13,9 +13,10 @@ const FREE_LINES: u64 = 1_000_000;
 /// Undoes gzip, a byte order mark and UTF-16. Invalid UTF-8 passes, to be reported on its line.
 pub(crate) fn decode(saved: impl Read) -> io::Result<impl Read> {
     let mut saved = BufReader::new(saved);
-    let unpacked = match saved.fill_buf()?.starts_with(&GZIP_MAGIC) {
-        true => Unpacked::Gzip(Box::new(MultiGzDecoder::new(saved.take(u64::MAX))), 0),
-        false => Unpacked::Plain(saved),
+    let unpacked = if saved.fill_buf()?.starts_with(&GZIP_MAGIC) {
+        Unpacked::Gzip(Box::new(MultiGzDecoder::new(saved.take(u64::MAX))), 0)
+    } else {
+        Unpacked::Plain(saved)
     };
     Ok(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(unpacked))
 }

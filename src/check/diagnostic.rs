@@ -47,9 +47,10 @@ pub(crate) fn render(finding: &Finding, path: &str, renderer: &Renderer) -> Stri
     // Each frame is a snippet of its own, but all come from the file that is named above them.
     let mut lines: Vec<&str> = Vec::new();
     for line in text.lines() {
-        match lines.len() > 2 && line.contains(":::") && !line.contains('|') {
-            true => lines.truncate(lines.len() - usize::from(lines.len() > 3)),
-            false => lines.push(line),
+        if lines.len() > 2 && line.contains(":::") && !line.contains('|') {
+            lines.truncate(lines.len() - usize::from(lines.len() > 3))
+        } else {
+            lines.push(line)
         }
     }
     lines.join("\n")

@@ -34,9 +34,10 @@ pub(super) fn schema_of(record: Json<'_>) -> Option<(Json<'_>, &'static Schema)>
         Some(name) => (record, name),
         None => (record.get("frame"), record.get("frame").get("type").str()?),
     };
-    let kind = match name.contains('.') {
-        true => managed_agents::RECEIVED.get(&name),
-        false => stream_json::kind_of(&name, stream_json::subtype_of(&name, frame).as_deref()),
+    let kind = if name.contains('.') {
+        managed_agents::RECEIVED.get(&name)
+    } else {
+        stream_json::kind_of(&name, stream_json::subtype_of(&name, frame).as_deref())
     };
     Some((frame, &kind?.schema))
 }

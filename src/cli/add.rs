@@ -77,9 +77,12 @@ pub(super) fn run(args: &Args) -> Outcome {
     }
     let (input, kind) = (Input::new(&args.log), if args.scenario { "scenario" } else { "case" });
     let Made { files, shown, advice } = (args.read(&input))
-        .and_then(|(draft, lines)| match args.scenario {
-            true => args.make_scenario(name, &draft, &lines),
-            false => args.make_case(name, draft),
+        .and_then(|(draft, lines)| {
+            if args.scenario {
+                args.make_scenario(name, &draft, &lines)
+            } else {
+                args.make_case(name, draft)
+            }
         })
         .map_err(|cause| format!("cannot make a {kind} of {}: {cause}", input.name()))?;
 

@@ -125,9 +125,10 @@ fn outline(frame: Json<'_>, pointer: &str) -> Excerpt {
 impl Excerpt {
     /// Writes `value`, whose key began at `start`, following `path` as far as it leads.
     fn write(&mut self, value: Json<'_>, path: &[String], start: usize) {
-        let children: Vec<(String, Json<'_>)> = match value.is_array() {
-            true => value.items().enumerate().map(|(n, item)| (n.to_string(), item)).collect(),
-            false => value.members().map(|(key, member)| (key.into_owned(), member)).collect(),
+        let children: Vec<(String, Json<'_>)> = if value.is_array() {
+            value.items().enumerate().map(|(n, item)| (n.to_string(), item)).collect()
+        } else {
+            value.members().map(|(key, member)| (key.into_owned(), member)).collect()
         };
         let Some((next, path)) = path.split_first().filter(|_| !children.is_empty()) else {
             self.text += &clip(&value.to_value().to_string(), WIDTH / 2);
@@ -152,9 +153,10 @@ impl Excerpt {
             if value.is_object() {
                 self.text += &format!("\"{}\":", clip(key, 40));
             }
-            match key == next {
-                true => self.write(*child, path, start),
-                false => self.text += &clip(&child.to_value().to_string(), 40),
+            if key == next {
+                self.write(*child, path, start)
+            } else {
+                self.text += &clip(&child.to_value().to_string(), 40)
             }
         }
         self.text.push(close);

@@ -147,11 +147,10 @@ impl Host {
                 if let (Some(fields), Some(answers)) = (input.as_object_mut(), op.get("answers")) {
                     fields.insert("answers".to_owned(), answers.clone());
                 }
-                let verdict = match op["allow"] == true {
-                    true => json!({ "behavior": "allow", "updatedInput": input }),
-                    false => {
-                        json!({ "behavior": "deny", "message": op["message"].as_str().unwrap_or("The user said no.") })
-                    }
+                let verdict = if op["allow"] == true {
+                    json!({ "behavior": "allow", "updatedInput": input })
+                } else {
+                    json!({ "behavior": "deny", "message": op["message"].as_str().unwrap_or("The user said no.") })
                 };
                 self.answer(&ask, verdict);
             }

@@ -213,10 +213,11 @@ impl<'a, S: StandIn> ScenarioRun<'a, S> {
 
     fn patience(&self, is_up: bool) -> Duration {
         const AFTER_A_FAULT: Duration = Duration::from_millis(2500);
-        match self.state.screen().has_abandoned_a_turn() {
+        if self.state.screen().has_abandoned_a_turn() {
             // The scenario has failed by now, and the host has little reason to do what is awaited.
-            true => AFTER_A_FAULT.min(self.timeout / 4),
-            false => self.timeout * if is_up { 1 } else { START_UP },
+            AFTER_A_FAULT.min(self.timeout / 4)
+        } else {
+            self.timeout * if is_up { 1 } else { START_UP }
         }
     }
 

@@ -35,8 +35,9 @@ pub(crate) fn in_folder(folder: &Path, protocol: Protocol) -> Result<Vec<Scenari
             scenarios.extend((scenario.protocol == protocol).then_some(scenario));
         }
     }
-    match scenarios.is_empty() {
-        true => Err(format!("{} holds no {protocol} scenario (NAME.jsonl)", folder.display())),
-        false => Ok(scenarios),
+    if scenarios.is_empty() {
+        Err(format!("{} holds no {protocol} scenario (NAME.jsonl)", folder.display()))
+    } else {
+        Ok(scenarios)
     }
 }

@@ -38,9 +38,10 @@ impl ListingOrder {
         if let Body::RequestEnd { start: earlier } | Body::AgentResult { call: earlier, .. } =
             &event.body
         {
-            match self.seen.contains(&Digest::of(earlier)) {
-                true => self.forward += 1,
-                false => self.named_early.extend([Digest::of(earlier)]),
+            if self.seen.contains(&Digest::of(earlier)) {
+                self.forward += 1
+            } else {
+                self.named_early.extend([Digest::of(earlier)])
             }
         }
         self.backward += usize::from(

@@ -228,9 +228,10 @@ impl Exchange {
             .uri(format!("{}{path}", self.proxy.upstream));
         let passed = headers.iter().filter(|(name, _)| !NOT_PASSED.contains(&name.as_str()));
         let request = passed.fold(request, |request, (name, value)| request.header(name, value));
-        Ok(match body.is_empty() && method != "POST" {
-            true => self.proxy.client.run(request.body(())?)?,
-            false => self.proxy.client.run(request.body(body)?)?,
+        Ok(if body.is_empty() && method != "POST" {
+            self.proxy.client.run(request.body(())?)?
+        } else {
+            self.proxy.client.run(request.body(body)?)?
         })
     }
 

@@ -135,9 +135,10 @@ impl Screen {
     fn ran_in(&mut self, conversation: String, session: &str, learnt: bool) {
         let Some(send) = self.turns.last().and_then(|turn| turn.last_send) else { return };
         let continuity = self.continuity.entry(conversation).or_default();
-        match learnt {
-            true => continuity.settle_on(session),
-            false => continuity.also_allow(Some(session)),
+        if learnt {
+            continuity.settle_on(session)
+        } else {
+            continuity.also_allow(Some(session))
         }
         if self.sends[send].text.trim() == "/clear" {
             continuity.also_allow(None);

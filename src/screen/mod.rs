@@ -274,9 +274,10 @@ impl Screen {
 
     pub(crate) fn shown(&mut self, at: At, line: Json<'_>, out: &mut Ledger) {
         let shown = serde_json::from_value(line.to_value());
-        let conversation = match self.has(Feature::Conversations) {
-            true => conversation_of(line),
-            false => FIRST_CONVERSATION.to_owned(),
+        let conversation = if self.has(Feature::Conversations) {
+            conversation_of(line)
+        } else {
+            FIRST_CONVERSATION.to_owned()
         };
         rules::shown(self, at, &conversation, shown.as_ref(), out);
         if let Ok(shown) = shown {

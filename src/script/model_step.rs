@@ -60,14 +60,15 @@ pub(crate) fn parse(step: &Value) -> Result<Step, String> {
         "message" => parse(&need::<Vec<Value>>(step, "message")?.into())?,
         "wait" => Step::Wait(need(step, "wait")?),
         "retry" => Step::Retry { status: status("retry")?, after: get(step, "after")? },
-        "error" if let Some(kind) = step["error"].as_str() => match is_error_type(kind) {
-            true => Step::ServiceError { kind: kind.to_owned(), text: get(step, "text")? },
-            false => {
+        "error" if let Some(kind) = step["error"].as_str() => {
+            if is_error_type(kind) {
+                Step::ServiceError { kind: kind.to_owned(), text: get(step, "text")? }
+            } else {
                 return Err(format!(
                     "`error` is `{kind}`, which is neither a status nor a type of `session.error`"
                 ));
             }
-        },
+        }
         "error" => Step::Error { status: status("error")?, text: get(step, "text")? },
         "compact" => Step::Compact(need(step, "compact")?),
         "rate_limit" => Step::RateLimit(need(step, "rate_limit")?),

@@ -116,9 +116,10 @@ impl State {
                 none.insert(file)
             }
         };
-        let written = match std::mem::replace(&mut self.has_header, true) {
-            true => file.write_all(line.as_bytes()),
-            false => file.write_all(format!("{}{NO_FAILURE}\n{line}", self.header).as_bytes()),
+        let written = if std::mem::replace(&mut self.has_header, true) {
+            file.write_all(line.as_bytes())
+        } else {
+            file.write_all(format!("{}{NO_FAILURE}\n{line}", self.header).as_bytes())
         };
         written.map_err(naming(&self.path))
     }

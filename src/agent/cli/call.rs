@@ -402,9 +402,10 @@ impl Call {
     }
 
     fn review(&mut self, result: ToolResult, cx: &mut Context) -> State {
-        let hooks = match result.is_error {
-            true => self.hooks("PostToolUseFailure", json!({ "error": result.text() }), cx),
-            false => self.hooks("PostToolUse", json!({ "tool_response": result.detail }), cx),
+        let hooks = if result.is_error {
+            self.hooks("PostToolUseFailure", json!({ "error": result.text() }), cx)
+        } else {
+            self.hooks("PostToolUse", json!({ "tool_response": result.detail }), cx)
         };
         State::Reviewing(hooks, result)
     }

@@ -277,9 +277,10 @@ impl Driver {
                 .extend([host(writer::refused(&reason, &self.argv)), Effect::Fact(Fact::Fatal)]),
             Output::UnknownFlag(flag) => {
                 let is_a_prompt = self.known_prompts.iter().any(|text| text.starts_with(&flag));
-                let record = match is_a_prompt {
-                    true => writer::refused(&format!("error: unknown option '{flag}'"), &self.argv),
-                    false => writer::unknown_flag(&flag, &self.argv),
+                let record = if is_a_prompt {
+                    writer::refused(&format!("error: unknown option '{flag}'"), &self.argv)
+                } else {
+                    writer::unknown_flag(&flag, &self.argv)
                 };
                 effects.extend([host(record), Effect::Fact(Fact::Fatal)])
             }
@@ -296,9 +297,10 @@ impl Driver {
 
 /// The record comes first, since the host may act on what it reads at once.
 fn stdout(line: String, frame: Value, options: WriteOptions) -> [Effect; 2] {
-    let record = match frame.is_null() || options.cut {
-        true => record_of(&line, &options),
-        false => format!(r#""frame":{}"#, line.trim_end()),
+    let record = if frame.is_null() || options.cut {
+        record_of(&line, &options)
+    } else {
+        format!(r#""frame":{}"#, line.trim_end())
     };
     [Effect::Record(Side::Agent, record), Effect::Stdout { line, frame, options }]
 }

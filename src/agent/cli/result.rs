@@ -49,9 +49,10 @@ impl Ending {
             Self::Local(text) => return success(text),
         };
         let answer = || success(record.answer.as_deref().unwrap_or_default());
-        let aborted = || match stop != Some(Stop::Interrupt) && record.has_block {
-            true => answer(),
-            false => {
+        let aborted = || {
+            if stop != Some(Stop::Interrupt) && record.has_block {
+                answer()
+            } else {
                 failure("error_during_execution", "The turn was stopped before it had an answer.")
             }
         };

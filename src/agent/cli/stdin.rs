@@ -36,9 +36,10 @@ impl Stdin {
 impl Model {
     pub(super) fn open_stdin(&mut self) {
         let deadline = self.cx.options.prompt.as_ref().map(|_| self.cx.out.after(PATIENCE));
-        self.stdin = match self.cx.options.reads_frames {
-            true => Stdin::Frames { partial_line: Vec::new() },
-            false => Stdin::Text { read: Vec::new(), deadline },
+        self.stdin = if self.cx.options.reads_frames {
+            Stdin::Frames { partial_line: Vec::new() }
+        } else {
+            Stdin::Text { read: Vec::new(), deadline }
         };
         if self.cx.setup.stdin_is_terminal && !self.cx.options.reads_frames {
             self.end_of_input();
@@ -191,9 +192,10 @@ impl Model {
         if cx.options.replays && response["subtype"].is_string() {
             cx.out.control(frame.clone());
         }
-        let answer = match response["subtype"] == "error" {
-            true => Answer::Error(text(&response["error"])),
-            false => Answer::Success(response["response"].clone()),
+        let answer = if response["subtype"] == "error" {
+            Answer::Error(text(&response["error"]))
+        } else {
+            Answer::Success(response["response"].clone())
         };
         cx.requests.settle(&id, answer, &mut cx.out);
     }

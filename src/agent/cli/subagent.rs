@@ -84,20 +84,22 @@ impl Subagent {
                 }
                 self.thread.abandon(cx);
                 // In the foreground, the parent's turn says that it was stopped.
-                match cx.tasks.get(&id).is_some_and(|task| task.is_background) {
-                    true => Stage::Stopped { is_in_a_call },
-                    false => Stage::Done,
+                if cx.tasks.get(&id).is_some_and(|task| task.is_background) {
+                    Stage::Stopped { is_in_a_call }
+                } else {
+                    Stage::Done
                 }
             }
             Stage::Briefed { prompt, is_background, about } => {
                 let file = cx.out.transcript.describe_subagent(&id, about.take());
                 cx.out.change(file);
-                match is_background {
-                    true => self.thread.speaker.record(
+                if *is_background {
+                    self.thread.speaker.record(
                         json!({ "type": "user", "message": { "role": "user", "content": prompt } }),
                         &mut cx.out,
-                    ),
-                    false => self.thread.speaker.user_text(prompt, Value::Null, &mut cx.out),
+                    )
+                } else {
+                    self.thread.speaker.user_text(prompt, Value::Null, &mut cx.out)
                 }
                 let fields = json!({ "agent_id": id, "agent_type": self.kind });
                 Stage::Starting(cx.start_hooks("SubagentStart", &self.kind, fields))

@@ -330,11 +330,10 @@ impl Tasks {
             let (id, description) = (task.id.clone(), &task.description);
             match &mut task.work {
                 &mut Work::Tool { until, fails, .. } if until == due => {
-                    let end = match fails {
-                        true => End::Failed(format!("\"{description}\" failed (exit code 1)")),
-                        false => {
-                            End::Completed(format!("\"{description}\" completed (exit code 0)"))
-                        }
+                    let end = if fails {
+                        End::Failed(format!("\"{description}\" failed (exit code 1)"))
+                    } else {
+                        End::Completed(format!("\"{description}\" completed (exit code 0)"))
                     };
                     self.finish(&id, end, out);
                 }

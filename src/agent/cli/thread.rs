@@ -330,25 +330,27 @@ impl Thread {
         }
         self.record.stop_reason =
             (!was_cut).then_some(if has_calls { "tool_use" } else { "end_turn" });
-        self.phase = Phase::Over(match () {
-            _ if was_cut => End::AbortedStreaming,
-            _ if self.stop.is_some() => End::AbortedTools,
-            _ if is_over_budget => End::OverBudget,
-            _ if let Some((cause, count)) = self.cut_off => {
-                self.after_a_cut(cause, count, cx);
-                return true;
-            }
-            _ if is_hook_stopped => End::HookStopped,
-            _ if self.missed_schema >= MOST_STRUCTURED_ATTEMPTS => End::SchemaNeverMet,
-            _ if is_empty && !std::mem::replace(&mut self.was_nudged, true) => {
-                self.nudge("[The last response was empty. Please answer.]", cx);
-                return true;
-            }
-            _ if !has_calls || self.record.structured.is_some() => End::Answered,
-            _ => {
-                self.phase = Phase::Ready;
-                return true;
-            }
+        self.phase = Phase::Over(if was_cut {
+            End::AbortedStreaming
+        } else if self.stop.is_some() {
+            End::AbortedTools
+        } else if is_over_budget {
+            End::OverBudget
+        } else if let Some((cause, count)) = self.cut_off {
+            self.after_a_cut(cause, count, cx);
+            return true;
+        } else if is_hook_stopped {
+            End::HookStopped
+        } else if self.missed_schema >= MOST_STRUCTURED_ATTEMPTS {
+            End::SchemaNeverMet
+        } else if is_empty && !std::mem::replace(&mut self.was_nudged, true) {
+            self.nudge("[The last response was empty. Please answer.]", cx);
+            return true;
+        } else if !has_calls || self.record.structured.is_some() {
+            End::Answered
+        } else {
+            self.phase = Phase::Ready;
+            return true;
         });
         true
     }

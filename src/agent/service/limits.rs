@@ -138,11 +138,10 @@ pub(super) fn check_toolsets(agent: &Value) -> Answer<()> {
     let names = |list: &str, key: &str| -> HashSet<_> {
         items(&agent[list]).iter().filter_map(|item| item[key].as_str()).collect()
     };
-    match names("mcp_servers", "name") == names("tools", "mcp_server_name") {
-        true => Ok(()),
-        false => invalid(
-            "tools: It must have an `mcp_toolset` for each of the `mcp_servers`, and no other.",
-        ),
+    if names("mcp_servers", "name") == names("tools", "mcp_server_name") {
+        Ok(())
+    } else {
+        invalid("tools: It must have an `mcp_toolset` for each of the `mcp_servers`, and no other.")
     }
 }
 

@@ -41,10 +41,12 @@ pub(super) fn names(records: &[Value]) -> HashMap<String, String> {
 /// What the script has the user or the model say in one record.
 fn texts(record: &Value) -> impl Iterator<Item = &str> {
     let (frame, event) = (&record["frame"], &record["observed"]["logged"]["event"]);
-    let content = match () {
-        _ if frame["type"] == "assistant" => frame["message"]["content"].as_array(),
-        _ if event["type"] == "agent.message" => event["content"].as_array(),
-        _ => None,
+    let content = if frame["type"] == "assistant" {
+        frame["message"]["content"].as_array()
+    } else if event["type"] == "agent.message" {
+        event["content"].as_array()
+    } else {
+        None
     };
     let said = content.into_iter().flatten().map(|block| &block["text"]);
     let typed = ["text", "description", "message"].map(|key| &record["user"][key]);

@@ -209,12 +209,10 @@ fn reserve_artifacts(args: &RunArgs) -> Result<(), String> {
         .and_then(|()| tempfile::tempfile_in(folder))
         .map_err(|error| format!("cannot write in {}: {error}", folder.display()))?;
     let cases = args.cases.as_ref().and_then(|cases| cases.canonicalize().ok());
-    match cases.is_some() && cases == folder.canonicalize().ok() {
-        true => {
-            Err("--artifacts would write over the scenarios in --cases; choose another folder"
-                .into())
-        }
-        false => Ok(()),
+    if cases.is_some() && cases == folder.canonicalize().ok() {
+        Err("--artifacts would write over the scenarios in --cases; choose another folder".into())
+    } else {
+        Ok(())
     }
 }
 

@@ -98,11 +98,12 @@ impl Explorer<'_> {
 
     fn report(&self, name: String, cause: Cause) -> Item {
         let (gate, seed, number) = (self.gate, self.seed, cause.failure.number);
-        let note = match cause.repeats {
-            true => format!("Shrunk from session {number} of seed {seed}."),
-            false => format!(
+        let note = if cause.repeats {
+            format!("Shrunk from session {number} of seed {seed}.")
+        } else {
+            format!(
                 "Session {number} of seed {seed} failed, and did not fail again in {REPLAYS} more runs."
-            ),
+            )
         };
         let mut script = cause.session.text(gate.protocol, &note, |_| None);
         let mut replay = || {
@@ -171,10 +172,12 @@ impl Cause {
             );
         }
         let (rule, words) = (self.failure.rule.replace('/', "-"), words.join("-"));
-        match () {
-            _ if !self.repeats => format!("{rule}-once-in-session-{}", self.failure.number),
-            _ if words.is_empty() => rule,
-            _ => format!("{rule}-after-{words}"),
+        if !self.repeats {
+            format!("{rule}-once-in-session-{}", self.failure.number)
+        } else if words.is_empty() {
+            rule
+        } else {
+            format!("{rule}-after-{words}")
         }
     }
 }

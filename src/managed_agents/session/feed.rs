@@ -172,9 +172,10 @@ impl Feed {
     pub(crate) fn begin_page(&mut self, page: &Page<'_>) -> usize {
         let target = page.target;
         let known = page.ids.iter().rposition(|id| self.is_in_order(*id));
-        let may_skip = match target.query.is_descending() {
-            true => !page.is_last && known.is_none(),
-            false => page.is_filtered() && !self.is_streaming(),
+        let may_skip = if target.query.is_descending() {
+            !page.is_last && known.is_none()
+        } else {
+            page.is_filtered() && !self.is_streaming()
         };
         if target.thread.is_none()
             && (may_skip || (page.is_filtered() && known < page.ids.len().checked_sub(1)))

@@ -50,9 +50,10 @@ pub(crate) fn conclude(screen: &Screen, out: &mut Ledger) -> Conclusion {
     let (hosts, mut agents): (Vec<_>, Vec<_>) = std::mem::take(&mut out.held)
         .into_iter()
         .partition(|held| held.breach.blame == Blame::Host);
-    let mut causes = match screen.terms.tests_agent {
-        true => causes_in_the_agent(screen, std::mem::take(&mut agents)),
-        false => causes_in_the_host(screen, hosts, &mut conclusion, out),
+    let mut causes = if screen.terms.tests_agent {
+        causes_in_the_agent(screen, std::mem::take(&mut agents))
+    } else {
+        causes_in_the_host(screen, hosts, &mut conclusion, out)
     };
     let is_cut_short = !screen.script.is_finished;
 
@@ -178,9 +179,10 @@ fn effects(screen: &Screen, out: &mut Ledger) -> Vec<Held> {
         screen.sends.iter().map(|send| (send.turn, ending::of(screen, send))).collect();
     let is_sound =
         |turn| endings.iter().all(|(ended, breach)| *ended != Some(turn) || breach.is_none());
-    let rest = match screen.terms.adapter {
-        true => text::all(screen, is_sound),
-        false => Vec::from_iter(exit::of(screen)),
+    let rest = if screen.terms.adapter {
+        text::all(screen, is_sound)
+    } else {
+        Vec::from_iter(exit::of(screen))
     };
     let waits = screen
         .host

@@ -70,10 +70,12 @@ fn wrong_outcome(screen: &Screen, send: &Send, shown: ShownEnding, truth: &str) 
 
 fn refusal(screen: &Screen, send: &Send) -> Option<Breach> {
     let may_fail = screen.script.forgot_at.is_some() && send.expected != Some(Completed);
-    let why = match () {
-        _ if send.has_arrived() => "but the host sends it all the same",
-        _ if send.found_host_busy || send.is_command() || may_fail => return None,
-        _ => "though no turn is running",
+    let why = if send.has_arrived() {
+        "but the host sends it all the same"
+    } else if send.found_host_busy || send.is_command() || may_fail {
+        return None;
+    } else {
+        "though no turn is running"
     };
     Some(
         OUTCOME

@@ -51,13 +51,14 @@ pub(super) fn observed(screen: &Screen, at: At, observed: &Observed) -> Option<B
         Observed::ProcessLeft(number) => {
             let (process, send) =
                 (screen.processes.get(number)?, last_send_to(screen, &Place::Process(*number))?);
-            let state = match () {
-                _ if process.is_ending => return None,
-                _ if send.is_open() && process.stopped < Some(send.at) => {
-                    "is still running its turn"
-                }
-                _ if process.is_kept() => "still waits for input",
-                _ => return None,
+            let state = if process.is_ending {
+                return None;
+            } else if send.is_open() && process.stopped < Some(send.at) {
+                "is still running its turn"
+            } else if process.is_kept() {
+                "still waits for input"
+            } else {
+                return None;
             };
             (
                 send,

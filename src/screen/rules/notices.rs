@@ -35,8 +35,11 @@ pub(super) fn fresh_start(screen: &Screen, account: &Account<'_>) -> Option<Brea
         || screen.host.notices > screen.script.notices_before_forgetting
         || screen.sends.iter().any(|send| send.ended_with_host());
     let message = "the session is gone, and the host starts a new one without telling the user";
-    (!was_told).then(|| match screen.has(Feature::Notice) {
-        true => PROBLEM_HIDDEN.at(last.at, message).in_role(Role::Harmless),
-        false => SESSION.at(last.at, message).warn_if(true),
+    (!was_told).then(|| {
+        if screen.has(Feature::Notice) {
+            PROBLEM_HIDDEN.at(last.at, message).in_role(Role::Harmless)
+        } else {
+            SESSION.at(last.at, message).warn_if(true)
+        }
     })
 }

@@ -254,9 +254,10 @@ impl<'a> DryRun<'a> {
     fn interrupt(&mut self) {
         self.write("user", json!({ "op": "interrupt" }));
         self.has_pressed_stop = true;
-        match self.host.kills {
-            true => self.agent.restart(false),
-            false => self.agent.interrupt(),
+        if self.host.kills {
+            self.agent.restart(false)
+        } else {
+            self.agent.interrupt()
         }
         self.is_spent = self.host.kills && !self.host.resumes;
     }

@@ -243,11 +243,10 @@ impl InMemoryAgent for Api {
 
     fn answer(&mut self, call: &str, allows: bool) {
         let result = if allows { "allow" } else { "deny" };
-        self.post(match self.session().is_some_and(|session| session.awaits(call, false)) {
-            true => json!({ "type": "user.custom_tool_result", "custom_tool_use_id": call }),
-            false => {
-                json!({ "type": "user.tool_confirmation", "tool_use_id": call, "result": result })
-            }
+        self.post(if self.session().is_some_and(|session| session.awaits(call, false)) {
+            json!({ "type": "user.custom_tool_result", "custom_tool_use_id": call })
+        } else {
+            json!({ "type": "user.tool_confirmation", "tool_use_id": call, "result": result })
         });
     }
 

@@ -164,19 +164,23 @@ impl Move {
         let thought = "The user wants the weather.";
         let id = |letter: &str| format!("{}{number}{letter}", if is_cli { "t" } else { "sevt_" });
         let tool = |more: Value| {
-            let mut call = match is_cli {
-                true => json!({ "tool": "Bash", "input": { "command": "date" } }),
-                false => json!({ "tool": "$BUILTIN" }),
+            let mut call = if is_cli {
+                json!({ "tool": "Bash", "input": { "command": "date" } })
+            } else {
+                json!({ "tool": "$BUILTIN" })
             };
             crate::wire::json::fill(&mut call, more);
             call
         };
-        let ask = |letter| match is_cli {
-            true => json!({
-                "tool": "WebFetch", "id": id(letter), "asks": "always",
-                "input": { "url": format!("https://example.com/{}", id(letter)), "prompt": "Rain?" },
-            }),
-            false => tool(json!({ "id": id(letter), "asks": true })),
+        let ask = |letter| {
+            if is_cli {
+                json!({
+                    "tool": "WebFetch", "id": id(letter), "asks": "always",
+                    "input": { "url": format!("https://example.com/{}", id(letter)), "prompt": "Rain?" },
+                })
+            } else {
+                tool(json!({ "id": id(letter), "asks": true }))
+            }
         };
         let custom = |letter| json!({ "tool": "$CUSTOM", "id": id(letter) });
         let subagent = |first: Value| {

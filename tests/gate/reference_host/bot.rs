@@ -30,14 +30,13 @@ pub(super) fn run(ui: &Ui) -> Result {
         match (ui.next().1, &mut running) {
             (Input::Op(op), Some(turn)) if op["op"] == "interrupt" => {
                 turn.was_stopped = true;
-                match flag("--sigint") {
-                    true => {
-                        _ = Command::new("sh")
-                            .arg("-c")
-                            .arg(format!("kill -INT {}", turn.process.id()))
-                            .status()?
-                    }
-                    false => turn.process.kill()?,
+                if flag("--sigint") {
+                    _ = Command::new("sh")
+                        .arg("-c")
+                        .arg(format!("kill -INT {}", turn.process.id()))
+                        .status()?
+                } else {
+                    turn.process.kill()?
                 }
             }
             (Input::Op(op), _) if op["op"] == "send" && fault("takes-the-newest-first") => {

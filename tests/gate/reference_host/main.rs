@@ -29,10 +29,12 @@ fn fault(name: &str) -> bool {
 
 pub(crate) fn main() -> ExitCode {
     let ui = ui::Ui::start(flag("--adapter"));
-    let outcome = match () {
-        _ if flag("--managed-agents") => managed_agents::run(&ui),
-        _ if flag("--bot") => bot::run(&ui),
-        _ if flag("--resets") => loop {
+    let outcome = if flag("--managed-agents") {
+        managed_agents::run(&ui)
+    } else if flag("--bot") {
+        bot::run(&ui)
+    } else if flag("--resets") {
+        loop {
             match stream_json::run(&ui) {
                 Ok(()) => {
                     ui.resets.update(|count| count + 1);
@@ -40,8 +42,9 @@ pub(crate) fn main() -> ExitCode {
                 }
                 failure => break failure,
             }
-        },
-        _ => stream_json::run(&ui),
+        }
+    } else {
+        stream_json::run(&ui)
     };
     ui.close(outcome)
 }

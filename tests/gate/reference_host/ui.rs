@@ -52,23 +52,23 @@ pub(super) struct Ui {
 
 fn hello() -> Value {
     let mut hello = json!({ "ev": "hello", "contract": 1, "name": "reference-host" });
-    hello["features"] = match () {
-        _ if flag("--bot") => json!(["follow_up", "interrupt", "resume"]),
-        _ if flag("--managed-agents") => {
-            json!([
-                "follow_up",
-                "interrupt",
-                "ask",
-                "custom_tool",
-                "outcome",
-                "async_tools",
-                "self_hosted",
-                "workflow",
-                "conversations",
-                "restart"
-            ])
-        }
-        _ => json!([
+    hello["features"] = if flag("--bot") {
+        json!(["follow_up", "interrupt", "resume"])
+    } else if flag("--managed-agents") {
+        json!([
+            "follow_up",
+            "interrupt",
+            "ask",
+            "custom_tool",
+            "outcome",
+            "async_tools",
+            "self_hosted",
+            "workflow",
+            "conversations",
+            "restart"
+        ])
+    } else {
+        json!([
             "follow_up",
             "interrupt",
             "ask",
@@ -77,7 +77,7 @@ fn hello() -> Value {
             "notice",
             "conversations",
             "restart"
-        ]),
+        ])
     };
     if let Some(features) = hello["features"].as_array_mut() {
         features.extend(flag("--resets").then(|| json!("reset")));

@@ -120,9 +120,10 @@ impl Server {
             );
         }
         self.write(message, out);
-        match is_notification {
-            true => requests.deliver(self.request_id(id), Answer::Success(Value::Null)),
-            false => self.awaited.push(id),
+        if is_notification {
+            requests.deliver(self.request_id(id), Answer::Success(Value::Null))
+        } else {
+            self.awaited.push(id)
         }
         self.request_id(id)
     }

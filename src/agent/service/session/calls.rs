@@ -70,11 +70,14 @@ impl ServiceSession {
         let is_plain = tool.family == Family::Custom
             && tool.policy.as_deref() != Some("always_allow")
             && !self.has_async_tools();
-        event["evaluated_permission"] = match () {
-            _ if call.denied => "deny",
-            _ if tool.asks(call.asks.is_scripted()) => "ask",
-            _ if is_plain => return Some(event),
-            _ => "allow",
+        event["evaluated_permission"] = if call.denied {
+            "deny"
+        } else if tool.asks(call.asks.is_scripted()) {
+            "ask"
+        } else if is_plain {
+            return Some(event);
+        } else {
+            "allow"
         }
         .into();
         Some(event)

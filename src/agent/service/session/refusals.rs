@@ -125,15 +125,14 @@ impl ServiceSession {
         let ids: Vec<_> =
             open.filter(|call| !is_settled(&call.id, call.family)).map(|call| &*call.id).collect();
         let is_stopped = self.turn.as_ref().is_some_and(|turn| turn.is_interrupted);
-        match matches!(self.status, Status::Blocked(_))
+        if matches!(self.status, Status::Blocked(_))
             && !self.has_async_tools()
             && !is_stopped
             && !ids.is_empty()
         {
-            true => {
-                Err(format!("The session is waiting on responses to events [{}].", ids.join(", ")))
-            }
-            false => Ok(()),
+            Err(format!("The session is waiting on responses to events [{}].", ids.join(", ")))
+        } else {
+            Ok(())
         }
     }
 

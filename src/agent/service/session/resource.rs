@@ -128,9 +128,10 @@ impl ServiceSession {
     }
 
     fn check_at_rest(&mut self, cx: &mut Context) -> Answer<()> {
-        match self.read_status(cx) == "running" || self.status == Status::Running {
-            true => invalid("The session is running; interrupt it, and wait until it is idle."),
-            false => Ok(()),
+        if self.read_status(cx) == "running" || self.status == Status::Running {
+            invalid("The session is running; interrupt it, and wait until it is idle.")
+        } else {
+            Ok(())
         }
     }
 

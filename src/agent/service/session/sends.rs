@@ -55,9 +55,10 @@ impl ServiceSession {
         if !is_context {
             self.polls = 0;
         }
-        match is_context && self.queue.is_empty() {
-            true => _ = self.emit(echo, cx),
-            false => self.engine.take_prompt(self, echo, cx),
+        if is_context && self.queue.is_empty() {
+            _ = self.emit(echo, cx)
+        } else {
+            self.engine.take_prompt(self, echo, cx)
         }
     }
 

@@ -34,9 +34,10 @@ impl ServiceSession {
             Phase::Speaking(_) => self.speak(thread, cx),
             Phase::Calling => return self.run_calls(thread, cx),
             Phase::Answered { grade, .. } if thread == PRIMARY => {
-                match self.grade(grade.clone(), cx) {
-                    true => self.finish("end_turn", cx),
-                    false => self.threads[PRIMARY].phase = Phase::Ready,
+                if self.grade(grade.clone(), cx) {
+                    self.finish("end_turn", cx)
+                } else {
+                    self.threads[PRIMARY].phase = Phase::Ready
                 }
             }
             Phase::Answered { text, .. } => self.report(thread, text.clone(), cx),

@@ -19,9 +19,10 @@ pub(super) fn requires_action<'a>(ids: impl IntoIterator<Item = &'a str>) -> Val
 }
 
 fn stop_details(reason: &Value) -> Value {
-    match reason["type"] == "refusal" {
-        true => json!({ "type": "refusal", "category": null, "explanation": null }),
-        false => Value::Null,
+    if reason["type"] == "refusal" {
+        json!({ "type": "refusal", "category": null, "explanation": null })
+    } else {
+        Value::Null
     }
 }
 

@@ -12,10 +12,11 @@ impl Store {
     pub(super) fn check_path(&self, collection: &str, memory: &Value) -> Answer<()> {
         let is_in_the_way =
             |other: &Value| other["path"] == memory["path"] && other["id"] != memory["id"];
-        match self.all(collection).any(|(_, other)| is_in_the_way(other)) {
-            true => Err(Refusal::new(409, "path: Another memory has it.")
-                .of_kind("memory_path_conflict_error")),
-            false => Ok(()),
+        if self.all(collection).any(|(_, other)| is_in_the_way(other)) {
+            Err(Refusal::new(409, "path: Another memory has it.")
+                .of_kind("memory_path_conflict_error"))
+        } else {
+            Ok(())
         }
     }
 

@@ -69,12 +69,13 @@ impl Process {
         if self.missed_a_step && self.number > Some(0) {
             return;
         }
-        match self.agent().host_takes_prompts() && !state.screen().is_skipped() {
-            true => state.give_up_on(Awaited::Answer("a request of the agent's".to_owned())),
-            false => state.miss(
+        if self.agent().host_takes_prompts() && !state.screen().is_skipped() {
+            state.give_up_on(Awaited::Answer("a request of the agent's".to_owned()))
+        } else {
+            state.miss(
                 Some(Feature::Ask),
                 "the host closes stdin after its prompt, so it cannot be asked",
-            ),
+            )
         }
     }
 }

@@ -102,11 +102,12 @@ impl Process {
                 Effect::Exit(status) => self.out.order(Order::Exit(status)),
             }
         }
-        match self.out.line_count() > MOST_LINES {
-            true => Err(Stop::Broken(format!(
+        if self.out.line_count() > MOST_LINES {
+            Err(Stop::Broken(format!(
                 "the scenario has the agent write more than {MOST_LINES} lines"
-            ))),
-            false => flow,
+            )))
+        } else {
+            flow
         }
     }
 
@@ -143,18 +144,20 @@ impl Process {
         if is_hosts_own {
             state.miss(None, "the host sends a prompt of its own, and not $TURNSPEC_PROMPT");
         }
-        match () {
-            _ if world.preempts && !has_uuid => state.skip(
+        if world.preempts && !has_uuid {
+            state.skip(
                 Some(Feature::Preempt),
                 "the host's messages have no uuid, so no notice can name one",
-            ),
-            _ if world.is_literal && jumps_the_queue => state.skip(
+            )
+        } else if world.is_literal && jumps_the_queue {
+            state.skip(
                 Some(Feature::FollowUp),
                 "the host gives its follow-ups a priority, and the scenario is about plain ones",
-            ),
-            _ if world.is_about_frames && !self.agent().writes_frames() => state
-                .skip(None, "it is about frames, and the host asks for `text` or `json` output"),
-            _ => Ok(()),
+            )
+        } else if world.is_about_frames && !self.agent().writes_frames() {
+            state.skip(None, "it is about frames, and the host asks for `text` or `json` output")
+        } else {
+            Ok(())
         }
     }
 }

@@ -99,12 +99,13 @@ impl Process {
         // With the user's message among its arguments, there is no need to wait for more on stdin.
         let has_prompt = self.agent().awaits_plain_text() && self.agent().next_timer().is_some();
         let holds_message = |send: &Send| argv.iter().any(|word| word.contains(&send.text));
-        match has_prompt
+        if has_prompt
             && !world.waits_for_stdin
             && (!state.screen().has_adapter() || state.screen().unsent().any(holds_message))
         {
-            true => self.feed(Input::StdinClosed, world, state),
-            false => Ok(()),
+            self.feed(Input::StdinClosed, world, state)
+        } else {
+            Ok(())
         }
     }
 
@@ -181,9 +182,10 @@ impl Process {
     pub(super) fn resume_reading(&mut self, world: &mut World, state: &mut State) -> Flow {
         let unread = self.unread.take().unwrap_or_default();
         self.feed(Input::Stdin(&unread.concat()), world, state)?;
-        match unread.iter().any(Vec::is_empty) {
-            true => self.feed(Input::StdinClosed, world, state),
-            false => Ok(()),
+        if unread.iter().any(Vec::is_empty) {
+            self.feed(Input::StdinClosed, world, state)
+        } else {
+            Ok(())
         }
     }
 

@@ -80,9 +80,10 @@ fn read(stdout: ChildStdout, sender: &Inbox) -> Result {
         }
         let length =
             bytes.iter().position(|byte| *byte == b'\n').map_or(bytes.len(), |end| end + 1);
-        match fault("decodes-each-read") {
-            true => pending.extend(String::from_utf8_lossy(&bytes[..length]).bytes()),
-            false => pending.extend(&bytes[..length]),
+        if fault("decodes-each-read") {
+            pending.extend(String::from_utf8_lossy(&bytes[..length]).bytes())
+        } else {
+            pending.extend(&bytes[..length])
         }
         stdout.consume(length);
         if fault("limits-lines") && pending.len() > 1 << 20 {
