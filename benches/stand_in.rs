@@ -39,7 +39,8 @@ fn install(folder: &Path, entries: usize) {
 
 /// The wall time and the CPU time, in seconds, of a session in which each prompt has its own entry.
 fn session(folder: &Path, turns: usize) -> (f64, f64) {
-    let (mut command, started) = (Command::new("time"), Instant::now());
+    let mut command = Command::new("time");
+    let started = Instant::now();
     command.current_dir(folder).args(["-f", "%U %S", "-o", "cost", "./claude", "-p", "--verbose"]);
     command
         .args(["--input-format=stream-json", "--output-format=stream-json"])
@@ -73,10 +74,8 @@ fn idle_sessions(folder: &Path, count: usize) -> String {
     let mut server = command.stdout(Stdio::piped()).spawn().unwrap();
     let url = BufReader::new(server.stdout.take().unwrap()).lines().next().unwrap().unwrap();
     for _ in 0..count {
-        let (mut socket, body) = (
-            TcpStream::connect(&url["http://".len()..]).unwrap(),
-            r#"{"agent":"a","environment_id":"e"}"#,
-        );
+        let mut socket = TcpStream::connect(&url["http://".len()..]).unwrap();
+        let body = r#"{"agent":"a","environment_id":"e"}"#;
         let headers = "x-api-key: k\r\nanthropic-version: 2023-06-01\r\nanthropic-beta: managed-agents-2026-04-01";
         write!(
             socket,

@@ -123,7 +123,8 @@ fn the_service_keeps_what_was_sent_and_ends_with_the_test() {
     let agent = builder().protocol(Protocol::ManagedAgents).start().unwrap();
     let address = agent.url().unwrap().trim_start_matches("http://").to_owned();
     let event = json!({ "type": "user.message", "content": [{ "type": "text", "text": "Hi" }] });
-    let (session, body) = (agent.session().unwrap(), json!({ "events": [event] }).to_string());
+    let session = agent.session().unwrap();
+    let body = json!({ "events": [event] }).to_string();
     let mut stream = TcpStream::connect(&address).unwrap();
     let headers = "x-api-key: k\r\nanthropic-version: 2023-06-01\r\nanthropic-beta: managed-agents-2026-04-01\r\ncontent-type: application/json";
     let head = format!("POST /v1/sessions/{session}/events HTTP/1.1\r\n{headers}");

@@ -138,7 +138,8 @@ impl Crate {
         let mut imports = self.imports();
         imports.retain(|(from, to)| !from.starts_with(to));
         let leads_back = |(from, to): &&(&Path, Path)| {
-            let (mut seen, mut open) = (BTreeSet::new(), vec![to]);
+            let mut seen = BTreeSet::new();
+            let mut open = vec![to];
             while let Some(file) = open.pop() {
                 let next = imports.iter().filter(|(from, _)| *from == file).map(|(_, to)| to);
                 open.extend(next.filter(|to| seen.insert(*to)));

@@ -50,10 +50,8 @@ fn build(call: &str) -> Event {
 
 #[test]
 fn every_vector_is_reproduced_and_read_back() {
-    let (vectors, body) = (
-        support::records("tests/data/outgoing-vectors.jsonl"),
-        support::validator("managed-agents/send-body.json"),
-    );
+    let vectors = support::records("tests/data/outgoing-vectors.jsonl");
+    let body = support::validator("managed-agents/send-body.json");
     assert_eq!(vectors.len(), 25);
     for vector in vectors {
         let event = build(vector["call"].as_str().unwrap());

@@ -32,7 +32,8 @@ fn scratch(name: &str) -> PathBuf {
 }
 
 fn run_once(command: &[&str], logs: &[PathBuf]) -> Cost {
-    let (mut time, started) = (Command::new("time"), Instant::now());
+    let mut time = Command::new("time");
+    let started = Instant::now();
     time.args(["-q", "-f", "%U %S %M", "-o"]).arg(scratch("cost")).args(command).args(logs);
     let status = time.stdout(Stdio::null()).status().expect("GNU time");
     assert!(matches!(status.code(), Some(0 | 1)), "{command:?} could not read its input");
@@ -70,7 +71,8 @@ fn write(
     as_array: bool,
     is_enough: impl Fn(usize, usize) -> bool,
 ) -> Vec<PathBuf> {
-    let (mut file, mut bytes) = (BufWriter::new(File::create(scratch(name)).unwrap()), 0);
+    let mut file = BufWriter::new(File::create(scratch(name)).unwrap());
+    let mut bytes = 0;
     for number in 0.. {
         let text = round.numbered(number);
         let text = if as_array {
@@ -93,10 +95,8 @@ fn sized(round: &Round, megabytes: usize, as_array: bool) -> Vec<PathBuf> {
 }
 
 fn build_peers() -> String {
-    let (root, target) = (
-        Path::new(env!("CARGO_MANIFEST_DIR")),
-        Path::new(env!("CARGO_TARGET_TMPDIR")).join("peers"),
-    );
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("peers");
     let mut cargo = Command::new(env!("CARGO"));
     cargo
         .args(["build", "--quiet", "--release", "--manifest-path"])
@@ -133,7 +133,8 @@ fn throughput(name: &str, logs: &[PathBuf], peers: &[&[&str]]) {
 
 /// What a baseline with an entry for each of 20,000 failing logs adds to their check, in percent.
 fn cost_of_baseline() -> f64 {
-    let (folder, baseline) = ([scratch("failing")], scratch("known.json").display().to_string());
+    let folder = [scratch("failing")];
+    let baseline = scratch("known.json").display().to_string();
     fs::create_dir_all(&folder[0]).unwrap();
     for number in 0..20_000 {
         let log = include_str!("../../cases/stream-json/preempt/late-notice.jsonl");
@@ -158,7 +159,8 @@ fn cost_of_baseline() -> f64 {
 
 /// The peak memory of `add --shrink` on a log of 100 MB that ends in a fault, over that size.
 fn room_to_shrink(round: &Round) -> f64 {
-    let (log, cases) = (sized(round, 100, false), scratch("cases").display().to_string());
+    let log = sized(round, 100, false);
+    let cases = scratch("cases").display().to_string();
     let mut file = File::options().append(true).open(&log[0]).unwrap();
     writeln!(file, r#"{{"type":"result","result_index":1}}"#).unwrap();
     let add = [TURNSPEC, "add", "--name=shrunk", "--cases", &cases, "--shrink=turn/result-index"];
@@ -171,7 +173,8 @@ fn main() {
         return;
     }
     fs::create_dir_all(scratch("small")).unwrap();
-    let (program, mixed) = (build_peers(), workloads::stream_json(2));
+    let program = build_peers();
+    let mixed = workloads::stream_json(2);
     let peers: [&[&str]; 3] =
         [&[&program, "skip"], &[&program, "json-text"], &[&program, "claude-codes"]];
     println!(

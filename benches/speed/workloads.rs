@@ -30,7 +30,8 @@ fn usage() -> Value {
 
 /// A turn with a tool call and an answer that streams in `deltas` pieces.
 pub(crate) fn stream_json(deltas: usize) -> Round {
-    let (prompt, call) = (id(1), format!("toolu_{ROUND}"));
+    let prompt = id(1);
+    let call = format!("toolu_{ROUND}");
     let state =
         |state| json!({ "type": "command_lifecycle", "command_uuid": prompt, "state": state });
     let event =
@@ -63,8 +64,8 @@ pub(crate) fn stream_json(deltas: usize) -> Round {
     ];
     Round::of(head.into_iter().chain(std::iter::repeat_n(delta, deltas)).chain(tail).zip(2..).map(
         |(mut frame, name)| {
-            (frame["uuid"], frame["session_id"]) =
-                (id(name).into(), "18d5f57b-3ed8-4275-a60e-699eea3826c8".into());
+            frame["uuid"] = id(name).into();
+            frame["session_id"] = "18d5f57b-3ed8-4275-a60e-699eea3826c8".into();
             frame
         },
     ))
@@ -84,7 +85,8 @@ pub(crate) fn managed_agents() -> Round {
         json!({ "type": "session.status_idle", "stop_reason": { "type": "end_turn" } }),
     ];
     Round::of(events.into_iter().enumerate().map(|(name, mut event)| {
-        (event["id"], event["processed_at"]) = (id(name).into(), "2026-01-05T10:00:00.000Z".into());
+        event["id"] = id(name).into();
+        event["processed_at"] = "2026-01-05T10:00:00.000Z".into();
         event
     }))
 }

@@ -87,8 +87,8 @@ impl Host {
                 if self.agent.is_none() {
                     self.start_agent(sender)?;
                 }
-                let (uuid, message) =
-                    (self.new_id(), json!({ "role": "user", "content": op["text"] }));
+                let uuid = self.new_id();
+                let message = json!({ "role": "user", "content": op["text"] });
                 self.write(json!({ "type": "user", "uuid": uuid, "message": message, "origin": { "kind": "human" } }));
                 self.unanswered.push((uuid, op["id"].clone()));
             }

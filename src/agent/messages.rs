@@ -113,8 +113,8 @@ impl Request {
     }
 
     fn message(&self, id: &str, blocks: &[Block], stop_reason: &str) -> Vec<(Millis, Reply)> {
-        let (stop, usage) =
-            (json!({ "stop_reason": stop_reason, "stop_sequence": null }), Tokens::of(blocks));
+        let stop = json!({ "stop_reason": stop_reason, "stop_sequence": null });
+        let usage = Tokens::of(blocks);
         let mut message = json!({
             "id": id, "type": "message", "role": "assistant", "model": self.0["model"], "content": [],
             "stop_reason": null, "stop_sequence": null, "usage": usage,

@@ -143,7 +143,8 @@ impl ToolUse {
         if self.name.eq_ignore_ascii_case("write") {
             return Ok(text("content").to_owned());
         }
-        let (from, to) = (text("old_string"), text("new_string"));
+        let from = text("old_string");
+        let to = text("new_string");
         match old {
             None if from.is_empty() => Ok(to.to_owned()),
             None => Err("File does not exist."),

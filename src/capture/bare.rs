@@ -135,7 +135,8 @@ impl Bare {
         if !self.waiting.is_empty() && holds_frames(record) {
             self.settle(Typed::Envelopes, log, out)?;
         }
-        let (Self { sites, streams, replay, .. }, mut outcome) = (self, Ok(()));
+        let Self { sites, streams, replay, .. } = self;
+        let mut outcome = Ok(());
         let mut exchanges_at = None;
         streams.begin_record();
         let holds_any = sites.search(line, record, &mut |line, found| {

@@ -80,8 +80,8 @@ impl Exchange {
         // Some keep the method beside the bodies, and not around them.
         let is_flat = object.get("method").is_string() && response.exists();
         let (asking, answering) = if is_flat { (object, object) } else { (request, response) };
-        let (method, url) =
-            (asking.get("method").str()?, first(asking, &["url", "uri", "path"]).str()?);
+        let method = asking.get("method").str()?;
+        let url = first(asking, &["url", "uri", "path"]).str()?;
         let headers = first(asking, &["reqheaders", "headers"]);
         let listed = headers
             .items()
@@ -140,7 +140,8 @@ impl Replay {
     /// The records of a capture, each with its line.
     pub(super) fn take(&mut self, line: usize, exchange: &Exchange) -> Vec<(usize, Value)> {
         let Exchange { method, path, headers, sent, status, reply, .. } = exchange;
-        let (route, id) = (exchange.route(), self.requests);
+        let route = exchange.route();
+        let id = self.requests;
         let echoes: Vec<_> =
             reply["data"].as_array().into_iter().flatten().map(|echo| &echo["id"]).collect();
         let is_sent = |(_, record): &(usize, Value)| {

@@ -125,8 +125,8 @@ impl Log {
             self.doubt.get_or_insert(Refusal::UnknownFlag(clip(&flag, 80)));
         }
         let via = via.is_set().then_some(via);
-        let (process, is_written) =
-            (process.int().unwrap_or(0) as usize, written.bool() != Some(false));
+        let process = process.int().unwrap_or(0) as usize;
+        let is_written = written.bool() != Some(false);
         let mut emit = |body: Body<'_>| {
             if !matches!(
                 body,
@@ -194,7 +194,8 @@ fn wire_line(line: usize, text: &[u8], emit: &mut dyn FnMut(Body<'_>)) -> Result
     if !text.is_empty()
         && let Err(error) = json::parse(text, |frame| emit(Body::Frame(frame)))
     {
-        let (cause, lost_frame) = (&cause_of(line, &error)?, text.starts_with(b"{"));
+        let cause = &cause_of(line, &error)?;
+        let lost_frame = text.starts_with(b"{");
         emit(Body::Bad(BadLine { text, cause, lost_frame, in_capture: false }));
     }
     Ok(())

@@ -81,12 +81,13 @@ struct Place<'a> {
 impl<'a> Place<'a> {
     /// Moves to an object, and returns its text. Its first key is a slice of the record's.
     fn enter(&mut self, object: Json<'_>) -> Option<&'a [u8]> {
-        let (text, (key, _)) = (self.record.text, object.members().next()?);
+        let text = self.record.text;
+        let (key, _) = object.members().next()?;
         let before_key = text.get(..key.as_ptr().addr().checked_sub(text.as_ptr().addr())?)?;
         let start = memchr::memrchr(b'{', before_key)?;
         if let Some(passed) = text.get(self.counted..start).filter(|_| !self.is_quoted) {
-            (self.line, self.counted) =
-                (self.line + memchr::memchr_iter(b'\n', passed).count(), start);
+            self.line = self.line + memchr::memchr_iter(b'\n', passed).count();
+            self.counted = start;
         }
         let End::After(length) = extent::measure(&text[start..], 0).end else { return None };
         Some(&text[start..start + length])
@@ -171,7 +172,8 @@ impl Search<'_> {
             return false;
         }
         self.quoting += 1;
-        let (mut splitter, mut found) = (Splitter::new(usize::MAX), false);
+        let mut splitter = Splitter::new(usize::MAX);
+        let mut found = false;
         let mut sink = |_, piece: Piece<'_>| match piece {
             Piece::Object(record) | Piece::Typed(record) | Piece::Data(record) => {
                 found |= self

@@ -110,7 +110,8 @@ impl Splitter {
         while used < all.len() {
             // Nothing past the limit is looked at, so the outcome does not depend on chunk sizes.
             let end = all.len().min(used.saturating_add(self.max_line).saturating_add(1));
-            let (text, is_last) = (&all[used..end], is_last && end == all.len());
+            let text = &all[used..end];
+            let is_last = is_last && end == all.len();
             match self.cursor.step(Rest { text, is_last, known: chunk.line_at(text) }, sink) {
                 Some(length) if self.cursor.sse.buffered() <= self.max_line => used += length,
                 None if text.len() <= self.max_line => break,

@@ -26,7 +26,8 @@ impl Streams {
 
     /// Returns whether to read it. A record may hold its one frame twice, as text and parsed.
     pub(super) fn admit(&mut self, site: &str, frame: Json<'_>) -> Result<bool, Refusal> {
-        let ([name, uuid], whole) = (fields!(frame, "type", "uuid"), frame.digest());
+        let [name, uuid] = fields!(frame, "type", "uuid");
+        let whole = frame.digest();
         if self
             .latest
             .replace((whole, site.to_owned()))

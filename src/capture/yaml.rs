@@ -38,7 +38,8 @@ struct Open {
 pub(super) fn to_json(yaml: &str) -> Result<Vec<(usize, String)>, (usize, String)> {
     let (mut documents, mut json, mut line) = (Vec::new(), String::new(), 1);
     let (mut open, mut anchors) = (Vec::<Open>::new(), HashMap::new());
-    let (mut first_line, mut room) = (1, MOST_GROWTH * yaml.len());
+    let mut first_line = 1;
+    let mut room = MOST_GROWTH * yaml.len();
     for event in Parser::new_from_str(yaml) {
         let (event, span) =
             event.map_err(|error| (error.marker().line(), error.info().to_owned()))?;
@@ -63,7 +64,10 @@ pub(super) fn to_json(yaml: &str) -> Result<Vec<(usize, String)>, (usize, String
                     };
                     parent.members += 1;
                 }
-                None => (first_line, line) = (span.start.line(), span.start.line()),
+                None => {
+                    first_line = span.start.line();
+                    line = span.start.line();
+                }
             }
             json += &"\n ".repeat(span.start.line().saturating_sub(line));
             line = line.max(span.start.line());

@@ -95,7 +95,8 @@ impl Checker {
     /// A checker that has seen nothing yet.
     pub fn new(options: Options) -> Self {
         let mut ledger = Ledger::new(options.policy, options.timeline);
-        (ledger.coverage.bare, ledger.coverage.start) = (true, options.complete);
+        ledger.coverage.bare = true;
+        ledger.coverage.start = options.complete;
         ledger.is_strict = options.strict;
         let log = Log {
             user_frames: options.user_frames,
@@ -223,7 +224,8 @@ impl Log {
         self.ledger.session = 0;
         let coverage = &mut self.ledger.coverage;
         *coverage = Default::default();
-        (coverage.lockstep, coverage.start) = (header.lockstep, self.complete || !header.partial);
+        coverage.lockstep = header.lockstep;
+        coverage.start = self.complete || !header.partial;
         coverage.bare = header.is_bare;
         coverage.tester = header
             .gate
@@ -235,7 +237,8 @@ impl Log {
         match header.gate {
             Some(terms) => {
                 let judge = scenario::Judge::new(terms, protocol, &mut self.ledger);
-                (self.protocol, self.judge) = (Some(protocol), Some(Judge::Scenario(judge.into())));
+                self.protocol = Some(protocol);
+                self.judge = Some(Judge::Scenario(judge.into()));
             }
             None => self.begin_judging(protocol, self.complete || header.complete),
         }

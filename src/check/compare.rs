@@ -157,7 +157,8 @@ fn kind(frame: &Value) -> String {
 fn summary(frame: &Value, labels: &mut Labels) -> Option<(Lane, String)> {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let flag = |key: &str| if frame[key] == true { key.to_owned() } else { String::new() };
-    let (kind, is_subagents) = (kind(frame), frame["parent_tool_use_id"].is_string());
+    let kind = kind(frame);
+    let is_subagents = frame["parent_tool_use_id"].is_string();
     let (lane, words) = match kind.as_str() {
         "command_lifecycle" => {
             let label =

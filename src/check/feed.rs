@@ -66,7 +66,8 @@ pub(super) fn alone(
     most: usize,
     found: &mut impl FnMut(&Finding),
 ) -> bool {
-    let (mut chunk, mut fed) = (vec![0; 1 << 16], 0);
+    let mut chunk = vec![0; 1 << 16];
+    let mut fed = 0;
     while fed < most && !checker.has_refused() {
         match read(text, &mut chunk) {
             Ok([]) => return false,
@@ -106,7 +107,9 @@ struct Desk<'a, F> {
 
 impl<R: Read, F: FnMut(&Finding)> Crew<'_, R, F> {
     fn work(&self, patience: usize) -> Option<()> {
-        let (mut chunk, mut batch, mut in_vain) = (vec![0; CHUNK], Batch::default(), 0);
+        let mut chunk = vec![0; CHUNK];
+        let mut batch = Batch::default();
+        let mut in_vain = 0;
         while in_vain < patience {
             let (number, text) = self.next(&mut chunk)?;
             let lines =

@@ -59,7 +59,8 @@ impl Judge {
                     )
                 };
                 let (judge, coverage) = processes.entry(process).or_insert_with(new);
-                (ledger.session, ledger.coverage) = (process, *coverage);
+                ledger.session = process;
+                ledger.coverage = *coverage;
                 judge.record(record, ledger);
                 *coverage = ledger.coverage;
             }

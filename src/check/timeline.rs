@@ -14,14 +14,16 @@ pub(crate) fn render(report: &Report) -> String {
     let digits = runs.last().map_or(0, |run| run[0].at.line.to_string().len()).max(4);
     let mut turns: Vec<_> = report.turns.iter().zip(1..).collect();
     turns.sort_by_key(|(turn, _)| turn.span.1);
-    let (mut turns, mut findings) =
-        (turns.into_iter().peekable(), report.findings.iter().peekable());
+    let mut turns = turns.into_iter().peekable();
+    let mut findings = report.findings.iter().peekable();
 
     let mut text = format!("{:>digits$}  {:width$}     agent\n", "line", "host");
     for (position, run) in runs.iter().enumerate() {
-        let (entry, next) = (&run[0], runs.get(position + 1).map(|next| next[0].at));
+        let entry = &run[0];
+        let next = runs.get(position + 1).map(|next| next[0].at);
         let is_due = |at| next.is_none_or(|next| at < next);
-        let (line, label) = (entry.at.line, label(run));
+        let line = entry.at.line;
+        let label = label(run);
         let _ = match entry.from {
             None => write!(text, "{line:>digits$}  {label}"),
             Some(Side::Host) => write!(text, "{line:>digits$}  {label:width$} ->"),

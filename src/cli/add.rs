@@ -75,7 +75,8 @@ pub(super) fn run(args: &Args) -> Outcome {
             format!("{} exists; choose another name, or pass --force", path.display()).into()
         );
     }
-    let (input, kind) = (Input::new(&args.log), if args.scenario { "scenario" } else { "case" });
+    let input = Input::new(&args.log);
+    let kind = if args.scenario { "scenario" } else { "case" };
     let Made { files, shown, advice } = (args.read(&input))
         .and_then(|(draft, lines)| {
             if args.scenario {
@@ -92,7 +93,8 @@ pub(super) fn run(args: &Args) -> Outcome {
     reserve(paths.iter().map(PathBuf::as_path), [args.log.as_path()])?;
     paths.iter().zip(&files).try_for_each(|(path, text)| files::replace(path, text.as_bytes()))?;
     let scrubbed = if args.no_scrub { "not scrubbed" } else { "scrubbed" };
-    let (path, lines) = (clip(&paths[0].to_string_lossy(), usize::MAX), files[0].lines().count());
+    let path = clip(&paths[0].to_string_lossy(), usize::MAX);
+    let lines = files[0].lines().count();
     print(&format!("{shown}\nwrote {path} ({lines} lines, {scrubbed}){advice}\n"))?;
     Ok(Verdict::Pass)
 }

@@ -87,7 +87,8 @@ fn check_all(args: &Args, flags: &ArgMatches) -> Outcome {
         _ => input.size().saturating_mul(jobs as u64).div_ceil(bytes.max(1)) as usize,
     };
     let check = |input: &Input| {
-        let (name, started) = (input.name(), Instant::now());
+        let name = input.name();
+        let started = Instant::now();
         let found =
             |finding: &Finding| drop(is_live.then(|| print(&text::finding(finding, &name))));
         let report = input.check(options.clone(), &progress, share(input), found);

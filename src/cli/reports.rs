@@ -161,7 +161,8 @@ impl Prepared<'_> {
             .into_iter()
             .filter(|(number, _)| *number > 0);
         let parts: Vec<_> = parts.map(|(number, noun)| count(number, noun)).collect();
-        let (suite, parts) = (self.suite, parts.join(" and "));
+        let suite = self.suite;
+        let parts = parts.join(" and ");
         (!parts.is_empty())
             .then(|| format!("this is suite {suite}; `--suite {LATEST_SUITE}` adds {parts}"))
     }

@@ -155,9 +155,11 @@ fn write_cli(
             return Err(reason.into());
         }
         // A fixture skips its test, which in some runners then still runs.
-        (cli, place["skip"]) = (None, reason.into());
+        cli = None;
+        place["skip"] = reason.into();
     }
-    let (_held, tally) = (claim(folder)?, TallyOnDisk::of(folder));
+    let _held = claim(folder)?;
+    let tally = TallyOnDisk::of(folder);
     let settings = Settings {
         replies: text,
         preempt: args.preempt.is_some(),
@@ -174,7 +176,8 @@ fn write_cli(
         print(&format!("{}\n", claude.display()))?;
         return Ok(ExitCode::SUCCESS);
     }
-    let (ends, capture) = (mpsc::channel(), capture_in(folder, Protocol::StreamJson));
+    let ends = mpsc::channel();
+    let capture = capture_in(folder, Protocol::StreamJson);
     let stop = ends.0.clone();
     let api = other_cli::watch(move |reason| {
         capture.add(Side::Host, &writer::not_judged(&reason));
@@ -210,7 +213,8 @@ fn serve(
 ) -> Result<ExitCode, Failure> {
     let _held = folder.map(claim).transpose()?;
     let capture = folder.map(|folder| capture_in(folder, Protocol::ManagedAgents));
-    let (ends, port) = (mpsc::channel(), args.port.unwrap_or(0));
+    let ends = mpsc::channel();
+    let port = args.port.unwrap_or(0);
     let stop = ends.0.clone();
     let address = api::serve(port, setup, replies.clone(), capture.clone(), move |reason| {
         _ = stop.send(End::Stopped(reason))
@@ -264,7 +268,8 @@ fn attend(
 
 /// A fixture lets go by closing standard input, or by a signal.
 fn await_release(tell: mpsc::Sender<End>) -> io::Result<()> {
-    let (mut signals, on_signal) = (Signals::new([SIGHUP, SIGINT, SIGTERM])?, tell.clone());
+    let mut signals = Signals::new([SIGHUP, SIGINT, SIGTERM])?;
+    let on_signal = tell.clone();
     thread::Builder::new()
         .spawn(move || signals.forever().next().map(|_| on_signal.send(End::Released)))?;
     thread::Builder::new().spawn(move || {

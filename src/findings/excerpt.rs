@@ -65,7 +65,8 @@ impl Recent {
         if self.unfiled.len() > MOST_UNFILED || self.length() + self.newer.frames.len() > PAGE {
             self.file();
         }
-        let (index, start) = (self.next_index(), self.length());
+        let index = self.next_index();
+        let start = self.length();
         let kept = if text.len() > LARGEST_FRAME { &text[..4 * WIDTH] } else { text };
         self.unfiled.extend_from_slice(kept);
         self.newer.frames.push((start..start + kept.len(), member));
@@ -172,7 +173,8 @@ mod tests {
 
     #[test]
     fn a_page_of_recent_frames_can_always_be_quoted() {
-        let (mut recent, padding) = (Recent::default(), " ".repeat(5000));
+        let mut recent = Recent::default();
+        let padding = " ".repeat(5000);
         let quote = |recent: &Recent, index| {
             recent.excerpt(index, "/n", &mut Secrets::default()).map(|excerpt| excerpt.text)
         };

@@ -22,9 +22,10 @@ impl Gate {
             play(self, scenario, timeout, start)
                 .map(|played| Outline::of(&played.state.recorder.finish().0))
         };
-        let (first, other) = (Outline::of(&judged.capture), outline(Start::WithTheOtherAgent)?);
-        let (mut order, frames) =
-            (first.difference_in_order(&other), first.differences_in_frames(&other));
+        let first = Outline::of(&judged.capture);
+        let other = outline(Start::WithTheOtherAgent)?;
+        let mut order = first.difference_in_order(&other);
+        let frames = first.differences_in_frames(&other);
         for _ in 0..REPEATS {
             if order.is_some() {
                 let again =

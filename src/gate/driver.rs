@@ -95,7 +95,8 @@ impl<S: StandIn> ScenarioRun<'_, S> {
         {
             let _ = self.close();
         }
-        let (is_reset, unread) = (self.is_reset(), self.agent.unread_answer());
+        let is_reset = self.is_reset();
+        let unread = self.agent.unread_answer();
         let Self { mut host, agent, state, .. } = self;
         drop(agent);
         if !is_reset {
@@ -176,7 +177,8 @@ impl<S: StandIn> ScenarioRun<'_, S> {
             })?;
         }
         let screen = self.state.screen();
-        let (style, is_idle) = (screen.style, !screen.awaits_answer_in(&self.state.conversation));
+        let style = screen.style;
+        let is_idle = !screen.awaits_answer_in(&self.state.conversation);
         let is_held_back = style.queues && !is_idle;
         if matches!(op, Op::Interrupt {}) {
             if is_idle && style.kills {
@@ -268,7 +270,8 @@ impl<S: StandIn> ScenarioRun<'_, S> {
             Sight::AskClosed { id } => vec![Awaited::Dismissal(id)],
             Sight::ToolCall { id } => vec![Awaited::ToolRun(id)],
         };
-        let (started, grace) = (Instant::now(), self.gate.timeout / 4);
+        let started = Instant::now();
+        let grace = self.gate.timeout / 4;
         each.into_iter().try_for_each(|awaited| {
             self.wait(|run| {
                 // A host may hold a turn open for its background work, which a real agent would finish.

@@ -97,7 +97,8 @@ fn drive<S: StandIn>(
     first: S::Message,
     prompt: impl Fn(&str) -> S::Message,
 ) -> String {
-    let (connection, mut state) = (Connection::detached(0), new_state(scenario.protocol));
+    let connection = Connection::detached(0);
+    let mut state = new_state(scenario.protocol);
     let _ = agent.handle(&connection, first, &mut state);
     let _ = scenario.steps.iter().try_for_each(|step| {
         agent.approach(step, &mut state)?;

@@ -42,16 +42,24 @@ pub(crate) fn run() -> io::Result<()> {
     show(
         json!({ "ev": "hello", "contract": 1, "features": ["follow_up", "interrupt", "ask", "resume"] }),
     );
-    let (executable, stdin, session, sent, open, asks) = Default::default();
-    let (mut host, mut is_closing) =
-        (Host { inputs, executable, stdin, session, sent, open, asks }, false);
+    let mut host = Host {
+        inputs,
+        executable: String::new(),
+        stdin: None,
+        session: None,
+        sent: 0,
+        open: Vec::new(),
+        asks: Vec::new(),
+    };
+    let mut is_closing = false;
     for input in received {
         match input {
             Input::User(Some(op)) => host.act(&op)?,
             Input::User(None) if host.stdin.take().is_some() => is_closing = true,
             Input::Agent(Some(frame)) => host.take(frame),
             Input::Agent(None) if !is_closing => {
-                (host.stdin, host.asks) = Default::default();
+                host.stdin = None;
+                host.asks.clear();
                 host.end("failed", |_| true);
             }
             Input::User(None) | Input::Agent(None) => break,

@@ -56,7 +56,8 @@ impl Gate {
             once(self)?
         };
         self.hello = played.state.user.hello.clone();
-        let (state, other_cli) = (&played.state, played.other_cli.clone());
+        let state = &played.state;
+        let other_cli = played.other_cli.clone();
         let lacks = Feature::ALL
             .into_iter()
             .filter_map(|need| Some((need, self.lack(need, state)?)))
@@ -67,7 +68,8 @@ impl Gate {
             took: started.elapsed(),
             unjudged: None,
         };
-        let (has_prompted, hint) = (state.screen().has_prompted(), self.hint(state));
+        let has_prompted = state.screen().has_prompted();
+        let hint = self.hint(state);
         self.prints_answer =
             !self.has_adapter && (self.prints_answer || state.screen().prints_answer());
         let has_answered = state.screen().outcome_of("A") == Some(Outcome::Completed);
@@ -76,8 +78,8 @@ impl Gate {
             && state.abilities.contains(&Ability::HidesReads);
 
         let item = self.keep(self.judge(&plain, played));
-        let (report, stderr) =
-            (&item.report, item.trial.as_ref().map_or("", |trial| &trial.stderr));
+        let report = &item.report;
+        let stderr = item.trial.as_ref().map_or("", |trial| &trial.stderr);
         // A host whose very prompt is malformed, or refused, has been reached and can be judged.
         let is_reached = |rule: &str| {
             !rule.starts_with("host/") || ["host/bad-request", "host/refused"].contains(&rule)
@@ -148,7 +150,8 @@ impl Gate {
     }
 
     fn lack(&self, need: Feature, state: &State) -> Option<String> {
-        let (screen, is_declared) = (state.screen(), state.abilities.contains(&Ability::Has(need)));
+        let screen = state.screen();
+        let is_declared = state.abilities.contains(&Ability::Has(need));
         let (is_met, reason) = match (need, self.has_adapter, self.protocol) {
             (Feature::Preempt, ..) if is_declared => {
                 (!screen.style.queues, "the host queues follow-ups, so none can preempt")

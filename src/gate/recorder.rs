@@ -32,10 +32,15 @@ pub(super) fn options(policy: &Policy) -> Options {
 impl Recorder {
     pub(super) fn new(mut header: Value, terms: &Terms, policy: &Policy) -> Self {
         header["gate"] = json!(terms);
-        let (capture, blank, secrets) = Default::default();
         let checker = Checker::new(options(policy));
-        let mut recorder =
-            Self { started: Instant::now(), capture, checker, blank, secrets, is_closed: false };
+        let mut recorder = Self {
+            started: Instant::now(),
+            capture: String::new(),
+            checker,
+            blank: Screen::default(),
+            secrets: Secrets::default(),
+            is_closed: false,
+        };
         recorder.write(&header.to_string());
         recorder
     }

@@ -78,7 +78,8 @@ impl<'a, S: StandIn> ScenarioRun<'a, S> {
         let idle_host = if start == Start::Any { gate.idle_hosts.take() } else { None };
         let (host, (agent, first_op)) = match idle_host {
             Some(host @ HostProcess::<S::Message> { .. }) => {
-                let (folder, address) = (host.folder.path(), host.listener.address);
+                let folder = host.folder.path();
+                let address = host.listener.address;
                 let installed =
                     S::install(&Site { gate, scenario, folder, address, cli }, &host.sender)?;
                 (host, installed)
@@ -92,7 +93,8 @@ impl<'a, S: StandIn> ScenarioRun<'a, S> {
         if gate.has_adapter {
             state.tell(first_op);
         }
-        let (phase, [exited, reset, input_read]) = (Phase::Scripted, [None; 3]);
+        let phase = Phase::Scripted;
+        let [exited, reset, input_read] = [None; 3];
         let mut run = Self {
             gate,
             host,
@@ -116,7 +118,8 @@ impl<'a, S: StandIn> ScenarioRun<'a, S> {
     fn launch(gate: &Gate, scenario: &Scenario, cli: Option<&Program>) -> io::Result<Launched<S>> {
         // Being bounded, the channel slows down a host that floods.
         let (sender, events) = mpsc::sync_channel(16);
-        let (wire, alarm) = (sender.clone(), sender.clone());
+        let wire = sender.clone();
+        let alarm = sender.clone();
         let listener = Listener::start(0, S::decoder(gate.timeout), move |connection, message| {
             let _ = wire.send(Event::Wire(connection.clone(), message));
         })?;
@@ -163,7 +166,8 @@ impl<'a, S: StandIn> ScenarioRun<'a, S> {
         while awaited(self)?.is_some() {
             self.catch_up()?;
             let Some(what) = awaited(self)? else { break };
-            let (screen, patience) = (self.state.screen(), self.patience(is_up));
+            let screen = self.state.screen();
+            let patience = self.patience(is_up);
             let is_needed = self.phase != Phase::Closing;
             if self.gate.is_interrupted() {
                 return Err(Stop::Broken("the gate was interrupted".to_owned()));
@@ -230,7 +234,8 @@ impl<'a, S: StandIn> ScenarioRun<'a, S> {
             .last_from_host()
             .map(|last| format!("the last from the host was {last}"));
         clauses.push(last.unwrap_or("nothing came from the host".to_owned()));
-        let (after_ms, standing) = (patience.as_millis() as u64, clauses.join("; "));
+        let after_ms = patience.as_millis() as u64;
+        let standing = clauses.join("; ");
         self.state.observe(Observed::TimedOut { awaited: awaited.clone(), after_ms, standing });
         let goes_on = awaited.is_on_screen() && self.forgone.replace(awaited).is_none();
         if goes_on { Ok(()) } else { Err(Stop::Stuck) }

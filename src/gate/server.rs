@@ -135,20 +135,19 @@ impl Gate {
         scenario: &Scenario,
         channel: &(mpsc::SyncSender<Event>, mpsc::Receiver<Event>),
     ) -> Result<Item, String> {
-        let (state, (requests, session, asked, open_calls, queued, is_running)) =
-            (State::new(self.recorder(scenario)), Default::default());
+        let state = State::new(self.recorder(scenario));
         let mut play = Play {
             gate: self,
             client,
             channel,
             state,
             token: random(),
-            requests,
-            session,
-            asked,
-            open_calls,
-            queued,
-            is_running,
+            requests: 0,
+            session: String::new(),
+            asked: None,
+            open_calls: Vec::new(),
+            queued: Vec::new(),
+            is_running: false,
         };
         let ending = play
             .open()
@@ -257,11 +256,9 @@ impl Play<'_> {
         )?;
         self.session =
             self.create("/v1/sessions", json!({ "agent": agent, "environment_id": environment }))?;
-        let (path, token, sender) = (
-            format!("/v1/sessions/{}/events/stream", self.session),
-            self.token,
-            self.channel.0.clone(),
-        );
+        let path = format!("/v1/sessions/{}/events/stream", self.session);
+        let token = self.token;
+        let sender = self.channel.0.clone();
         let request = self.request("GET", &path, &Value::Null);
         let status = self.client.stream(&path, self.gate.timeout, move |data| {
             sender.send(Event::Streamed(token, data)).is_ok()
@@ -291,7 +288,8 @@ impl Play<'_> {
                 self.wait(Self::is_at_rest)
             }
             Step::Op(Op::Interrupt {}) if self.is_running => {
-                (self.asked, self.open_calls) = Default::default();
+                self.asked = None;
+                self.open_calls.clear();
                 self.send(json!({ "type": "user.interrupt" })).map(drop)
             }
             Step::Op(Op::ToolResult { text, is_error, .. }) => {
@@ -316,10 +314,9 @@ impl Play<'_> {
         if self.open_calls.is_empty() {
             return Ok(());
         }
-        let (call, content) = (
-            self.open_calls.remove(0),
-            Vec::from_iter((!text.is_empty()).then(|| json!({ "type": "text", "text": text }))),
-        );
+        let call = self.open_calls.remove(0);
+        let content =
+            Vec::from_iter((!text.is_empty()).then(|| json!({ "type": "text", "text": text })));
         self.send(json!({ "type": "user.custom_tool_result", "custom_tool_use_id": call, "content": content, "is_error": is_error })).map(drop)
     }
 
@@ -339,8 +336,8 @@ impl Play<'_> {
         if let ModelStep::Message(blocks) = &mut step {
             for block in blocks {
                 if let Content::Tool(call) = &mut block.content {
-                    (call.id, call.name) =
-                        (format!("toolu_{:x}", random()), name.unwrap_or(CUSTOM_TOOL).to_owned());
+                    call.id = format!("toolu_{:x}", random());
+                    call.name = name.unwrap_or(CUSTOM_TOOL).to_owned();
                 }
             }
         }

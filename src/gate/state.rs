@@ -75,17 +75,16 @@ pub(super) struct User {
 
 impl State {
     pub(super) fn new(recorder: Recorder) -> Self {
-        let (user, abilities, met, claimed) = Default::default();
         Self {
             recorder,
-            user,
+            user: User::default(),
             conversation: FIRST_CONVERSATION.to_owned(),
             paused: Duration::ZERO,
-            abilities,
+            abilities: BTreeSet::new(),
             was_contacted: false,
             is_off_script: false,
-            met,
-            claimed,
+            met: Vec::new(),
+            claimed: Vec::new(),
             spent: [(0, 0); 2],
         }
     }

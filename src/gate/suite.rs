@@ -163,7 +163,8 @@ impl Gate {
         let mut once = |start| -> io::Result<_> {
             let played = play(self, scenario, timeout, start)?;
             look(&played);
-            let (was_reused, mut judged) = (played.was_reused, self.judge(scenario, played));
+            let was_reused = played.was_reused;
+            let mut judged = self.judge(scenario, played);
             judged.item.took = started.elapsed();
             Ok((was_reused, judged))
         };

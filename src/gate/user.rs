@@ -70,13 +70,17 @@ impl State {
 
     /// An answer about a call, in the terms in which the host has shown that call. `None` until it has.
     fn as_shown(&self, plan: &Value) -> Option<Value> {
-        let (screen, call, mut answer) = (self.screen(), plan["id"].as_str()?, plan.clone());
+        let screen = self.screen();
+        let call = plan["id"].as_str()?;
+        let mut answer = plan.clone();
         if plan["op"] == "tool_result" {
             answer["conversation"] = screen.shown_call(call)?.into();
             return Some(answer);
         }
-        let (prompt, choices) = (screen.prompt_for(call)?, screen.usual_answers(call));
-        (answer["id"], answer["conversation"]) = (json!(prompt.id), json!(prompt.conversation));
+        let prompt = screen.prompt_for(call)?;
+        let choices = screen.usual_answers(call);
+        answer["id"] = json!(prompt.id);
+        answer["conversation"] = json!(prompt.conversation);
         if plan["allow"] == true && plan["answers"].is_null() && !choices.is_empty() {
             answer["answers"] = json!(choices);
         }

@@ -67,7 +67,8 @@ impl Judge {
         if !is_known && self.current.is_taken {
             self.begin_session(route == Route::Create, ledger);
         }
-        (self.current.id, self.current.is_taken) = (session, true);
+        self.current.id = session;
+        self.current.is_taken = true;
     }
 
     fn follow_response(&mut self, response: Json<'_>, ledger: &mut Ledger) {

@@ -61,7 +61,8 @@ impl SessionJudge {
             capture::Body::Request(request) => self.request(line, request, ledger),
             capture::Body::Response(response) => self.response(line, response, ledger),
             capture::Body::Bad(bad) if http::is_lost_event(bad, ledger.coverage.bare) => {
-                let (at, from) = (ledger.mark(line, bad.text, None), from.unwrap_or(Side::Agent));
+                let at = ledger.mark(line, bad.text, None);
+                let from = from.unwrap_or(Side::Agent);
                 ledger.narrate(at, from, bad.text, || "not an event".to_owned());
                 self.rules.http.unparsable(at, from, connection, bad, ledger);
                 self.lose_event(from);
@@ -188,10 +189,13 @@ impl SessionJudge {
 
     fn request(&mut self, line: usize, request: Parsed<'_>, ledger: &mut Ledger) {
         let [id, method, path, body] = fields!(request.json, "id", "method", "path", "body");
-        let (method, path) = (method.str().unwrap_or_default(), path.str().unwrap_or_default());
+        let method = method.str().unwrap_or_default();
+        let path = path.str().unwrap_or_default();
         let at = ledger.mark(line, request.text, request.member);
         let coverage = &mut ledger.coverage;
-        (coverage.http, coverage.host, coverage.agent) = (true, true, true);
+        coverage.http = true;
+        coverage.host = true;
+        coverage.agent = true;
         let below = path.splitn(5, '/').nth(4).unwrap_or(&path);
         ledger.narrate(at, Side::Host, request.text, || format!("{method} {}", clip(below, 40)));
         let Some(target) = Target::parse(&method, &path) else { return };
@@ -223,8 +227,8 @@ impl SessionJudge {
 
     fn response(&mut self, line: usize, response: Parsed<'_>, ledger: &mut Ledger) {
         let [id, status, body] = fields!(response.json, "id", "status", "body");
-        let (at, status) =
-            (ledger.mark(line, response.text, response.member), status.int().unwrap_or(200));
+        let at = ledger.mark(line, response.text, response.member);
+        let status = status.int().unwrap_or(200);
         ledger.narrate(at, Side::Agent, response.text, || format!("HTTP {status}"));
         let Some(exchange) = self.exchanges.remove(&id.digest()) else { return };
         self.rules.http.answered(exchange.at);

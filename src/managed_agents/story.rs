@@ -149,7 +149,8 @@ impl Story {
         let happening = match view.body {
             _ if is_retry => None,
             Body::Message | Body::Outcome { .. } => {
-                let (key, place) = (Key(Digest::of(&*id)), Place::Session(session.to_owned()));
+                let key = Key(Digest::of(&*id));
+                let place = Place::Session(session.to_owned());
                 Some(Happening::Prompted(Prompt {
                     key,
                     place,

@@ -28,7 +28,8 @@ fn pass(
     from: Side,
     members: fn(&[u8]) -> String,
 ) -> io::Result<()> {
-    let (mut chunk, mut line) = (vec![0; 1 << 16], Vec::new());
+    let mut chunk = vec![0; 1 << 16];
+    let mut line = Vec::new();
     loop {
         let length = match source.read(&mut chunk) {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
@@ -73,8 +74,8 @@ pub(crate) fn record(command: &[OsString], file: (PathBuf, File)) -> io::Result<
             .map(|()| for_stdin.add(Side::Host, r#""eof":true"#))
     });
     let (exit, while_alive) = io::pipe()?;
-    let (stdout, stderr) =
-        (UntilExit::new(stdout, exit.try_clone()?), UntilExit::new(stderr, exit));
+    let stdout = UntilExit::new(stdout, exit.try_clone()?);
+    let stderr = UntilExit::new(stderr, exit);
     let outputs = [
         thread::spawn(move || pass(&for_stdout, stdout, io::stdout(), Side::Agent, wire_line)),
         thread::spawn(move || {

@@ -182,7 +182,8 @@ impl Exchange {
         let record = capture::http::request(self.connection.id, method, path, headers, &sent);
         self.add(Side::Host, format!(r#""request":{record}"#));
         let response = self.ask_upstream()?;
-        let (status, head) = (response.status().as_u16(), head_of(&response));
+        let status = response.status().as_u16();
+        let head = head_of(&response);
         let respond = |body: &Value| {
             self.add(
                 Side::Agent,
@@ -196,8 +197,9 @@ impl Exchange {
         }
         self.connection.write(head);
 
-        let (mut reader, mut chunk, mut kept) =
-            (response.into_body().into_reader(), vec![0; BUFFER], Vec::new());
+        let mut reader = response.into_body().into_reader();
+        let mut chunk = vec![0; BUFFER];
+        let mut kept = Vec::new();
         while let length @ 1.. = reader.read(&mut chunk)? {
             if is_stream && !self.is_streaming.load(SeqCst) {
                 return Ok(());

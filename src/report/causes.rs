@@ -49,8 +49,8 @@ impl<'a> Causes<'a> {
         let alike = Some(self.alike(item, finding)).filter(|alike| alike.len() > 1)?;
         let mut names: Vec<_> = alike.iter().map(|(name, _)| clip(name, 80)).collect();
         names.dedup();
-        let (scenarios, more) =
-            (count(names.len(), "scenario"), if names.len() > MOST_NAMED { ", …" } else { "" });
+        let scenarios = count(names.len(), "scenario");
+        let more = if names.len() > MOST_NAMED { ", …" } else { "" };
         names.truncate(MOST_NAMED);
         Some(format!("{} times in {scenarios}: {}{more}", alike.len(), names.join(", ")))
     }

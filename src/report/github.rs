@@ -20,7 +20,8 @@ const MOST_ANNOTATIONS: usize = 10;
 
 /// Errors, then warnings, then what is known. Within each, every rule comes once before any repeats.
 fn gravest_first(run: &Run) -> Vec<(&Item, &Finding)> {
-    let (mut findings, mut repeats) = (Vec::from_iter(run.findings()), HashMap::new());
+    let mut findings = Vec::from_iter(run.findings());
+    let mut repeats = HashMap::new();
     findings.sort_by_cached_key(|(_, finding)| {
         let earlier =
             repeats.entry((finding.known, finding.level, finding.rule)).and_modify(|n| *n += 1);
@@ -64,7 +65,8 @@ pub(crate) fn annotations(run: &Run, has_summary: bool) -> String {
 }
 
 fn annotation(item: &Item, finding: &Finding) -> String {
-    let (line, title) = (finding.line.to_string(), format!("{} ({})", finding.rule, finding.blame));
+    let line = finding.line.to_string();
+    let title = format!("{} ({})", finding.rule, finding.blame);
     let place = item.file().into_iter().flat_map(|file| [("file", file), ("line", &line)]);
     let scenario = item.trial.as_ref().map(|_| format!("{}: ", item.name)).unwrap_or_default();
     let related =

@@ -20,7 +20,8 @@ pub(crate) fn render(run: &Run) -> Result<String, SerializeError> {
         status.set_type("stale-baseline").set_message(known.to_string());
         TestCase::new(clip(&format!("baseline: {} {}", known.name, known.rule), 300), status)
     });
-    let (mut report, mut suite) = (Report::new("turnspec"), TestSuite::new(name));
+    let mut report = Report::new("turnspec");
+    let mut suite = TestSuite::new(name);
     suite.add_test_cases(run.items.iter().map(case).chain(stale).map(|mut case| {
         case.set_classname(name).time.get_or_insert_default();
         case

@@ -78,7 +78,8 @@ pub(crate) fn markdown() -> String {
             let breach = smallest(&cases, |case| case.breaks(rule.id));
             let near_miss = smallest(&cases, |case| case.nearly_breaks(rule.id));
             if let (Some(breach), Some(near_miss)) = (breach, near_miss) {
-                let (breach, near_miss) = (breach.name(), near_miss.name());
+                let breach = breach.name();
+                let near_miss = near_miss.name();
                 let _ = writeln!(
                     text,
                     "- Cases: [a breach](../cases/{breach}.jsonl), [a near miss](../cases/{near_miss}.jsonl)"

@@ -89,7 +89,8 @@ fn region(number: usize, line: &str, excerpt: Option<&Excerpt>) -> Value {
 }
 
 fn results(item: &Item, rules: &[&Rule]) -> Vec<Value> {
-    let (lines, mut alike) = (quoted_lines(item), HashMap::new());
+    let lines = quoted_lines(item);
+    let mut alike = HashMap::new();
     let with_fingerprint = |finding: &Finding| {
         // It must outlast a move of the line. A scenario's frames have fresh ids in every run.
         let line = if item.trial.is_some() { "" } else { &lines[&finding.line] };

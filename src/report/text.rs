@@ -95,7 +95,8 @@ pub(crate) fn trial_help(item: &Item) -> Option<String> {
         .filter(|_| !item.report.findings.is_empty() || item.status() == Status::Error)?;
     let consequence =
         trial.consequence.as_ref().map(|text| format!("\nand then: {text}")).unwrap_or_default();
-    let (name, note) = (clip(&item.name, 200), clip(&trial.note, 400));
+    let name = clip(&item.name, 200);
+    let note = clip(&trial.note, 400);
     let steps = trial
         .found
         .iter()
@@ -172,9 +173,10 @@ fn scenario_totals(run: &Run) -> String {
 
 fn log_totals(run: &Run) -> String {
     let judged = run.items.iter().filter(|item| item.report.verdict != Verdict::Unreadable);
-    let (logs, frames) = (judged.clone().count(), judged.map(|item| item.report.frames).sum());
-    let (errors, warnings) =
-        (count(run.count(Level::Error), "error"), count(run.count(Level::Warning), "warning"));
+    let logs = judged.clone().count();
+    let frames = judged.map(|item| item.report.frames).sum();
+    let errors = count(run.count(Level::Error), "error");
+    let warnings = count(run.count(Level::Warning), "warning");
     let omitted: usize = run.items.iter().flat_map(|item| item.report.omitted.values()).sum();
     let mut text = format!("{errors}, {warnings}");
     if omitted > 0 {

@@ -31,7 +31,9 @@ impl Screen {
             }
             Happening::Prompted(prompt) => {
                 for index in self.contents(&prompt).new {
-                    let (key, place, id) = (prompt.key, prompt.place.clone(), prompt.id.clone());
+                    let key = prompt.key;
+                    let place = prompt.place.clone();
+                    let id = prompt.id.clone();
                     self.sends[index].arrival =
                         Some(Arrival { at, key, place, id, text: prompt.text.clone() });
                     if let Some(process) =
@@ -45,7 +47,8 @@ impl Screen {
                 self.sends_in(&[key]).for_each(|send| send.is_waiting = false)
             }
             Happening::Preempted(keys, rule) => self.sends_in(&keys).for_each(|send| {
-                (send.cause, send.notice) = (Some(Cause::Notice), Some((at, rule)))
+                send.cause = Some(Cause::Notice);
+                send.notice = Some((at, rule));
             }),
             Happening::Working(turn) => self.texts.begin_turn(turn),
             Happening::Said { turn, text, voice } => self.texts.say(at, turn, &text, voice),
@@ -103,12 +106,14 @@ impl Screen {
 
     fn end_turn(&mut self, end: At, conversation: Option<String>, ending: Ending) {
         let Ending { turn: key, prompts, outcome, structured, is_final_only, spent } = ending;
-        let (turn, mut last_send) = (self.turns.len(), None);
+        let turn = self.turns.len();
+        let mut last_send = None;
         for (index, send) in
             self.sends.iter_mut().enumerate().filter(|(_, send)| send.turn.is_none())
         {
             if send.arrival.as_ref().is_some_and(|arrival| prompts.contains(&arrival.key)) {
-                (send.turn, last_send) = (Some(turn), Some(index));
+                send.turn = Some(turn);
+                last_send = Some(index);
             }
         }
         for text in structured.iter().flat_map(strings) {

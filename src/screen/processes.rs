@@ -50,7 +50,8 @@ impl Screen {
             Happening::Process(ProcessChange::InputClosed) => process.is_input_closed = true,
             Happening::Process(ProcessChange::Interrupted) => process.stopped = Some(at),
             Happening::Process(ProcessChange::ToldToEnd) => {
-                (process.stopped, process.is_ending) = (Some(at), true)
+                process.stopped = Some(at);
+                process.is_ending = true;
             }
             Happening::Process(ProcessChange::Exited) => process.is_ending = true,
             _ => {}

@@ -11,7 +11,8 @@ impl Screen {
     pub(super) fn see(&mut self, at: At, conversation: &str, shown: Shown) {
         match shown {
             Shown::Hello { features, style, .. } => {
-                (self.features, self.style) = (Some(features), Style::of(&style))
+                self.features = Some(features);
+                self.style = Style::of(&style);
             }
             Shown::Text { text, id } => self.texts.show(at, conversation, &id, &text),
             Shown::Notice => self.host.notices += 1,

@@ -126,12 +126,14 @@ impl Texts {
         is_its: impl Fn(&Said) -> bool,
         deadline: impl Fn(usize) -> Option<usize>,
     ) -> Account<'_> {
-        let (mut shown, mut starts) = (String::new(), vec![0]);
+        let mut shown = String::new();
+        let mut starts = vec![0];
         for piece in &self.pieces {
             shown += if piece.conversation == conversation { &piece.text } else { "" };
             starts.push(shown.len());
         }
-        let (is_taken, is_whole) = (vec![false; shown.len()], vec![false; self.said.len()]);
+        let is_taken = vec![false; shown.len()];
+        let is_whole = vec![false; self.said.len()];
         let mut account = Account { texts: self, shown, starts, is_taken, is_whole };
         // A long text goes first, since a short one may be a part of it.
         let mut order: Vec<_> = (0..self.said.len())
@@ -141,7 +143,8 @@ impl Texts {
             (Reverse(self.said[*index].text.len()), deadline(*index).is_none())
         });
         for &index in &order {
-            let (said, until) = (&self.said[index], deadline(index).unwrap_or(self.now()));
+            let said = &self.said[index];
+            let until = deadline(index).unwrap_or(self.now());
             let window = account.starts[said.from]..account.starts[until];
             let taken =
                 said.parts.iter().filter(|part| account.take(part.as_bytes(), window.clone()));
@@ -182,7 +185,8 @@ impl Account<'_> {
     }
 
     fn take_head(&mut self, text: &[u8], from: usize) {
-        let (shown, from) = (self.shown.as_bytes(), self.starts[from]);
+        let shown = self.shown.as_bytes();
+        let from = self.starts[from];
         let Some(head) = self.free(&text[..text.len().min(HEAD)], from..shown.len()).next() else {
             return;
         };
@@ -266,8 +270,8 @@ impl Screen {
         let is_lossy = |text: &str| text.contains('\u{fffd}');
         let is_garbled =
             is_lossy(stdout) && !self.texts.said.iter().any(|said| is_lossy(&said.text));
-        let (stdout, mut answers) =
-            (squeeze(stdout), turn.epilogue.as_deref().map(plainest).into_iter().chain([essence]));
+        let stdout = squeeze(stdout);
+        let mut answers = turn.epilogue.as_deref().map(plainest).into_iter().chain([essence]);
         !is_garbled && answers.any(|answer| stdout.contains(&squeeze(answer)))
     }
 }

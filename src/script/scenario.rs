@@ -54,15 +54,14 @@ pub(crate) struct Terms {
 
 impl Scenario {
     pub(crate) fn empty(name: &str, protocol: Protocol) -> Self {
-        let (note, text, terms, breaks, steps) = Default::default();
         Self {
             name: name.to_owned(),
-            note,
-            text,
+            note: String::new(),
+            text: String::new(),
             protocol,
-            terms,
-            breaks,
-            steps,
+            terms: Terms::default(),
+            breaks: Vec::new(),
+            steps: Vec::new(),
             is_literal: false,
         }
     }

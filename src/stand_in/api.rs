@@ -48,8 +48,8 @@ pub(super) struct Api {
 impl Api {
     pub(super) fn new(setup: Setup, replies: Replies, now: Millis) -> Self {
         let setup = Setup { is_logged_out: replies.file.is_logged_out, ..setup };
-        let (mut server, mut for_own_calls) =
-            (Server::new(Service::new(setup, now)), replies.clone());
+        let mut server = Server::new(Service::new(setup, now));
+        let mut for_own_calls = replies.clone();
         server.model = Box::new(move |model_request| for_own_calls.answer_a_call(model_request));
         let for_sends = replies.clone();
         server.failure_of_send = Box::new(move |text| for_sends.failure_of_send(text));
@@ -128,7 +128,8 @@ pub(crate) fn serve(
         Listener::start(port, RequestReader::new(PATIENCE), move |connection, arrival| {
             let _ = sender.send((connection.clone(), arrival));
         })?;
-    let (address, mut api) = (listener.address, Api::new(setup, replies, now()));
+    let address = listener.address;
+    let mut api = Api::new(setup, replies, now());
     api.server.capture.clone_from(&capture);
     let mut watched = capture;
     thread::Builder::new().spawn(move || {

@@ -52,7 +52,8 @@ pub(super) fn run(folder: &Path) -> ExitCode {
 fn serve(folder: &Path) -> Result<ExitCode, Box<dyn Error>> {
     let settings = Settings::read(folder)
         .map_err(|error| format!("{error}; run `turnspec stand-in` again"))?;
-    let (start, (sender, events)) = (Start::of_this_process(), mpsc::sync_channel(16));
+    let start = Start::of_this_process();
+    let (sender, events) = mpsc::sync_channel(16);
     if let Some(cli) = settings.cli.as_ref().filter(|_| remote::is_probe(&start.argv)) {
         return Err(cli.exec(&start.invocation(folder)).into());
     }
@@ -86,8 +87,9 @@ fn serve(folder: &Path) -> Result<ExitCode, Box<dyn Error>> {
     };
     let (epoch, started) = (transport::now(), Instant::now());
     let now = || epoch + started.elapsed().as_millis() as u64;
-    let (config, tally, secrets) =
-        (setup.config.clone(), TallyOnDisk::of(folder), transport::secrets(&setup.argv));
+    let config = setup.config.clone();
+    let tally = TallyOnDisk::of(folder);
+    let secrets = transport::secrets(&setup.argv);
     let mut header = super::capture_header(Protocol::StreamJson);
     header["argv"] = setup.argv.clone().into();
     let replies = Replies::new(RepliesFile::parse(&settings.replies, Protocol::StreamJson)?, tally);

@@ -158,7 +158,8 @@ impl ScriptedCli {
     }
 
     fn carry_out(&mut self, effects: Vec<Effect>) {
-        let (time, pending) = (Duration::from_millis(self.now - self.started), &mut self.pending);
+        let time = Duration::from_millis(self.now - self.started);
+        let pending = &mut self.pending;
         for effect in effects {
             self.is_worth_capturing |= effect.is_traffic();
             match effect {

@@ -107,7 +107,8 @@ impl Judge {
                 self.bad_line(line, from.unwrap_or(Side::Agent), bad, ledger)
             }
             capture::Body::Eof if from == Some(Side::Host) => {
-                let (at, run) = (note(Side::Host, "end of input"), self.run());
+                let at = note(Side::Host, "end of input");
+                let run = self.run();
                 run.session.host.closed_stdin.get_or_insert(at);
                 run.rules.stdin_closed(at, &run.session, ledger);
                 ledger.happened("(end of input)");
@@ -135,8 +136,8 @@ impl Judge {
                 self.run().session.excuse = Some("the agent refused its command line");
             }
             capture::Body::Signal(number) => {
-                let (at, session) =
-                    (note(Side::Host, &format!("signal {number}")), &mut self.run().session);
+                let at = note(Side::Host, &format!("signal {number}"));
+                let session = &mut self.run().session;
                 rules::control::signalled(at, number, session, ledger);
                 session.signal();
                 if let Some(story) = &mut self.story {

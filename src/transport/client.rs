@@ -113,10 +113,9 @@ impl Client {
         let response = self.ask("GET", path, &Value::Null, patience, LONGEST_STREAM)?;
         let status = response.status().as_u16();
         thread::Builder::new().spawn(move || {
-            let (lines, mut data) = (
-                BufReader::new(response.into_body().into_reader().take(4 * LONGEST)).split(b'\n'),
-                Vec::new(),
-            );
+            let lines =
+                BufReader::new(response.into_body().into_reader().take(4 * LONGEST)).split(b'\n');
+            let mut data = Vec::new();
             for line in lines.map_while(Result::ok) {
                 let line = String::from_utf8_lossy(line.trim_ascii());
                 data.extend(

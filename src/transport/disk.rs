@@ -27,7 +27,8 @@ pub(crate) fn own_profiles() -> Vec<PathBuf> {
 /// Reading a pipe, as in `<(…)`, might never end, so it counts as a file that sets nothing.
 pub(super) fn read_file(path: &Path) -> Option<Vec<u8>> {
     const LARGEST: u64 = 64 << 20;
-    let (file, mut bytes) = (fs::metadata(path).ok().filter(|file| !file.is_dir())?, Vec::new());
+    let file = fs::metadata(path).ok().filter(|file| !file.is_dir())?;
+    let mut bytes = Vec::new();
     if file.is_file() {
         fs::File::open(path).ok()?.take(LARGEST).read_to_end(&mut bytes).ok()?;
     } else {

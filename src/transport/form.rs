@@ -7,8 +7,8 @@ use crate::agent::service::Upload;
 
 /// Its plain fields as an object, and its files. `None` if it is malformed.
 pub(crate) fn parse(content_type: &str, body: &[u8]) -> Option<(Value, Vec<Upload>)> {
-    let (body, border) =
-        ([b"\r\n", body].concat(), format!("\r\n--{}", parameter(content_type, "boundary")?));
+    let body = [b"\r\n", body].concat();
+    let border = format!("\r\n--{}", parameter(content_type, "boundary")?);
     let borders: Vec<_> = memmem::find_iter(&body, &border).collect();
     let (mut fields, mut uploads) = (Map::new(), Vec::new());
     for pair in borders.windows(2) {
@@ -23,7 +23,8 @@ pub(crate) fn parse(content_type: &str, body: &[u8]) -> Option<(Value, Vec<Uploa
             let found = headers.iter().find(|header| header.name.eq_ignore_ascii_case(name));
             found.map(|header| String::from_utf8_lossy(header.value).into_owned())
         };
-        let (disposition, content) = (header("content-disposition")?, part[length..].to_vec());
+        let disposition = header("content-disposition")?;
+        let content = part[length..].to_vec();
         match parameter(&disposition, "filename").map(str::to_owned) {
             Some(filename) => {
                 uploads.push(Upload { filename, media_type: header("content-type"), content })

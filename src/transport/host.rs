@@ -141,7 +141,8 @@ fn drain(
         if let Some(mut tail) = tail {
             let _ = io::copy(&mut pipe, &mut tail);
         } else {
-            let (mut pipe, mut line) = (BufReader::new(pipe), Vec::new());
+            let mut pipe = BufReader::new(pipe);
+            let mut line = Vec::new();
             while (&mut pipe)
                 .take(LONGEST_LINE)
                 .read_until(b'\n', &mut line)

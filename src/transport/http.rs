@@ -268,7 +268,8 @@ pub(crate) fn error_response(status: u16, kind: &str, message: &str) -> Vec<u8> 
 pub(crate) fn scripted_error(status: u16, is_final: bool, text: Option<String>) -> Vec<u8> {
     let body =
         Refusal::new(status, text.unwrap_or("The script calls for this error.".to_owned())).body();
-    let (body, retries) = (body.to_string(), !is_final);
+    let body = body.to_string();
+    let retries = !is_final;
     let head = format!(
         "HTTP/1.1 {status} Error\r\ncontent-type: application/json\r\ncontent-length: {}",
         body.len()
@@ -282,7 +283,8 @@ pub(crate) fn response(status: u16, media_type: &str, body: &[u8]) -> Vec<u8> {
     } else {
         ""
     };
-    let (reason, length) = (if status == 200 { "OK" } else { "Error" }, body.len());
+    let reason = if status == 200 { "OK" } else { "Error" };
+    let length = body.len();
     let head = format!(
         "HTTP/1.1 {status} {reason}\r\ncontent-type: {media_type}\r\ncontent-length: {length}\r\nrequest-id: req_turnspec\r\n{retry}connection: close\r\n\r\n"
     );
@@ -302,7 +304,8 @@ pub(crate) fn chunk(bytes: &[u8]) -> Vec<u8> {
 pub(crate) fn read_request<'a>(
     reads: impl IntoIterator<Item = &'a [u8]>,
 ) -> Result<Request, BadRequest> {
-    let (mut reader, connection) = (RequestReader::new(Duration::ZERO), Connection::detached(0));
+    let mut reader = RequestReader::new(Duration::ZERO);
+    let connection = Connection::detached(0);
     let mut arrivals = reads.into_iter().flat_map(|bytes| reader.read(bytes, &connection));
     match arrivals.next() {
         Some(Arrival::Request(request)) => Ok(request),

@@ -62,7 +62,8 @@ pub(super) fn variables(folder: &Path) -> [(&'static str, OsString, &'static str
 
 /// This process's value of a variable, with `value` at its head unless it is there already.
 pub(super) fn prepended(variable: &str, value: impl AsRef<OsStr>, separator: &str) -> OsString {
-    let (mut list, rest) = (value.as_ref().to_owned(), env::var_os(variable).unwrap_or_default());
+    let mut list = value.as_ref().to_owned();
+    let rest = env::var_os(variable).unwrap_or_default();
     let head = [list.as_encoded_bytes(), separator.as_bytes()].concat();
     if !rest.is_empty() && rest != list {
         if rest.as_encoded_bytes().starts_with(&head) {
@@ -88,7 +89,9 @@ pub(super) fn arguments(program: &OsStr, given: &[OsString], folder: &Path) -> V
 /// Python's own options, and then the script, `-m` or `-c` with what follows. `None` unless the options
 /// keep it from loading `sitecustomize` through `PYTHONPATH`.
 fn split_python_arguments(given: &[OsString]) -> Option<(Vec<OsString>, Vec<OsString>)> {
-    let (mut options, mut program, mut rest) = (Vec::new(), Vec::new(), given.iter());
+    let mut options = Vec::new();
+    let mut program = Vec::new();
+    let mut rest = given.iter();
     let mut is_isolated = false;
     while program.is_empty() {
         let word = rest.next()?;

@@ -66,7 +66,8 @@ impl Listener {
         let socket = TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
         rustix::net::listen(&socket, MOST_CONNECTIONS as i32)?;
         socket.set_nonblocking(true)?;
-        let ((sender, orders), (bell, rung)) = (mpsc::channel(), UnixStream::pair()?);
+        let (sender, orders) = mpsc::channel();
+        let (bell, rung) = UnixStream::pair()?;
         [&bell, &rung].into_iter().try_for_each(|end| end.set_nonblocking(true))?;
         let listener = Self {
             address: socket.local_addr()?,

@@ -49,7 +49,8 @@ impl<T: Fn(usize, Option<Vec<u8>>) + Clone + Send + 'static> Servers<T> {
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().ok();
         let (stdin, stdout) =
             child.as_mut().map_or((None, None), |child| (child.stdin.take(), child.stdout.take()));
-        let ((sender, messages), tell) = (mpsc::channel::<Value>(), self.tell.clone());
+        let (sender, messages) = mpsc::channel::<Value>();
+        let tell = self.tell.clone();
         self.running.extend(child.map(|child| (number, Running { child, stdin: sender })));
         if let Some(mut stdin) = stdin {
             let write = move || {

@@ -51,7 +51,8 @@ pub(crate) fn serve(
         Asked::Message(request) => request,
         asked => return matches!(asked, Asked::Served),
     };
-    let (prompts, mut silence) = (request.prompts(), 0_u64);
+    let prompts = request.prompts();
+    let mut silence = 0_u64;
     let parts = loop {
         let was_denied = request.reports_a_denial();
         let mut step =

@@ -33,7 +33,8 @@ fn socket_at(address: SocketAddr) -> Option<String> {
     let tables = ["tcp", "tcp6"].map(|name| fs::read_to_string(format!("/proc/net/{name}")));
     tables.iter().flatten().flat_map(|table| table.lines()).find_map(|row| {
         let columns: Vec<_> = row.split_whitespace().collect();
-        let (local, inode) = (columns.get(1)?, columns.get(9)?);
+        let local = columns.get(1)?;
+        let inode = columns.get(9)?;
         (local.ends_with(&port) && *inode != "0").then(|| format!("socket:[{inode}]"))
     })
 }

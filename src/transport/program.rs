@@ -92,10 +92,8 @@ impl Program {
             .prefix("turnspec-")
             .tempdir()
             .map_err(|error| error.to_string())?;
-        let (argv, env) = (
-            ["-p".to_owned(), "Hi".to_owned()],
-            [("PATH".to_owned(), env::var("PATH").unwrap_or_default())],
-        );
+        let argv = ["-p".to_owned(), "Hi".to_owned()];
+        let env = [("PATH".to_owned(), env::var("PATH").unwrap_or_default())];
         let (sender, events) = mpsc::sync_channel(16);
         let invocation =
             Invocation { argv: &argv, env: &env, cwd: folder.path(), home: folder.path() };
@@ -103,7 +101,8 @@ impl Program {
             .start(&invocation, None, move |event| sender.send(event).is_ok())
             .map_err(|error| error.to_string())?;
         running.obey(Order::CloseStdin).map_err(|error| error.to_string())?;
-        let (deadline, mut last_words) = (std::time::Instant::now() + PATIENCE, String::new());
+        let deadline = std::time::Instant::now() + PATIENCE;
+        let mut last_words = String::new();
         let end = loop {
             match events.recv_timeout(deadline.saturating_duration_since(std::time::Instant::now()))
             {
@@ -186,7 +185,8 @@ impl Program {
         else {
             return Err(io::Error::other("the agent has no pipes"));
         };
-        let ((input, chunks), pid) = (mpsc::channel::<Vec<u8>>(), Pid::from_child(&child));
+        let (input, chunks) = mpsc::channel::<Vec<u8>>();
+        let pid = Pid::from_child(&child);
         let running = Running {
             child,
             stdin: Some(input),
@@ -261,7 +261,8 @@ fn read_lines(
     tell: impl Fn(Event) -> bool + Send + 'static,
 ) -> io::Result<thread::JoinHandle<()>> {
     thread::Builder::new().spawn(move || {
-        let (mut pipe, mut line) = (BufReader::new(pipe), Vec::new());
+        let mut pipe = BufReader::new(pipe);
+        let mut line = Vec::new();
         while (&mut pipe)
             .take(LONGEST_LINE)
             .read_until(b'\n', &mut line)

@@ -156,7 +156,8 @@ impl Decoder for ReportReader {
         }
         self.unread.extend_from_slice(bytes);
         self.is_gone = bytes.is_empty();
-        let (mut reports, mut rest) = (Vec::new(), &self.unread[..]);
+        let mut reports = Vec::new();
+        let mut rest = &self.unread[..];
         while let Some(([kind, length @ ..], after)) = rest.split_first_chunk::<5>() {
             let length = u32::from_be_bytes(*length) as usize;
             if length <= LONGEST && after.len() < length {
@@ -199,7 +200,8 @@ fn relay(address: &Address) -> io::Result<ExitCode> {
     let writer = Arc::new(Mutex::new(gate.try_clone()?));
     let report =
         move |report: Report| _ = writer.lock().map(|mut gate| gate.write_all(&report.pack()));
-    let (for_signals, start) = (report.clone(), Start::of_this_process());
+    let for_signals = report.clone();
+    let start = Start::of_this_process();
     let is_terminal = start.stdin_is_terminal;
     report(Report::Hello(Hello { token: address.token, start, stdout: Stdout::of_this_process() }));
     stdio::watch_signals(Duration::ZERO, move |signal| for_signals(Report::Arrival(signal)))?;

@@ -70,20 +70,19 @@ pub(crate) enum Note {
 
 impl Server {
     pub(crate) fn new(service: Service) -> Self {
-        let (streams, write_options, notes) = Default::default();
         Self {
             service,
-            streams,
+            streams: BTreeMap::new(),
             model: Box::new(|_| Step::text("OK.")),
             failure_of_send: Box::new(|_| None),
             uses_crlf: false,
             pace: Duration::ZERO,
             paused: Duration::ZERO,
-            write_options,
+            write_options: WriteOptions::default(),
             replies_late: false,
             late: None,
             capture: None,
-            notes,
+            notes: Vec::new(),
         }
     }
 
@@ -149,8 +148,8 @@ impl Server {
                 Output::Reply(reply @ Reply::Json(200, _))
                     if self.replies_late && record.get("body").is_some() =>
                 {
-                    (self.replies_late, self.late) =
-                        (false, Some((connection.clone(), record.clone(), reply)))
+                    self.replies_late = false;
+                    self.late = Some((connection.clone(), record.clone(), reply));
                 }
                 Output::Reply(reply) => self.reply(connection, &record, reply),
                 output => self.carry_out(output),

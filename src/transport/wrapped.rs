@@ -27,7 +27,8 @@ impl Wrapped {
         let child = command.spawn().map_err(|error| {
             io::Error::other(format!("cannot start `{}`: {error}", command.get_program().display()))
         })?;
-        let (pid, forwarding) = (Pid::from_child(&child), signals.handle());
+        let pid = Pid::from_child(&child);
+        let forwarding = signals.handle();
         thread::spawn(move || {
             for number in &mut signals {
                 on_signal(number);

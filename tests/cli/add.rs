@@ -60,7 +60,8 @@ fn nothing_of_the_logs_own_text_survives() {
         "cases/managed-agents/confirm/deny-message-second-in-batch.jsonl",
         "cases/managed-agents/sessions/outcome-with-revision.jsonl",
     ] {
-        let (folder, mut records) = (tempfile::tempdir().unwrap(), records(case));
+        let folder = tempfile::tempdir().unwrap();
+        let mut records = records(case);
         records.iter_mut().for_each(|record| plant(record, ""));
         records.extend([
             json!({ "from": "agent", "stderr": MARKER }),

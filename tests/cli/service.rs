@@ -58,7 +58,8 @@ fn a_bad_request_is_refused_every_time_and_changes_nothing() {
     let mut next_turn = api.stream(READY);
     api.send(READY, message("Hi"));
     next_turn();
-    let (before, send) = (api.get(&format!("{READY}/events")), format!("POST {READY}/events"));
+    let before = api.get(&format!("{READY}/events"));
+    let send = format!("POST {READY}/events");
     let result = |id| json!({ "type": "user.custom_tool_result", "custom_tool_use_id": id });
     let context =
         |text: &str| json!({ "type": "system.message", "content": message(text)["content"] });
@@ -141,8 +142,8 @@ fn a_request_that_is_malformed_or_too_large_gets_its_status() {
         ("nonsense\r\n", "400"),
         ("POST /v1/files HTTP/1.1\r\ncontent-length: 99999999999\r\n\r\n", "413"),
     ] {
-        let (mut socket, mut reply) =
-            (TcpStream::connect(&api.url["http://".len()..]).unwrap(), String::new());
+        let mut socket = TcpStream::connect(&api.url["http://".len()..]).unwrap();
+        let mut reply = String::new();
         socket
             .write_all(request.as_bytes())
             .and_then(|()| socket.read_to_string(&mut reply))

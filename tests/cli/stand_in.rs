@@ -149,7 +149,8 @@ fn a_wrapped_command_keeps_its_pipes_and_its_status() {
 #[test]
 fn a_bad_replies_file_is_refused_before_anything_is_written() {
     let folder = tempfile::tempdir().unwrap();
-    let (file, agent) = (folder.path().join("replies.jsonl"), folder.path().join("agent"));
+    let file = folder.path().join("replies.jsonl");
+    let agent = folder.path().join("agent");
     fs::write(&file, "{\"reply\":[]}\n{\"reply\":[{\"txet\":\"Hi\"}]}\n").unwrap();
     let (status, text) = run(stand_in(&agent).arg("--replies").arg(file));
     assert!(status == 2 && text.contains("replies.jsonl:2: step 1") && !agent.exists(), "{text}");

@@ -46,8 +46,8 @@ fn shards_are_disjoint_and_complete() {
             .into_iter()
             .chain(host)
     {
-        let (mut whole, shards) =
-            (names(command, "1/1"), ["1/3", "2/3", "3/3"].map(|shard| names(command, shard)));
+        let mut whole = names(command, "1/1");
+        let shards = ["1/3", "2/3", "3/3"].map(|shard| names(command, shard));
         assert!(shards.iter().all(|shard| shard.len() > 1));
         let mut parts = shards.concat();
         whole.sort();

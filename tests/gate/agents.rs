@@ -53,7 +53,8 @@ pub(crate) fn small_cli() -> ExitCode {
         return ExitCode::SUCCESS;
     }
     let write = |mut frame: Value| {
-        (frame["session_id"], frame["parent_tool_use_id"]) = ("s".into(), Value::Null);
+        frame["session_id"] = "s".into();
+        frame["parent_tool_use_id"] = Value::Null;
         println!("{frame}");
     };
     for frame in

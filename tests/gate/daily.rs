@@ -119,8 +119,8 @@ fn proof_and_rerun() {
     ];
     let (_, report) = report(&mut gate(&flags, "--adapter --fault shows-aborts-as-failures"));
     let scenario = &scenarios(&report)[0];
-    let (finding, capture) =
-        (&scenario["findings"][0], records(scenario["capture"].as_str().unwrap()));
+    let finding = &scenario["findings"][0];
+    let capture = records(scenario["capture"].as_str().unwrap());
     let record = |place: &Value| &capture[place["line"].as_u64().unwrap() as usize - 1];
     assert_eq!(record(finding)["shown"]["ev"], "turn_end");
     assert_eq!(record(&finding["related"][0])["user"]["id"], "A");

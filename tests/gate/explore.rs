@@ -33,7 +33,8 @@ fn is_clean(mode: &str) {
 }
 
 fn finds(mode: &str, fault: &str) {
-    let (folder, mode) = (tempfile::tempdir().unwrap(), format!("{mode} --fault {fault}"));
+    let folder = tempfile::tempdir().unwrap();
+    let mode = format!("{mode} --fault {fault}");
     let (status, found) = explore(
         &["--explore=30", "--seed=2", "--artifacts", folder.path().to_str().unwrap()],
         &mode,

@@ -215,8 +215,8 @@ fn fails(mode: &str, (fault, scenario, rule): Fault) {
         "host/stop-ignored",
     ]
     .contains(&rule);
-    let (artifacts, timeout) =
-        (tempfile::tempdir().unwrap(), if hangs { "--timeout=2" } else { "--timeout=60" });
+    let artifacts = tempfile::tempdir().unwrap();
+    let timeout = if hangs { "--timeout=2" } else { "--timeout=60" };
     let folder = artifacts.path().to_str().unwrap();
     let only_warns = scenario.starts_with("robustness/")
         || scenario == "framing/line-separator"

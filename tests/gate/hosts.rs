@@ -307,7 +307,8 @@ fn hostile_stderr() {
             root(),
         )
         .into());
-        let (junit, html) = (read(&junit), read(&html));
+        let junit = read(&junit);
+        let html = read(&html);
         assert!(
             status == 1
                 && roxmltree::Document::parse(&junit).is_ok()

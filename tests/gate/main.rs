@@ -125,8 +125,8 @@ fn passes(mode: &str, least: usize) {
     let [capture_schema, adapter_schema] = ["capture.json", "adapter.json"].map(validator);
     for scenario in scenarios(&report).iter().filter(|scenario| scenario["status"] != "skip") {
         assert!(scenario["status"] == "pass" && rules_in(scenario).is_empty(), "{scenario:#}");
-        let (name, capture) =
-            (scenario["name"].as_str().unwrap(), read(scenario["capture"].as_str().unwrap()));
+        let name = scenario["name"].as_str().unwrap();
+        let capture = read(scenario["capture"].as_str().unwrap());
         assert!(!capture.contains("secret-"), "{name} recorded a key or a cookie");
         assert!(turnspec::check(&capture).passed(), "{name}");
         for record in capture

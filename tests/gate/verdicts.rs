@@ -107,7 +107,8 @@ fn canned_line() {
 
 fn leak() {
     let host = "--adapter --resets --fault stays-muted-after-a-reset";
-    let (folder, only) = (tempfile::tempdir().unwrap(), ["--jobs=1", "--scenario=turn/plain"]);
+    let folder = tempfile::tempdir().unwrap();
+    let only = ["--jobs=1", "--scenario=turn/plain"];
     // What the baseline knows to be a race is no leak.
     let known =
         r#"{"baseline":1,"suite":3,"known":[{"name":"turn/plain","rule":"*","flaky":true}]}"#;

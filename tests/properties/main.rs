@@ -151,9 +151,8 @@ fn renaming_ids_changes_nothing() {
 fn the_container_and_the_size_of_reads_change_nothing() {
     for_all(64, (any_session(), 1..200_usize), |(session, size)| {
         let frames = session.frames(false);
-        let (plain, each) = (check(json_lines(frames.clone())), |write: fn(&&Value) -> String| {
-            frames.iter().map(write).collect()
-        });
+        let plain = check(json_lines(frames.clone()));
+        let each = |write: fn(&&Value) -> String| frames.iter().map(write).collect();
         let forms: [String; 5] = [
             json!(frames).to_string(),
             format!("{:#}", json!({ "events": frames })),

@@ -81,7 +81,8 @@ impl Writer {
 
     fn agent(&mut self, kind: &str, mut event: Value) -> String {
         let id = event["id"].as_str().map_or_else(|| self.id(), str::to_owned);
-        (event["type"], event["id"]) = (kind.into(), id.clone().into());
+        event["type"] = kind.into();
+        event["id"] = id.clone().into();
         self.preview(event);
         id
     }
@@ -159,7 +160,8 @@ impl Writer {
     }
 
     fn previewed(&mut self) {
-        let (start, id) = (self.agent("span.model_request_start", json!({})), self.id());
+        let start = self.agent("span.model_request_start", json!({}));
+        let id = self.id();
         let delta = |piece| json!({ "type": "event_delta", "event_id": id, "delta": { "type": "content_delta", "content": text(piece)[0] } });
         self.preview(
             json!({ "type": "event_start", "event": { "type": "agent.message", "id": id } }),
@@ -218,7 +220,8 @@ impl Writer {
     }
 
     fn subagent(&mut self, idles_first: bool) {
-        let (thread, call) = (self.id(), self.id());
+        let thread = self.id();
+        let call = self.id();
         let idle = |reason| json!({ "session_thread_id": thread, "stop_reason": { "type": reason, "event_ids": [call] } });
         self.agent("session.thread_created", json!({ "session_thread_id": thread }));
         self.agent("session.thread_status_running", json!({ "session_thread_id": thread }));

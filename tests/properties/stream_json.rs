@@ -210,7 +210,8 @@ impl Writer {
     }
 
     fn permission(&mut self, first: &String, allows: bool) {
-        let (call, id) = (self.call(), self.id());
+        let call = self.call();
+        let id = self.id();
         self.agent(json!({ "type": "control_request", "request_id": id, "request": { "subtype": "can_use_tool", "tool_name": "Bash", "input": {}, "tool_use_id": call } }));
         let behavior = if self.breaks("permission/answer-shape") {
             "maybe"
@@ -260,10 +261,11 @@ impl Writer {
         if self.breaks("preempt/before-output") {
             self.say();
         }
-        let (call, follow_up) = (in_tool.then(|| self.call()), self.send(None));
+        let call = in_tool.then(|| self.call());
+        let follow_up = self.send(None);
         let notice = json!({ "type": "system", "subtype": "turn_preempted", "reason": "rapid_followup", "uuid": self.id(), "preempted_by_uuid": follow_up, "preempted_message_uuids": [first] });
-        let (is_late, is_repeated) =
-            (self.breaks("preempt/before-result"), self.breaks("preempt/once-per-burst"));
+        let is_late = self.breaks("preempt/before-result");
+        let is_repeated = self.breaks("preempt/once-per-burst");
         (0..usize::from(!is_late) + usize::from(is_repeated))
             .for_each(|_| self.agent(notice.clone()));
         if let Some(call) = &call {
@@ -296,7 +298,8 @@ impl Writer {
     }
 
     fn background(&mut self, first: &String) {
-        let (call, task) = (self.call(), self.id());
+        let call = self.call();
+        let task = self.id();
         self.agent(json!({ "type": "system", "subtype": "task_started", "task_id": task, "tool_use_id": call, "task_type": "local_bash" }));
         self.tool_result(&call, false);
         self.answer(&[first]);

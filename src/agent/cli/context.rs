@@ -138,7 +138,8 @@ impl Context {
     }
 
     pub(super) fn start_hooks(&mut self, event: &str, subject: &str, fields: Value) -> HookRun {
-        let (session, cwd) = (self.out.session_id.clone(), self.setup.cwd.to_string_lossy());
+        let session = self.out.session_id.clone();
+        let cwd = self.setup.cwd.to_string_lossy();
         let transcript = self.out.transcript.path(None);
         let input = || {
             let mut input = json!({

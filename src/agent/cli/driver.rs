@@ -109,15 +109,14 @@ impl Driver {
     }
 
     fn new(argv: Vec<String>, agent: Box<dyn Agent>) -> Self {
-        let (literal_requests, outputs, known_prompts) = Default::default();
         Self {
             agent,
             argv,
-            literal_requests,
+            literal_requests: Vec::new(),
             pauses: false,
             has_ended_turn: false,
-            outputs,
-            known_prompts,
+            outputs: VecDeque::new(),
+            known_prompts: Vec::new(),
         }
     }
 
@@ -154,7 +153,8 @@ impl Driver {
             }
             self.has_ended_turn |= frame["type"] == "result";
         }
-        let (output, mut effects) = (self.outputs.pop_front()?, Vec::new());
+        let output = self.outputs.pop_front()?;
+        let mut effects = Vec::new();
         self.carry_out(output, tampering, &mut effects);
         Some(effects)
     }

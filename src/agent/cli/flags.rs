@@ -147,7 +147,8 @@ pub(super) struct Flags {
 
 impl Flags {
     pub(super) fn parse(argv: &[String], allowed: &[String]) -> Result<Self, BadFlag> {
-        let (mut flags, mut rest) = (Self::default(), argv.iter().cloned().peekable());
+        let mut flags = Self::default();
+        let mut rest = argv.iter().cloned().peekable();
         let is_value = |word: &String| word.len() < 2 || !word.starts_with('-');
         while let Some(word) = rest.next() {
             if word == "--" {

@@ -162,8 +162,8 @@ fn is_well_formed(answer: &Value) -> bool {
 
 impl Verdict {
     fn add(&mut self, answer: &Value) {
-        let (specific, ruling) =
-            (&answer["hookSpecificOutput"], &answer["hookSpecificOutput"]["decision"]);
+        let specific = &answer["hookSpecificOutput"];
+        let ruling = &answer["hookSpecificOutput"]["decision"];
         let decisions = [
             (&specific["permissionDecision"], &specific["permissionDecisionReason"]),
             (&ruling["behavior"], &ruling["message"]),

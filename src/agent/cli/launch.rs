@@ -117,8 +117,8 @@ impl Launch {
         given?;
         agents.extend(std::mem::take(&mut options.agents));
         all_servers.extend(servers(&flags, setup)?);
-        (options.agents, options.is_resumed) =
-            (agents, open_session(&flags, setup, sessions, out)?);
+        options.agents = agents;
+        options.is_resumed = open_session(&flags, setup, sessions, out)?;
         Ok(Self { flags, options, mode, servers: all_servers, layers })
     }
 }
@@ -265,7 +265,8 @@ fn open_session(
     sessions: &dyn Sessions,
     out: &mut Outbox,
 ) -> Result<bool, EarlyExit> {
-    let (named, forks) = (flags.value("--session-id"), flags.has("--fork-session"));
+    let named = flags.value("--session-id");
+    let forks = flags.has("--fork-session");
     if let Some(id) = named {
         if (flags.has("--continue") || flags.has("--resume")) && !forks {
             let reason = "--session-id with --continue or --resume also needs --fork-session.";

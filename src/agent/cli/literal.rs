@@ -31,8 +31,8 @@ pub(super) fn write(mut frame: Value, names: Value, cx: &mut Context) {
             let blocks = frame.pointer_mut("/message/content").and_then(Value::as_array_mut);
             for block in blocks.into_iter().flatten() {
                 if cx.requests.was_denied(text(&block["tool_use_id"])) {
-                    (block["is_error"], block["content"]) =
-                        (true.into(), "Permission was denied.".into());
+                    block["is_error"] = true.into();
+                    block["content"] = "Permission was denied.".into();
                 }
             }
             cx.out.frame(frame);
@@ -57,8 +57,8 @@ fn assistant(mut frame: Value, names: Value, cx: &mut Context) {
     let mut head = frame["message"].clone();
     let blocks = std::mem::replace(&mut head["content"], json!([]));
     let blocks = blocks.as_array().map_or(&[][..], Vec::as_slice);
-    let (mut before, mut after) =
-        (vec![json!({ "type": "message_start", "message": head })], Vec::new());
+    let mut before = vec![json!({ "type": "message_start", "message": head })];
+    let mut after = Vec::new();
     for (index, block) in blocks.iter().enumerate() {
         before.append(&mut after);
         before.push(block_start(index, block.clone()));

@@ -122,7 +122,8 @@ impl Message {
         let given = blocks.iter().find_map(|block| block.tokens);
         let tokens = cx.usage.charge(&cx.options.model, length, given);
         let head = api_message(&cx.out.ids.tagged("msg_01", 22), &cx.options.model, tokens);
-        let (blocks, place) = (blocks.into(), Place::BetweenBlocks);
+        let blocks = blocks.into();
+        let place = Place::BetweenBlocks;
         let message = Self { head, speaker, names, tokens, blocks, index: 0, stop_reason, place };
         message.event(json!({ "type": "message_start", "message": message.head }), cx);
         message
@@ -141,8 +142,8 @@ impl Message {
 
     fn deltas(&self, content: &Content, text: &str, cx: &mut Context) {
         const MOST_DELTAS: usize = 16;
-        let (kind, words) =
-            (whole(content)["type"].take(), text.split_inclusive(' ').collect::<Vec<_>>());
+        let kind = whole(content)["type"].take();
+        let words = text.split_inclusive(' ').collect::<Vec<_>>();
         for piece in words.chunks(words.len().div_ceil(MOST_DELTAS).max(3)) {
             self.event(block_delta(self.index, &kind, &piece.concat()), cx);
         }
@@ -202,13 +203,15 @@ impl Message {
         }
         self.assistant(&content, Value::Null, cx);
         self.event(json!({ "type": "content_block_stop", "index": self.index }), cx);
-        (self.index, self.place) = (self.index + 1, Place::BetweenBlocks);
+        self.index = self.index + 1;
+        self.place = Place::BetweenBlocks;
         Streamed::Block(content)
     }
 
     /// Ends it where it stands. Half a text is kept, and returned; half of anything else is not.
     pub(super) fn abort(&mut self, cx: &mut Context) -> Option<String> {
-        let (mut kept, mut stop) = (None, json!({ "type": "message_stop" }));
+        let mut kept = None;
+        let mut stop = json!({ "type": "message_stop" });
         let block_stop = json!({ "type": "content_block_stop", "index": self.index });
         match (self.place, self.blocks.front().map(|block| &block.content)) {
             (Place::Over | Place::Aborted, _) => return None,

@@ -124,7 +124,8 @@ impl Outbox {
             }
         } else if is_result {
             self.write_mirror();
-            (self.last_result, self.results) = (frame.clone(), self.results + 1);
+            self.last_result = frame.clone();
+            self.results = self.results + 1;
         }
         self.control(frame);
     }

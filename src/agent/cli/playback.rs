@@ -45,7 +45,9 @@ impl Playback {
             Input::TakeUp(prompt) => self.take_up(prompt),
             Input::Release(prompt) => self.model.queue.release(Some(prompt)),
             Input::EndOfScript => {
-                (self.turn, self.is_script_over, self.model.queue.reserves) = (None, true, false);
+                self.turn = None;
+                self.is_script_over = true;
+                self.model.queue.reserves = false;
                 self.subagents.clear();
                 self.model.queue.release(None);
             }

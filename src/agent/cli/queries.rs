@@ -102,7 +102,8 @@ pub(super) fn answer(subtype: &str, request: &Value, cx: &Context) -> Reply {
 }
 
 fn context_usage(cx: &Context) -> Value {
-    let (used, free) = (cx.usage.context(), CONTEXT_WINDOW.saturating_sub(cx.usage.context()));
+    let used = cx.usage.context();
+    let free = CONTEXT_WINDOW.saturating_sub(cx.usage.context());
     let square = json!({
         "color": "promptBorder", "isFilled": true, "categoryName": "Free space", "tokens": free,
         "percentage": 100 * free / CONTEXT_WINDOW, "squareFullness": 1,
@@ -146,8 +147,8 @@ fn read_file(request: &Value, cx: &Context) -> Reply {
     let mut reply =
         json!({ "contents": String::from_utf8_lossy(kept), "absPath": path.to_string_lossy() });
     if request["encoding"] == "base64" {
-        (reply["contents"], reply["encoding"]) =
-            (BASE64_STANDARD.encode(kept).into(), "base64".into());
+        reply["contents"] = BASE64_STANDARD.encode(kept).into();
+        reply["encoding"] = "base64".into();
     }
     if kept.len() < bytes.len() {
         reply["truncated"] = true.into();

@@ -83,7 +83,8 @@ impl Ending {
             }
         };
         if let End::ApiError(status) = end {
-            (frame["is_error"], frame["api_error_status"]) = (true.into(), status.into());
+            frame["is_error"] = true.into();
+            frame["api_error_status"] = status.into();
         }
         if let Some(value) = &record.structured {
             frame["structured_output"] = value.clone();

@@ -20,7 +20,8 @@ pub(super) fn find(flags: &Flags, setup: &Setup) -> Found {
     let sources = flags.value("--setting-sources").unwrap_or("user,project,local");
     let has = |source: &str| sources.split(',').any(|listed| listed.trim() == source);
     let json = |path: &Path| serde_json::from_str::<Value>(&text(path, setup)?).ok();
-    let (project, mut found) = (setup.cwd.join(".claude"), Found::default());
+    let project = setup.cwd.join(".claude");
+    let mut found = Found::default();
     let files = [
         ("user", "userSettings", setup.config.join("settings.json")),
         ("project", "projectSettings", project.join("settings.json")),

@@ -48,8 +48,8 @@ impl Command {
                     &mut cx.out.transcript,
                     Transcript::new(&cx.out.session_id, &cx.setup),
                 );
-                (cx.out.transcript.is_kept, cx.out.transcript.mirror) =
-                    (earlier.is_kept, earlier.mirror);
+                cx.out.transcript.is_kept = earlier.is_kept;
+                cx.out.transcript.mirror = earlier.mirror;
                 cx.cleared += std::mem::take(&mut cx.prompts).len();
                 cx.usage = Usage::default();
                 let message =

@@ -201,7 +201,8 @@ impl Model {
     }
 
     fn prompt(&mut self, mut frame: Value) {
-        let (message, cx) = (frame["message"].take(), &mut self.cx);
+        let message = frame["message"].take();
+        let cx = &mut self.cx;
         let content = &message["content"];
         let blocks =
             content.as_array().into_iter().flatten().filter_map(|block| block["text"].as_str());
@@ -232,8 +233,8 @@ impl Model {
         let is_in = |uuids: &BTreeSet<String>| {
             prompt.uuid.as_ref().is_some_and(|uuid| uuids.contains(uuid))
         };
-        let (is_repeat, was_answered_earlier) =
-            (is_in(&self.queue.uuids), is_in(&cx.out.transcript.earlier));
+        let is_repeat = is_in(&self.queue.uuids);
+        let was_answered_earlier = is_in(&cx.out.transcript.earlier);
         self.queue.uuids.extend(prompt.uuid.clone());
         if is_repeat {
             if cx.options.replays {

@@ -169,8 +169,8 @@ impl Tasks {
         let description = text("description", &text("command", &tool.name));
         let id = out.ids.tagged(if is_subagent(tool) { "a" } else { "b" }, 8).to_lowercase();
         let work = if is_subagent(tool) {
-            let (kind, prompt) =
-                (text("subagent_type", "general-purpose"), text("prompt", &description));
+            let kind = text("subagent_type", "general-purpose");
+            let prompt = text("prompt", &description);
             let marks = json!({
                 "parent_tool_use_id": tool.id, "agent_id": id, "subagent_type": kind, "task_description": description,
             });
@@ -327,7 +327,8 @@ impl Tasks {
     pub(super) fn step(&mut self, out: &mut Outbox) -> bool {
         let Some(due) = self.next_timer().filter(|due| *due <= out.now) else { return false };
         while let Some(task) = self.all.iter_mut().find(|task| task.next_timer() == Some(due)) {
-            let (id, description) = (task.id.clone(), &task.description);
+            let id = task.id.clone();
+            let description = &task.description;
             match &mut task.work {
                 &mut Work::Tool { until, fails, .. } if until == due => {
                     let end = if fails {

@@ -101,7 +101,9 @@ impl Thread {
     }
 
     pub(super) fn ask(&mut self, cx: &mut Context) {
-        (self.phase, self.retries, self.overloads) = (Phase::Asking, 0, 0);
+        self.phase = Phase::Asking;
+        self.retries = 0;
+        self.overloads = 0;
         self.record.rounds += 1;
         if cx.options.partials && self.speaker.task().is_none() && self.stop.is_none() {
             cx.out.system("status", json!({ "status": "requesting" }));
@@ -181,7 +183,8 @@ impl Thread {
                     Message::start(blocks.clone(), self.speaker.clone(), self.names.take(), cx);
                 self.record.tokens += message.tokens;
                 self.record.lingers = blocks.iter().map(|block| block.lingers).max().unwrap_or(0);
-                (self.record.answer, self.record.stop_reason) = (None, None);
+                self.record.answer = None;
+                self.record.stop_reason = None;
                 self.phase = Phase::Responding(message.into(), Vec::new());
             }
         }
@@ -206,7 +209,8 @@ impl Thread {
                 json!({ "error": error, "last_assistant_message": text }),
             );
         }
-        (self.record.answer, self.record.stop_reason) = (Some(text), Some("stop_sequence"));
+        self.record.answer = Some(text);
+        self.record.stop_reason = Some("stop_sequence");
         self.phase = Phase::Over(End::ApiError(status));
     }
 
@@ -268,7 +272,8 @@ impl Thread {
                 Streamed::Nothing => return false,
             },
         };
-        (record.has_block, record.answer) = (true, None);
+        record.has_block = true;
+        record.answer = None;
         match content {
             Content::Text(text) => record.texts.push(record.answer.insert(text).clone()),
             Content::Thinking(_) => {}
@@ -311,8 +316,9 @@ impl Thread {
         if !message.is_over() || !(is_over_budget || calls.iter().all(Call::is_done)) {
             return false;
         }
-        let (was_cut, has_calls, is_empty) =
-            (message.was_aborted(), !calls.is_empty(), message.is_empty());
+        let was_cut = message.was_aborted();
+        let has_calls = !calls.is_empty();
+        let is_empty = message.is_empty();
         let mut is_hook_stopped = false;
         self.record.was_denied = calls.iter().any(|call| call.was_denied);
         if has_calls && self.stop.is_none() && !is_over_budget {

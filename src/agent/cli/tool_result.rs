@@ -25,7 +25,8 @@ fn blocks(text: &str) -> Value {
 
 /// What the SDK's types declare for a built-in tool whose output is this text.
 fn detail_of(tool: &ToolUse, output: &str) -> Value {
-    let (input, lines) = (&tool.input, output.lines().count());
+    let input = &tool.input;
+    let lines = output.lines().count();
     let given = |key: &str| input[key].as_str().unwrap_or_default();
     let files: Vec<_> = output.lines().filter(|_| tool.result.is_some()).collect();
     match &*tool.name {
@@ -78,13 +79,15 @@ fn patch(old: &str, new: &str) -> Value {
     // `-7,2`. A length of 1 is left out, and an empty range names the line before it.
     let range = |text: &str| {
         let (start, length) = text.get(1..)?.split_once(',').unwrap_or((text.get(1..)?, "1"));
-        let (start, length) = (start.parse::<usize>().ok()?, length.parse::<usize>().ok()?);
+        let start = start.parse::<usize>().ok()?;
+        let length = length.parse::<usize>().ok()?;
         Some((start + usize::from(length == 0), length))
     };
     let hunk = |lines: &[&str]| {
         let (head, body) = lines.split_first()?;
         let mut ranges = head.split(' ').skip(1).map(range);
-        let (old, new) = (ranges.next()??, ranges.next()??);
+        let old = ranges.next()??;
+        let new = ranges.next()??;
         let body = body.iter().filter(|line| !line.starts_with('\\'));
         let lines = Vec::from_iter(body.map(|line| line.trim_end_matches('\n')));
         Some(
@@ -138,12 +141,13 @@ impl ToolResult {
     }
 
     pub(super) fn of_edit(tool: &ToolUse, old: Option<&str>, new: &str) -> Self {
-        let (path, mut detail) =
-            (tool.input["file_path"].as_str().unwrap_or_default(), detail_of(tool, ""));
+        let path = tool.input["file_path"].as_str().unwrap_or_default();
+        let mut detail = detail_of(tool, "");
         let Some(old) = old else {
             return Self::ok(format!("File created successfully at: {path}"), detail);
         };
-        (detail["originalFile"], detail["structuredPatch"]) = (old.into(), patch(old, new));
+        detail["originalFile"] = old.into();
+        detail["structuredPatch"] = patch(old, new);
         if let Some(kind) = detail.get_mut("type") {
             *kind = "update".into();
         }
@@ -152,7 +156,8 @@ impl ToolResult {
 
     /// `None` while the call has to wait for its task.
     pub(super) fn of_task(tool: &ToolUse, task: &Task) -> Option<Self> {
-        let (id, file) = (&task.id, task.output_file());
+        let id = &task.id;
+        let file = task.output_file();
         Some(match &task.end {
             _ if task.is_background && task.is_subagent() => Self::ok(
                 blocks(&format!("The agent is working in the background.\nagentId: {id}")),

@@ -76,8 +76,10 @@ pub(super) struct Saved {
 
 impl Saved {
     pub(super) fn read(path: PathBuf, sessions: &dyn Sessions) -> Option<Self> {
-        let (text, mut title, mut latest, mut entries) =
-            (sessions.read(&path)?, None, Value::Null, HashMap::new());
+        let text = sessions.read(&path)?;
+        let mut title = None;
+        let mut latest = Value::Null;
+        let mut entries = HashMap::new();
         let mut ended_tasks = Vec::new();
         for entry in text.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok()) {
             title = entry["customTitle"].as_str().map(str::to_owned).or(title);
@@ -225,7 +227,8 @@ impl Transcript {
 
     /// The file that tells which call started a subagent.
     pub(super) fn describe_subagent(&mut self, id: &str, about: Value) -> Option<FileChange> {
-        let (path, mut entry) = (self.path(Some(id)), json!({ "type": "agent_metadata" }));
+        let path = self.path(Some(id));
+        let mut entry = json!({ "type": "agent_metadata" });
         fill(&mut entry, about.clone());
         self.mirror
             .iter_mut()
@@ -242,8 +245,8 @@ impl Transcript {
         if !self.is_kept {
             return None;
         }
-        let (path, text) =
-            (self.path(subagent), entries.iter().map(|entry| format!("{entry}\n")).collect());
+        let path = self.path(subagent);
+        let text = entries.iter().map(|entry| format!("{entry}\n")).collect();
         if let Some(files) = &mut self.mirror {
             match files.last_mut().filter(|(last, _)| *last == path) {
                 Some((_, earlier)) => earlier.extend(entries),

@@ -218,7 +218,8 @@ impl CliTurn {
                         Entry::Prompt(prompt) => prompt.text.clone(),
                         Entry::News(news) => news.prompt(),
                     };
-                    (*hooks, *screened) = (screen(&text, cx), *screened + 1);
+                    *hooks = screen(&text, cx);
+                    *screened = *screened + 1;
                     return Progress::Moved;
                 }
                 let entries = std::mem::take(entries);
@@ -232,7 +233,8 @@ impl CliTurn {
                 match cx.poll_hooks(hooks).map(|verdict| verdict.block) {
                     Some(Some(reason)) if stop.is_none() => {
                         self.thread.nudge(&format!("Stop hook feedback:\n{reason}"), cx);
-                        (self.stage, self.stop_hook_blocked) = (Stage::Running, true);
+                        self.stage = Stage::Running;
+                        self.stop_hook_blocked = true;
                         Progress::Moved
                     }
                     Some(_) if cx.out.now >= *until => Progress::Over(Ending::Model(End::Answered)),
@@ -291,7 +293,8 @@ impl CliTurn {
         if let Some(text) = answer {
             return Progress::Over(Ending::Local(text));
         }
-        (self.stage, self.thread.names) = (Stage::Running, self.names());
+        self.stage = Stage::Running;
+        self.thread.names = self.names();
         self.thread.ask(cx);
         Progress::Moved
     }

@@ -158,10 +158,9 @@ impl Limit {
             Items(range) => (!range.contains(&items(value).len()))
                 .then(|| format!("have {} items", span(range))),
             UniqueBy(key) => {
-                let (mut seen, mut names) = (
-                    HashSet::new(),
-                    items(value).iter().filter_map(|item| item[key].as_str().or(item.as_str())),
-                );
+                let mut seen = HashSet::new();
+                let mut names =
+                    items(value).iter().filter_map(|item| item[key].as_str().or(item.as_str()));
                 names
                     .find(|name| !seen.insert(*name))
                     .map(|name| format!("not have the {key} `{name}` twice"))

@@ -67,7 +67,8 @@ impl Service {
 
     pub(crate) fn on(&mut self, now: Millis, input: Input<'_>) -> Vec<Output> {
         self.cx.now = now.max(self.cx.now);
-        let (cx, mut sessions) = (&mut self.cx, self.sessions.iter_mut());
+        let cx = &mut self.cx;
+        let mut sessions = self.sessions.iter_mut();
         let mut session = |id: &str| sessions.find(|session| session.id == id);
         match input {
             Input::Request(request) => self.reply_to(request),

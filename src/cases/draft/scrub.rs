@@ -62,7 +62,8 @@ impl Draft {
         let attempts: [&dyn Fn(usize) -> bool; 3] =
             [&|_| false, &|line| involved.contains(&line), &|_| true];
         let scrubbed = attempts.into_iter().map(|keeps_shape| {
-            let (mut names, mismatched) = (self.names_for_quotes(&report), mismatched.clone());
+            let mut names = self.names_for_quotes(&report);
+            let mismatched = mismatched.clone();
             names.extend(scripted::names(&self.0));
             let mut scrubber = Scrubber { names, mismatched, ..Scrubber::default() };
             Self(

@@ -86,7 +86,8 @@ impl Shrinker {
 
     /// Most findings need only what lies close to them, and short tries are cheap.
     fn trim_ends(&mut self) {
-        let (goal, all) = (self.goal.0 - 1, self.lines.0.len());
+        let goal = self.goal.0 - 1;
+        let all = self.lines.0.len();
         let reaches = || {
             (0..SMALL)
                 .chain(std::iter::successors(Some(SMALL), |reach| Some(reach * 2)))
@@ -114,7 +115,8 @@ impl Shrinker {
     }
 
     fn remove_runs(&mut self) -> bool {
-        let (before, mut length) = (self.kept.len(), self.kept.len() - 1);
+        let before = self.kept.len();
+        let mut length = self.kept.len() - 1;
         while length > 0 {
             let mut start = 1;
             while start < self.kept.len() {

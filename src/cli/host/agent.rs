@@ -70,13 +70,15 @@ pub(in crate::cli) fn run(args: &Args, flags: &ArgMatches) -> Outcome {
                 client: Client::new(url, args.allow_remote)?,
                 model_port: args.model_port,
             };
-            (gate.tests_agent, gate.server) = (true, Some(server));
+            gate.tests_agent = true;
+            gate.server = Some(server);
             return Ok(gate);
         }
         let command = vec![env::current_exe()?.into(), OWN_HOST.into()];
         let mut gate = Gate::new(Launch { command, ..Launch::default() }, protocol)?;
-        (gate.has_adapter, gate.tests_agent, gate.cli) =
-            (true, true, Some(Program::find(&args.command)?));
+        gate.has_adapter = true;
+        gate.tests_agent = true;
+        gate.cli = Some(Program::find(&args.command)?);
         gate.against = match &args.against {
             Some(other) if other == Path::new("stand-in") => Some(Against::StandIn),
             Some(other) => Some(Against::Program(Program::find(&[other.into()])?)),

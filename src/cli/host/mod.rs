@@ -63,7 +63,8 @@ fn not_judged(
 }
 
 fn run_host(given: &Args, flags: &ArgMatches) -> Outcome {
-    let (mut args, mut policy) = (given.clone(), Policy::default());
+    let mut args = given.clone();
+    let mut policy = Policy::default();
     let settings = settings::apply(&mut args, &mut policy)?;
     // A command that the settings name starts in their folder.
     let folder = settings.as_deref().and_then(Path::parent).map(Path::to_owned);
@@ -80,9 +81,11 @@ fn run_host(given: &Args, flags: &ArgMatches) -> Outcome {
             Launch { directory: folder, ..args.launching.launch(&args.command) },
             protocol,
         )?;
-        (gate.has_adapter, gate.required) = (args.adapter, args.require.clone());
+        gate.has_adapter = args.adapter;
+        gate.required = args.require.clone();
         gate.allowed_flags = args.launching.allow_flag.clone();
-        (gate.cli, gate.agent) = (args.launching.cli(protocol)?, args.launching.agent(protocol)?);
+        gate.cli = args.launching.cli(protocol)?;
+        gate.agent = args.launching.agent(protocol)?;
         Ok(gate)
     };
     let job = Job {
@@ -113,7 +116,8 @@ struct Job<'a> {
 impl Job<'_> {
     fn run(self, flags: &ArgMatches, gate: impl FnOnce() -> Result<Gate, Failure>) -> Outcome {
         let Self { args, given, .. } = self;
-        let (mut policy, suite) = (args.levels.apply(self.policy, flags)?, args.reports.suite()?);
+        let mut policy = args.levels.apply(self.policy, flags)?;
+        let suite = args.reports.suite()?;
         policy.suite = Some(suite);
         let choice = if args.explore.is_some() {
             Choice::default()
@@ -127,12 +131,14 @@ impl Job<'_> {
             args.reports.prepare(choice.files.iter().map(PathBuf::as_path).chain(self.inputs))?;
         reserve_artifacts(args)?;
         let mut gate = gate()?;
-        (gate.policy, gate.suite, gate.artifacts) = (policy, suite, args.artifacts.clone());
-        (gate.timeout, gate.jobs) =
-            (args.timeout.unwrap_or(TIMEOUT), args.jobs.map_or(0, NonZeroUsize::get));
+        gate.policy = policy;
+        gate.suite = suite;
+        gate.artifacts = args.artifacts.clone();
+        gate.timeout = args.timeout.unwrap_or(TIMEOUT);
+        gate.jobs = args.jobs.map_or(0, NonZeroUsize::get);
         if let Some(baseline) = reports.held_to() {
-            (gate.passed_before, gate.prints_answer) =
-                (baseline.passed.clone(), baseline.prints_answer);
+            gate.passed_before = baseline.passed.clone();
+            gate.prints_answer = baseline.prints_answer;
             gate.known = baseline.known.iter().cloned().collect();
         }
         gate.pace = Duration::from_millis(args.pace.unwrap_or(0).into());
@@ -168,7 +174,8 @@ fn matches(globs: &[Glob], name: &str) -> bool {
 }
 
 fn choose(args: &RunArgs, protocol: Protocol, suite: u8) -> Result<Choice, Failure> {
-    let (mut scenarios, mut files) = (scenarios::built_in(protocol)?, Vec::new());
+    let mut scenarios = scenarios::built_in(protocol)?;
+    let mut files = Vec::new();
     if let Some(folder) = &args.cases {
         let users = scenarios::in_folder(folder, protocol)?;
         scenarios.retain(|built_in| users.iter().all(|scenario| scenario.name != built_in.name));
@@ -218,7 +225,8 @@ fn reserve_artifacts(args: &RunArgs) -> Result<(), String> {
 
 fn play(gate: Gate, args: &RunArgs, scenarios: &[Scenario]) -> Result<Run, Failure> {
     let Some(sessions) = args.explore else {
-        let (meter, known) = (Meter::new(scenarios.len())?, gate.known.clone());
+        let meter = Meter::new(scenarios.len())?;
+        let known = gate.known.clone();
         let count = |item: &Item| meter.count(item.status_under(&known), &item.name);
         return match &gate.server {
             Some(server) => gate.run_on(server, scenarios, count),

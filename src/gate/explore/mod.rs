@@ -195,9 +195,10 @@ impl<'a> Explorer<'a> {
 
     fn attempt(&self, session: &GeneratedSession, timeout: Duration) -> Attempt {
         let (gate, name) = (self.gate, "explore");
-        let (mut met, mut outcomes) = Default::default();
+        let (mut met, mut outcomes) = (Vec::new(), Vec::new());
         let look = |played: &Played| {
-            (met, outcomes) = (played.state.met.clone(), played.state.screen().outcomes())
+            met = played.state.met.clone();
+            outcomes = played.state.screen().outcomes();
         };
         let tried = (session.scenario(name, gate.protocol)).and_then(|scenario| {
             gate.try_out(&scenario, timeout, look).map_err(|error| error.to_string())

@@ -135,7 +135,8 @@ impl Explorer<'_> {
             }
         }
         if let Some(trial) = &mut item.trial {
-            let (sessions, repeats) = (cause.sessions.len(), cause.repeats);
+            let sessions = cause.sessions.len();
+            let repeats = cause.repeats;
             trial.note = format!("{note} {} failed in this way.", count(sessions, "session"));
             trial.found = Some(Found { session: number, sessions, repeats, script });
         }
@@ -171,7 +172,8 @@ impl Cause {
                 Some(word).filter(|word| !words.contains(word) && words.len() < MOST_WORDS),
             );
         }
-        let (rule, words) = (self.failure.rule.replace('/', "-"), words.join("-"));
+        let rule = self.failure.rule.replace('/', "-");
+        let words = words.join("-");
         if !self.repeats {
             format!("{rule}-once-in-session-{}", self.failure.number)
         } else if words.is_empty() {

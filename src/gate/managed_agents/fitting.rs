@@ -106,8 +106,8 @@ impl Api {
                 let tool = self.choose(session.tools(is_delegated), family, call, state);
                 let need = if call.asks.is_scripted() { Feature::Ask } else { Feature::CustomTool };
                 if self.needs(need) && (need == Feature::Ask || family == Family::Custom) {
-                    (calls.wanted, calls.made) =
-                        (calls.wanted.or(Some(need)), calls.made || tool.is_some());
+                    calls.wanted.get_or_insert(need);
+                    calls.made |= tool.is_some();
                 }
                 call.name = tool.map(|tool| tool.full_name()).unwrap_or_default();
             }
@@ -123,7 +123,8 @@ impl Api {
         call: &ToolUse,
         state: &State,
     ) -> Option<Tool> {
-        let (screen, should_ask) = (state.screen(), call.asks.is_scripted());
+        let screen = state.screen();
+        let should_ask = call.asks.is_scripted();
         let is_declared =
             |feature: Feature| screen.has(feature) || self.required.contains(&feature);
         let answers = |feature: Feature| {

@@ -80,7 +80,8 @@ impl Api {
 
     /// Puts all on record, also what follows a stop. Returns the session and the id of each message logged.
     fn take_notes(&mut self, state: &mut State) -> Flow<Vec<(String, Value)>> {
-        let (mut flow, mut messages) = (Ok(()), Vec::new());
+        let mut flow = Ok(());
+        let mut messages = Vec::new();
         for note in self.server.take_notes() {
             let noted = match note {
                 Note::Record(from, members) => {

@@ -111,7 +111,8 @@ impl StandIn for Cli {
     }
 
     fn install(site: &Site<'_>, events: &SyncSender<Event<Report>>) -> io::Result<(Self, Value)> {
-        let (bin, token) = (site.folder.join("bin"), transport::random());
+        let bin = site.folder.join("bin");
+        let token = transport::random();
         let address = serde_json::to_vec(&Address {
             socket: site.address,
             token,
@@ -125,7 +126,8 @@ impl StandIn for Cli {
         let seat = |program| real::Seat::new(program, site.folder, events.clone());
         cli.world.seat = site.cli.cloned().map(seat).transpose()?;
         cli.world.config = Some(site.folder.join("config"));
-        (cli.world.pace, cli.world.server_patience) = (site.gate.pace, site.gate.timeout / 2);
+        cli.world.pace = site.gate.pace;
+        cli.world.server_patience = site.gate.timeout / 2;
         // An agent under test may be a fake that has no use for a model.
         cli.world.has_fed_model = site.gate.tests_agent;
         Ok((cli, start))

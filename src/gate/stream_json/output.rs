@@ -33,15 +33,14 @@ pub(super) struct Out {
 impl Out {
     pub(super) fn new(connection: Connection, stdout: Stdout, is_watched: bool) -> Self {
         let window = is_watched.then(|| stdout.open()).flatten();
-        let (held, lines) = Default::default();
         Self {
             connection: Some(connection),
             hides_reads: window.is_none() && !stdout.is_discarded,
             awaits_answer: false,
             stdout,
             window,
-            held,
-            lines,
+            held: Vec::new(),
+            lines: Vec::new(),
             answer_end: 0,
             written: 0,
             is_in_stderr: false,

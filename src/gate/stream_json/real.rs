@@ -61,8 +61,9 @@ impl Seat {
     }
 
     pub(super) fn start(&mut self, mut start: Start, connection: &Connection) -> io::Result<Real> {
-        let (scratch, events, connection) =
-            (self.scratch(connection), self.events.clone(), connection.clone());
+        let scratch = self.scratch(connection);
+        let events = self.events.clone();
+        let connection = connection.clone();
         start.argv.insert(0, format!("--add-dir={}", scratch.join("open").display()));
         let config = start
             .env

@@ -83,8 +83,8 @@ fn answer(step: &Value, process: &mut Process, world: &mut World, state: &mut St
                 .skip(Some(Feature::Mcp), "the host has no MCP server of its own with a tool");
         };
         let input = sample::of(&tool["inputSchema"], "Oslo");
-        (step["tool"], step["input"]) =
-            (name.into(), input.as_object().cloned().unwrap_or_default().into());
+        step["tool"] = name.into();
+        step["input"] = input.as_object().cloned().unwrap_or_default().into();
         // The call is meant to reach the server, whatever the host allows.
         crate::wire::json::fill(&mut step, serde_json::json!({ "asks": false }));
     }
@@ -169,8 +169,8 @@ fn write_frame(
     {
         return process.feed(Input::TakeUp(prompt), world, state);
     }
-    let (frame, agent) =
-        (bind(script, &|name| process.live(name, state)).unwrap_or_default(), process.agent());
+    let frame = bind(script, &|name| process.live(name, state)).unwrap_or_default();
+    let agent = process.agent();
     match (
         frame["type"].as_str(),
         frame["subtype"].as_str().or(frame["request"]["subtype"].as_str()),

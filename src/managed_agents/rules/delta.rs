@@ -81,7 +81,8 @@ fn order(received: &Received<'_>) -> Option<Breach> {
 
 #[inline]
 fn prefix(received: &Received<'_>) -> Option<Breach> {
-    let (event, id) = (received.event, received.event.id_digest?);
+    let event = received.event;
+    let id = received.event.id_digest?;
     let preview = received.session.previews.get(received.source.connection()?, id)?;
     let blocks: Vec<_> = event.content.items().map(|block| block.get("text").str()).collect();
     let differs = |index: i64, joined: &str| match usize::try_from(index)

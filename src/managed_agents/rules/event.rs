@@ -109,7 +109,8 @@ impl EventRules {
     #[inline]
     pub(super) fn received(&mut self, received: &Received<'_>, out: &mut Ledger) -> bool {
         self.accepted(&received.event.type_name);
-        let (shape, id) = (received_shape(received), id_stable(received));
+        let shape = received_shape(received);
+        let id = id_stable(received);
         let is_sound = shape.is_none() && id.is_none();
         out.report_all(shape);
         if out.is_strict {
@@ -222,7 +223,8 @@ pub(super) fn system_message_position(at: At, events: Json<'_>) -> Option<Breach
 
 #[inline]
 fn id_stable(received: &Received<'_>) -> Option<Breach> {
-    let (event, id) = (received.event, received.event.id.as_ref()?);
+    let event = received.event;
+    let id = received.event.id.as_ref()?;
     let first = received.first_copy?;
     let agrees = first.type_name == Digest::of(&event.type_name)
         && first.substance == Feed::substance(event);

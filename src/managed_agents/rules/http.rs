@@ -281,7 +281,8 @@ impl HttpRules {
     }
 
     pub(super) fn end(&self, session: &Session, out: &mut Ledger) {
-        let (has_start, has_end) = (out.coverage.start, out.coverage.has_end());
+        let has_start = out.coverage.start;
+        let has_end = out.coverage.has_end();
         let had_time = (has_end || session.turn.is_none())
             && session.end.is_none_or(|end| end.sign == EndSign::Accepted);
         if let Some(FirstSend::StreamedLate { send, stream }) = self.first_send

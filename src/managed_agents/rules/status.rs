@@ -63,7 +63,8 @@ impl StatusRules {
 
     #[inline]
     fn is_final(&mut self, received: &Received<'_>) -> Option<Breach> {
-        let (end, body) = (received.session.end?, &received.event.body);
+        let end = received.session.end?;
+        let body = &received.event.body;
         let is_running =
             matches!(body, Body::Status(Status::Running) | Body::ThreadStatus(Status::Running));
         let what = match end.sign {

@@ -60,7 +60,8 @@ pub(super) fn received(received: &Received<'_>, out: &mut Ledger) {
 }
 
 fn route_matches(sent: &Sent<'_>) -> Option<Breach> {
-    let ((_, call), given) = (sent.answer()?, sent.event.thread.as_deref()?);
+    let (_, call) = sent.answer()?;
+    let given = sent.event.thread.as_deref()?;
     let message = match call.thread.as_deref() {
         Some(thread_of_call) if thread_of_call != given => {
             format!(

@@ -110,7 +110,8 @@ impl Session {
             self.open_turn(at);
         }
         if let Some(turn) = &mut self.turn {
-            (turn.last, turn.is_confirmed) = (at, turn.is_confirmed || opens_turn);
+            turn.last = at;
+            turn.is_confirmed |= opens_turn;
             if matches!(event.body, Body::Message | Body::Outcome { .. }) {
                 turn.messages.extend(event.id.as_deref().map(str::to_owned));
             }

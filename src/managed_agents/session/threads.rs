@@ -68,6 +68,7 @@ impl Threads {
     }
 
     pub(super) fn forget_statuses(&mut self) {
-        (self.running, self.running_since) = Default::default();
+        self.running = HashMap::default();
+        self.running_since.clear();
     }
 }

@@ -57,7 +57,8 @@ pub(super) struct Diagram<'a> {
 
 impl<'a> Diagram<'a> {
     pub(super) fn new(report: &'a Report, cards: &'a [Card], names: &'a Names) -> Self {
-        let (mut entries, mut marked) = (Cow::from(&report.entries[..]), BTreeSet::new());
+        let mut entries = Cow::from(&report.entries[..]);
+        let mut marked = BTreeSet::new();
         for finding in report.findings.iter().take(cards.len()) {
             let related = finding.related.iter().map(|other| (other.at, &other.excerpt));
             for (at, excerpt) in related.chain([(finding.at, &finding.excerpt)]) {
@@ -209,8 +210,8 @@ impl Band {
 fn gap(skipped: &[&[Entry]]) -> Row {
     let mut lines = skipped.iter().copied().flatten().map(|entry| entry.at.line);
     let first = lines.next().unwrap_or(0);
-    let (frames, last) =
-        (skipped.iter().map(|run| run.len()).sum(), lines.next_back().unwrap_or(first));
+    let frames = skipped.iter().map(|run| run.len()).sum();
+    let last = lines.next_back().unwrap_or(first);
     Row {
         gap: format!("{} left out, from line {first} to {last}", count(frames, "frame")),
         ..Row::default()

@@ -33,8 +33,10 @@ pub(super) struct Section {
 impl Section {
     /// Its diagram takes about `room` bytes at most.
     pub(super) fn of(item: &Item, room: usize, is_alone: bool) -> Self {
-        let (report, trial) = (&item.report, item.trial.as_ref());
-        let (anchor, names) = (anchor(&item.name), Names::of(item));
+        let report = &item.report;
+        let trial = item.trial.as_ref();
+        let anchor = anchor(&item.name);
+        let names = Names::of(item);
         let cards = cards(item, &anchor, &names);
         let (bands, weight) = Diagram::new(report, &cards, &names).draw(room);
 

@@ -201,7 +201,8 @@ pub(in crate::screen) fn surprise(screen: &Screen) -> Option<Skip> {
                 format!("the host refuses message {}, which the scenario is about", send.label);
             return Some(Skip { at: send.shown?.at, need: None, reason, is_missing: false });
         }
-        let (turn, written) = (&screen.turns[send.turn?], send.expected?);
+        let turn = &screen.turns[send.turn?];
+        let written = send.expected?;
         let is_stop = |outcome| matches!(outcome, Interrupted | Superseded);
         let need = match send.cause {
             _ if [turn.outcome, Open].contains(&written) => return None,

@@ -49,8 +49,8 @@ pub(super) fn observed(screen: &Screen, at: At, observed: &Observed) -> Option<B
             (send, breach(&TWO_AGENTS, at, message))
         }
         Observed::ProcessLeft(number) => {
-            let (process, send) =
-                (screen.processes.get(number)?, last_send_to(screen, &Place::Process(*number))?);
+            let process = screen.processes.get(number)?;
+            let send = last_send_to(screen, &Place::Process(*number))?;
             let state = if process.is_ending {
                 return None;
             } else if send.is_open() && process.stopped < Some(send.at) {
@@ -98,7 +98,8 @@ fn process_of<'a>(screen: &'a Screen, send: &Send) -> Option<&'a AgentProcess> {
 }
 
 fn stop_ignored(screen: &Screen, send: &Send) -> Option<Breach> {
-    let (pressed, turn) = (send.stopped?, &screen.turns[send.turn?]);
+    let pressed = send.stopped?;
+    let turn = &screen.turns[send.turn?];
     let is_ignored = screen.was_killed(send)
         && send.shown_as() == Some(Outcome::Interrupted)
         && turn.outcome == Outcome::Completed
@@ -117,7 +118,8 @@ fn stop_ignored(screen: &Screen, send: &Send) -> Option<Breach> {
 /// A host that ends the first process may be seen to do so a little late. It then does not show that turn
 /// as completed, so this does not depend on which report comes first.
 fn ran_beside_another(screen: &Screen, first: &Send) -> Option<Breach> {
-    let (arrival, turn) = (first.arrival.as_ref()?, &screen.turns[first.turn?]);
+    let arrival = first.arrival.as_ref()?;
+    let turn = &screen.turns[first.turn?];
     let (second, other) =
         screen.sends.iter().filter(|send| send.conversation == first.conversation).find_map(
             |send| {

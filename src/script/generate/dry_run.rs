@@ -158,7 +158,8 @@ impl<'a> DryRun<'a> {
     }
 
     pub(super) fn make(&mut self, next: Move) {
-        let (situation, protocol) = (self.situation(), self.host.protocol);
+        let situation = self.situation();
+        let protocol = self.host.protocol;
         let mut position = self.session.steps.len();
         self.session.plan.moves.push(next);
         self.session.needs.extend(next.need(protocol));
@@ -229,7 +230,8 @@ impl<'a> DryRun<'a> {
     }
 
     fn talk_in_other_chat(&mut self) {
-        let (id, number) = (label(self.sends), self.session.plan.moves.len());
+        let id = label(self.sends);
+        let number = self.session.plan.moves.len();
         self.sends += 1;
         self.write("user", json!({ "op": "send", "id": id, "conversation": "2" }));
         self.write(
@@ -303,7 +305,8 @@ impl<'a> DryRun<'a> {
             self.write("user", json!({ "ev": "picked_up", "id": label }));
             self.agent.send(&[label]);
         }
-        let (calls, activity) = (self.agent.open_calls(), self.situation().activity);
+        let calls = self.agent.open_calls();
+        let activity = self.situation().activity;
         let is_withdrawn = |call: &mut String| !calls.contains(call);
         if let Some(id) = self.shown.take_if(is_withdrawn)
             && self.host.protocol == Protocol::StreamJson

@@ -52,8 +52,14 @@ impl Cli {
             &cli::SessionsInMemory::new(),
             0,
         );
-        let (labels, prompts, endings) = Default::default();
-        let mut agent = Self { driver, preempts, now: 0, labels, prompts, endings };
+        let mut agent = Self {
+            driver,
+            preempts,
+            now: 0,
+            labels: Vec::new(),
+            prompts: Vec::new(),
+            endings: Vec::new(),
+        };
         agent.request(json!({ "subtype": "initialize", "rapidFollowupPreempt": true }));
         agent
     }

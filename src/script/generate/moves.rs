@@ -222,8 +222,8 @@ impl Move {
             Background => tool(json!({ "background": true, "takes": in_background })),
             BackgroundSubagent => {
                 let mut call = subagent(json!({ "wait": in_background }));
-                (call["background"], call["input"]["run_in_background"]) =
-                    (true.into(), true.into());
+                call["background"] = true.into();
+                call["input"]["run_in_background"] = true.into();
                 call
             }
             Compact => json!({ "compact": "The user asked about the weather." }),

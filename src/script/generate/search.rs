@@ -81,7 +81,8 @@ pub(crate) fn reachable(host: &Profile) -> HashSet<Reach> {
     while let Some((plan, next)) = due.pop_front() {
         let mut dry_run = DryRun::of(&plan, host);
         dry_run.make(next);
-        let (session, situation) = (&dry_run.session, dry_run.situation());
+        let session = &dry_run.session;
+        let situation = dry_run.situation();
         all.extend(session.reach());
         outcomes.extend(session.outcomes().iter().copied());
         let is_new = |choice: &Move| seen.insert((session.plan.preempts, situation, *choice));

@@ -29,11 +29,17 @@ pub(super) fn convert(records: &[Value], replay: &mut Replay) -> Result<(), Obst
     let turns =
         timeline(&[header].into_iter().chain(events.iter().map(as_record)).collect::<Vec<_>>())
             .turns;
-    let (subagents, named, answered) = Default::default();
-    let mut session =
-        ReplayedSession { replay, open: Vec::new(), subagents, named, answered, calls: Vec::new() };
+    let mut session = ReplayedSession {
+        replay,
+        open: Vec::new(),
+        subagents: HashSet::new(),
+        named: HashSet::new(),
+        answered: HashSet::new(),
+        calls: Vec::new(),
+    };
     for turn in turns {
-        let (first, last) = (turn.first_line - 2, turn.last_line - 2);
+        let first = turn.first_line - 2;
+        let last = turn.last_line - 2;
         if turn.outcome == Outcome::Open {
             session.replay.cut_at = positions.get(first).copied();
             break;
@@ -108,7 +114,8 @@ impl<'a> ReplayedSession<'a> {
     }
 
     fn take(&mut self, event: &'a Value, later: &[&'a Value]) {
-        let (kind, thread) = (text(&event["type"]), &event["session_thread_id"]);
+        let kind = text(&event["type"]);
+        let thread = &event["session_thread_id"];
         let mut step = without(event.clone(), &LIVE);
         match kind {
             _ if let Some(op) = opens_turn(event) => {
@@ -175,7 +182,8 @@ impl<'a> ReplayedSession<'a> {
     }
 
     fn write_answer(&mut self, event: &Value) {
-        let (kind, id) = (text(&event["type"]), call_of(event));
+        let kind = text(&event["type"]);
+        let id = call_of(event);
         let op = match kind {
             "user.tool_confirmation" => {
                 json!({ "op": "decide", "id": id, "allow": event["result"] == "allow" })

@@ -71,7 +71,8 @@ pub(super) fn convert(records: &[Value], replay: &mut Replay) -> Result<(), Obst
             *position += offset;
             break;
         }
-        (offset, has_crashed) = (offset + of_process.len(), has_crashed || crashes);
+        offset = offset + of_process.len();
+        has_crashed = has_crashed || crashes;
     }
     Ok(())
 }
@@ -335,8 +336,8 @@ impl<'a> Process<'a> {
         let members = items(&notice["preempted_message_uuids"]).iter();
         let members: Vec<_> =
             members.filter_map(|member| self.find(text(member))).map(name).collect();
-        (notice["preempted_by_uuid"], notice["preempted_message_uuids"]) =
-            (name(follow_up).into(), members.into());
+        notice["preempted_by_uuid"] = name(follow_up).into();
+        notice["preempted_message_uuids"] = members.into();
     }
 
     /// A turn that stopped for a signal, or for nothing that the log shows, was stopped by the user.
@@ -351,7 +352,8 @@ impl<'a> Process<'a> {
     }
 
     fn request(&mut self, step: Value, position: usize) {
-        let (id, request) = (step["request_id"].clone(), &step["request"]);
+        let id = step["request_id"].clone();
+        let request = &step["request"];
         let call = (request["subtype"] == "can_use_tool").then(|| request["tool_use_id"].clone());
         self.replay.write("agent", json!({ "frame": step }));
         let fate = self.records[position..].iter().find(|record| {
@@ -402,6 +404,8 @@ impl<'a> Process<'a> {
             turn => turn.map_or(Outcome::Completed, |turn| turn.outcome),
         };
         self.replay.end_turn(&labels, outcome);
-        (self.is_in_turn, self.is_stopping, self.is_made_an_interrupt) = (false, false, false);
+        self.is_in_turn = false;
+        self.is_stopping = false;
+        self.is_made_an_interrupt = false;
     }
 }

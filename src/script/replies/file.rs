@@ -76,14 +76,20 @@ impl RepliesFile {
             .map(|line| if is_comment(line) { "\n" } else { line })
             .collect();
         let mut stream = serde_json::Deserializer::from_str(&text).into_iter::<Value>();
-        let (entries, named, defaults) = Default::default();
-        let mut file =
-            Self { entries, matcher: None, named, defaults, version: None, is_logged_out: false };
+        let mut file = Self {
+            entries: Vec::new(),
+            matcher: None,
+            named: Vec::new(),
+            defaults: Vec::new(),
+            version: None,
+            is_logged_out: false,
+        };
         let (mut line, mut counted) = (1, 0);
         loop {
             let start = text.len() - text[stream.byte_offset()..].trim_start().len();
             let Some(value) = stream.next() else { break };
-            (line, counted) = (line + text[counted..start].matches('\n').count(), start);
+            line = line + text[counted..start].matches('\n').count();
+            counted = start;
             let added = value
                 .map_err(|error| error.to_string())
                 .and_then(|value| file.add(value, line, protocol));

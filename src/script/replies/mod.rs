@@ -58,8 +58,9 @@ impl Tally for TallyInMemory {
 pub(crate) struct Replies {
     pub file: Arc<RepliesFile>,
     pub tally: Arc<dyn Tally>,
-    /// How many prompts have had their chance to choose an entry, and the last of them.
-    seen: (usize, String),
+    /// How many prompts have had their chance to choose an entry.
+    prompts_seen: usize,
+    last_prompt: String,
     /// What is left of the chosen entry.
     ahead: VecDeque<Move>,
     if_denied: Option<Vec<Move>>,
@@ -74,8 +75,15 @@ pub(crate) enum Next {
 
 impl Replies {
     pub(crate) fn new(file: RepliesFile, tally: impl Tally + 'static) -> Self {
-        let (seen, ahead, if_denied, has_answered) = Default::default();
-        Self { file: file.into(), tally: Arc::new(tally), seen, ahead, if_denied, has_answered }
+        Self {
+            file: file.into(),
+            tally: Arc::new(tally),
+            prompts_seen: 0,
+            last_prompt: String::new(),
+            ahead: VecDeque::new(),
+            if_denied: None,
+            has_answered: false,
+        }
     }
 
     /// The entries that the prompt could choose, best first.
@@ -89,21 +97,21 @@ impl Replies {
             self.tally.add(Mark::Used(*index), times.unwrap_or(1)) || times.is_none()
         });
         if let Some(index) = taken {
-            (self.ahead, self.if_denied) = (self.file.entries[index].moves.clone().into(), None);
+            self.ahead = self.file.entries[index].moves.clone().into();
+            self.if_denied = None;
         }
         taken.is_some()
     }
 
     /// The next step of the entry that the latest matching prompt chose.
     pub(crate) fn next(&mut self, model_request: &ModelRequest<'_>) -> Next {
-        let (count, last) = (
-            model_request.cleared + model_request.prompts.len(),
-            model_request.prompts.last().cloned().unwrap_or_default(),
-        );
+        let count = model_request.cleared + model_request.prompts.len();
+        let last = model_request.prompts.last().cloned().unwrap_or_default();
         // A real CLI's conversation can shrink, or be replaced.
-        let is_replaced = count <= self.seen.0 && last != self.seen.1;
-        let new = if is_replaced { 1 } else { count.saturating_sub(self.seen.0) };
-        self.seen = (count, last);
+        let is_replaced = count <= self.prompts_seen && last != self.last_prompt;
+        let new = if is_replaced { 1 } else { count.saturating_sub(self.prompts_seen) };
+        self.prompts_seen = count;
+        self.last_prompt = last;
         let has_chosen = model_request
             .prompts
             .iter()
@@ -162,11 +170,11 @@ impl Replies {
     pub(crate) fn answer_a_call(&mut self, model_request: &ModelRequest<'_>) -> Step {
         let prompt = model_request.prompts.last().cloned().unwrap_or_default();
         let entries = self.file.named_by(&prompt);
-        let goes_on = !self.has_answered && entries == self.file.named_by(&self.seen.1);
+        let goes_on = !self.has_answered && entries == self.file.named_by(&self.last_prompt);
         if !goes_on && !self.take_one_of(entries) {
             self.ahead.clear();
         }
-        self.seen.1 = prompt;
+        self.last_prompt = prompt;
         self.ahead.retain(|next| matches!(next, Move::Model { .. }));
         let step = match self.ahead.pop_front() {
             Some(Move::Model { step, .. }) => step,

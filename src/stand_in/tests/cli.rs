@@ -185,7 +185,8 @@ impl Host {
             .filter(|_| self.rng.u8(..4) == 0)
             .map(|name| (name.into(), hook.clone()))
             .collect();
-        let (preempts, servers) = (self.rng.bool(), &["own"][..self.rng.usize(..2)]);
+        let preempts = self.rng.bool();
+        let servers = &["own"][..self.rng.usize(..2)];
         self.request(json!({ "subtype": "initialize", "rapidFollowupPreempt": preempts, "hooks": hooks, "sdkMcpServers": servers }));
         for number in 0..self.rng.usize(1..=PROMPTS) {
             self.prompt(number);

@@ -18,7 +18,8 @@ fn pick<T: Clone>(rng: &mut fastrand::Rng, choices: &[T]) -> T {
 /// `SESSIONS` says how many there are.
 fn check_sessions(session: impl Fn(u64) -> String + Sync, rules: &[&str]) {
     let exercised = |seed| {
-        let (capture, options) = (session(seed), Options { strict: true, ..Options::default() });
+        let capture = session(seed);
+        let options = Options { strict: true, ..Options::default() };
         let report = crate::check_reader(capture.as_bytes(), options);
         assert!(report.passed() && report.findings.is_empty(), "seed {seed}:\n{capture}\n{report}");
         report.exercised

@@ -83,9 +83,11 @@ impl Host {
             ..Setup::default()
         };
         let mut header = writer::header(Protocol::ManagedAgents, "", "synthetic");
-        (header["lockstep"], header["complete"]) = (true.into(), true.into());
-        let (is_worker, api, capture) =
-            (setup.is_self_hosted, Api::new(setup, replies, 1), format!("{header}\n"));
+        header["lockstep"] = true.into();
+        header["complete"] = true.into();
+        let is_worker = setup.is_self_hosted;
+        let api = Api::new(setup, replies, 1);
+        let capture = format!("{header}\n");
         Self {
             rng,
             api,
@@ -133,8 +135,8 @@ impl Host {
     }
 
     fn read(&mut self, event: &Value) {
-        let (kind, permission) =
-            (event["type"].as_str().unwrap_or_default(), &event["evaluated_permission"]);
+        let kind = event["type"].as_str().unwrap_or_default();
+        let permission = &event["evaluated_permission"];
         let is_worker = self.is_worker;
         let is_ours = |call: &Value| {
             call["type"] == "agent.custom_tool_use"

@@ -222,7 +222,9 @@ impl Commands {
         let old = &mut self[id];
         // The old life is owed nothing more.
         old.in_unknown_state |= old.ended.is_none();
-        let (uuid, prompt, resends) = (old.uuid.clone(), old.prompt, old.resends.saturating_sub(1));
+        let uuid = old.uuid.clone();
+        let prompt = old.prompt;
+        let resends = old.resends.saturating_sub(1);
         self.stop_waiting(id);
         self.add(Command { uuid, prompt, resends, ..Command::default() })
     }

@@ -29,7 +29,8 @@ impl Session {
             (_, RequestKind::EndSession) => {
                 self.stops.others += 1;
                 self.host.ended_session.get_or_insert(at);
-                (self.host.last_interrupt, self.host.last_withdrawal) = (Some(at), Some(at));
+                self.host.last_interrupt = Some(at);
+                self.host.last_withdrawal = Some(at);
             }
             (_, RequestKind::CancelMessage(_)) => self.host.last_withdrawal = Some(at),
             (_, RequestKind::StopTask(task)) => self.tasks.request_stop(*task),

@@ -44,7 +44,8 @@ impl Host {
         self.declared_preempt |= preempt.is_true();
         self.dialog_kinds.extend(dialogs.items().map(Json::digest));
         if hooks.is_set() {
-            (self.wants_blocking_hooks, self.blocking_hooks_refused) = (None, None);
+            self.wants_blocking_hooks = None;
+            self.blocking_hooks_refused = None;
         }
         for matcher in hooks.members().flat_map(|(_, matchers)| matchers.items()) {
             self.hooks.extend(matcher.get("hookCallbackIds").items().map(Json::digest));

@@ -85,7 +85,8 @@ impl Requests {
         frame: &stream_json::Request<'_>,
         owed: u32,
     ) -> Option<At> {
-        let (id, content) = (Digest::of(frame.id.as_deref()?), frame.body.digest());
+        let id = Digest::of(frame.id.as_deref()?);
+        let content = frame.body.digest();
         if let Some(earlier) = self.by_id.get_mut(&(asker, id)) {
             let redelivered = asker == Side::Agent && earlier.content == content;
             if redelivered || earlier.is_open() {

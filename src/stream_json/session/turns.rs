@@ -193,7 +193,8 @@ impl Turns {
             if old.dropped && old.commands.is_empty() {
                 self.retired.push(old);
             } else if old.first_output.is_some() || old.notice.is_some() {
-                (old.blurred, new.blurred) = (true, true);
+                old.blurred = true;
+                new.blurred = true;
                 self.held.insert(old.id, old);
             } else {
                 old.commands.iter().for_each(|id| commands[*id].taken = None);

@@ -26,7 +26,8 @@ impl Words {
         let Some((head, rest)) = text.as_bytes().split_at_checked(self.length) else {
             return false;
         };
-        let (mut hash, weight) = (head.iter().fold(0, roll), BASE.wrapping_pow(self.length as u32));
+        let mut hash = head.iter().fold(0, roll);
+        let weight = BASE.wrapping_pow(self.length as u32);
         hash == self.hash
             || rest.iter().zip(text.bytes()).any(|(entering, leaving)| {
                 hash = roll(hash, entering).wrapping_sub(weight.wrapping_mul(leaving.into()));

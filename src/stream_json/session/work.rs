@@ -62,7 +62,8 @@ impl Calls {
         self.retract(assistant.supersedes);
         let issue = |block| {
             let Block::ToolUse { id, name } = block else { return None };
-            let (frame, main_thread) = (view.uuid.digest(), view.thread.is_none());
+            let frame = view.uuid.digest();
+            let main_thread = view.thread.is_none();
             let call = Call {
                 at,
                 tool: Digest::of(name),

@@ -147,7 +147,8 @@ impl Story {
     }
 
     fn prompt(&mut self, event: &Event<'_>, command: CommandId, user: &User<'_>) {
-        let (key, id) = (self.key(("command", &command)), event.view.uuid.id().map(String::from));
+        let key = self.key(("command", &command));
+        let id = event.view.uuid.id().map(String::from);
         if id.is_none() {
             self.queue.push(key, event.at, user, event.session);
         }
@@ -184,7 +185,8 @@ impl Story {
     }
 
     fn lifecycle(&mut self, event: &Event<'_>, id: CommandId, state: State) {
-        let (at, key) = (event.at, self.key(("command", &id)));
+        let at = event.at;
+        let key = self.key(("command", &id));
         let outcome = match state {
             State::Started => return self.tell(at, Happening::PickedUp(key)),
             State::Queued | State::Unknown => return,
@@ -200,7 +202,8 @@ impl Story {
     }
 
     fn init(&mut self, event: &Event<'_>) {
-        let (at, id) = (event.at, event.view.session_id.as_deref().map(str::to_owned));
+        let at = event.at;
+        let id = event.view.session_id.as_deref().map(str::to_owned);
         if self.session_id.is_none() {
             let resumed = self.resumed(id.as_deref());
             self.tell(at, Happening::Opened { session: id.clone(), resumed });
@@ -215,7 +218,8 @@ impl Story {
             );
         }
         self.sessions.extend(id.clone().filter(|id| self.sessions.last() != Some(id)));
-        (self.session_id, self.latest) = (id, Default::default());
+        self.session_id = id;
+        self.latest = Default::default();
         if let Some(turn) = &event.session.turns.open {
             self.tell(at, Happening::Working(self.turn(turn.id)));
             self.queue

@@ -167,7 +167,8 @@ impl Queue {
             );
         }
         self.waiting.splice(..0, left);
-        (self.last_result, self.is_interrupted) = (at, false);
+        self.last_result = at;
+        self.is_interrupted = false;
         [keys(&openers), keys(&folded)].concat()
     }
 }

@@ -318,7 +318,8 @@ mod tests {
     #[test]
     fn a_member_is_found_by_its_whole_key_however_that_is_written() {
         for length in (1..40).chain(253..260) {
-            let (key, stem) = ("k".repeat(length), "k".repeat(length - 1));
+            let key = "k".repeat(length);
+            let stem = "k".repeat(length - 1);
             let others = format!(r#""{stem}":0,"{stem}x":0,"{key}k":0,"{key}\u0000":0"#);
             let padding = format!(r#","pad":"{}""#, " ".repeat(40));
             for spelling in [format!(r#""{key}":"#), format!(r#" "{stem}\u006b" : "#)] {

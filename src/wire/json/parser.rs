@@ -47,7 +47,8 @@ impl<'a> Parser<'a> {
 
     #[inline(always)]
     fn push(&mut self, kind: Kind, from: &[u8], length: usize, key: Key) {
-        let (start, length) = (self.position(from), length as u32);
+        let start = self.position(from);
+        let length = length as u32;
         self.tape.slots.push(Slot { kind, size: 1, start, length, key });
     }
 
@@ -87,7 +88,8 @@ impl<'a> Parser<'a> {
         mut rest: &'a [u8],
         mut child: impl FnMut(&mut Self, &'a [u8], u32) -> Option<&'a [u8]>,
     ) -> Option<&'a [u8]> {
-        let (index, mut count) = (self.tape.slots.len() - 1, 0);
+        let index = self.tape.slots.len() - 1;
+        let mut count = 0;
         if self.depth == MOST_DEPTH {
             return None;
         }
@@ -103,7 +105,8 @@ impl<'a> Parser<'a> {
         self.depth -= 1;
         let size = (self.tape.slots.len() - index) as u32;
         let slot = &mut self.tape.slots[index];
-        (slot.size, slot.length) = (size, count);
+        slot.size = size;
+        slot.length = count;
         after(closer, rest)
     }
 
@@ -115,7 +118,9 @@ impl<'a> Parser<'a> {
     #[inline(never)]
     fn object(&mut self, inside: &'a [u8]) -> Option<&'a [u8]> {
         // A bit for each hash of a key. Only a key whose bit is already set can be a repeat.
-        let (object, mut seen, mut may_repeat) = (self.tape.slots.len() - 1, 0u64, false);
+        let object = self.tape.slots.len() - 1;
+        let mut seen = 0u64;
+        let mut may_repeat = false;
         let rest = self.container(b'}', inside, |parser, rest, count| {
             let (key, rest) = parser.key(after(b'"', rest)?)?;
             let bit = 1 << key.fingerprint.hash();
@@ -136,7 +141,8 @@ impl<'a> Parser<'a> {
     /// Whether the newest object already has this key, which comes in parts so that it stays in registers.
     #[cold]
     fn has_member(&self, object: usize, fingerprint: Fingerprint, start: u32, length: u32) -> bool {
-        let (Tape { slots, keys }, new) = (&*self.tape, Key { fingerprint, start, length });
+        let Tape { slots, keys } = &*self.tape;
+        let new = Key { fingerprint, start, length };
         let mut slot = object + 1;
         while let Some(Slot { key, size, .. }) = slots.get(slot) {
             if key.fingerprint == fingerprint
@@ -185,13 +191,14 @@ impl<'a> Parser<'a> {
     #[inline(never)]
     fn any_key(&mut self, inside: &'a [u8]) -> Option<(Key, &'a [u8])> {
         let (kind, rest) = string(inside)?;
-        let (mut start, mut key) =
-            (self.position(inside), &inside[..inside.len() - rest.len() - 1]);
+        let mut start = self.position(inside);
+        let mut key = &inside[..inside.len() - rest.len() - 1];
         if kind != Kind::String {
             let keys = &mut self.tape.keys;
             let known = keys.len();
             *keys += &escape::decode(str::from_utf8(key).ok()?);
-            (start, key) = ((self.text.len() + known) as u32, &keys.as_bytes()[known..]);
+            start = (self.text.len() + known) as u32;
+            key = &keys.as_bytes()[known..];
         }
         let key = Key { fingerprint: Fingerprint::of(key), start, length: key.len() as u32 };
         Some((key, after(b':', rest)?))

@@ -93,7 +93,8 @@ impl Schema {
 
     /// The first field, or block of `content`, that the schema does not name. `null` counts as absent.
     pub(crate) fn extra(&self, json: Json<'_>) -> Option<Violation> {
-        let (schema, name) = (self.document(), quote(&json.get("type").str()?));
+        let schema = self.document();
+        let name = quote(&json.get("type").str()?);
         let extra = |object: Json<'_>, schema: &Value| {
             let mut members =
                 object.members().filter(|(key, value)| value.is_set() && key != "type");

@@ -89,7 +89,8 @@ impl Secrets {
     /// The same JSON without its secrets, which are also noted.
     pub(crate) fn mask<'a>(&mut self, json: &'a str) -> Cow<'a, str> {
         let mut pass = self.pass();
-        let (masked, known) = (pass.json(json, &[]), self.values.len());
+        let masked = pass.json(json, &[]);
+        let known = self.values.len();
         self.add(pass.found);
         // A new secret may also stand earlier in the same text.
         if self.values.len() > known { self.pass().json(json, &[]) } else { masked }

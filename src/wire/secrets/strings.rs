@@ -23,7 +23,8 @@ pub(super) fn rewrite<'a>(
             b'}' | b']' => _ = path.pop(),
             _ => {
                 let spelling = &text[at..at + string_length(&text.as_bytes()[at..])];
-                let (start, end) = (at, at + spelling.len());
+                let start = at;
+                let end = at + spelling.len();
                 at = text.len().min(end + 1);
                 if text[at..].trim_start().starts_with(':') {
                     if let Some(key) = path.last_mut() {

@@ -70,7 +70,8 @@ impl Turn {
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
             .spawn()?;
-        let (mut stdout, inputs) = (process.stdout.take().ok_or("no stdout")?, ui.inbox(0));
+        let mut stdout = process.stdout.take().ok_or("no stdout")?;
+        let inputs = ui.inbox(0);
         let stderr = process.stderr.take().ok_or("no stderr")?;
         let log = thread::spawn(|| std::io::read_to_string(stderr).unwrap_or_default());
         thread::spawn(move || {

@@ -39,7 +39,8 @@ impl ChatApp {
             }
             "decide" => {
                 let prompt = self.prompts.extract_if(.., |(id, _)| op["id"] == **id).next();
-                (op["id"], op["message"]) = (prompt.map(|(_, call)| call).into(), Value::Null);
+                op["id"] = prompt.map(|(_, call)| call).into();
+                op["message"] = Value::Null;
             }
             _ => {}
         }
@@ -54,9 +55,13 @@ impl ChatApp {
             }
             "text" => {
                 self.post += event["text"].as_str().unwrap_or_default();
-                (event["id"], event["text"]) = (self.posts.into(), self.post.clone().into());
+                event["id"] = self.posts.into();
+                event["text"] = self.post.clone().into();
             }
-            "turn_end" => (self.posts, self.post) = (self.posts + 1, String::new()),
+            "turn_end" => {
+                self.posts = self.posts + 1;
+                self.post = String::new();
+            }
             "ask" => {
                 let id =
                     format!("button-{}", event["id"].to_string().chars().rev().collect::<String>());

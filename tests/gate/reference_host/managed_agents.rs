@@ -118,11 +118,9 @@ fn follow(session: &Session, sender: &Inbox, ready: &Sender<()>) -> Result {
     }
     loop {
         let stream = if flag("--poll") { None } else { Some(session.stream()?) };
-        let (mut history, mut path) = (
-            Vec::new(),
-            Some("/events".to_owned())
-                .filter(|_| !fault("does-not-catch-up") && !fault("listens-late")),
-        );
+        let mut history = Vec::new();
+        let mut path = Some("/events".to_owned())
+            .filter(|_| !fault("does-not-catch-up") && !fault("listens-late"));
         while let Some(page) = path.map(|path| session.call("GET", &path, "")).transpose()? {
             history.extend(page["data"].as_array().cloned().unwrap_or_default());
             path = page["next_page"]
@@ -169,7 +167,8 @@ impl<'a> Host<'a> {
             host.op(&ui.first_op()?)?;
             host.is_in_turn = true;
         }
-        let (inbox, (ready, listening)) = (ui.inbox(number), channel());
+        let inbox = ui.inbox(number);
+        let (ready, listening) = channel();
         thread::spawn(move || {
             follow(&session, &inbox, &ready)
                 .map_err(|error| inbox.send(Input::AgentGone(error.to_string())))
@@ -241,10 +240,8 @@ impl<'a> Host<'a> {
         let Some(call) = call.or(fault("answers-closed-calls").then_some(op)) else {
             return Ok(());
         };
-        let (id, text) = (
-            op["id"].as_str().unwrap_or_default().to_owned(),
-            op["text"].as_str().unwrap_or_default(),
-        );
+        let id = op["id"].as_str().unwrap_or_default().to_owned();
+        let text = op["text"].as_str().unwrap_or_default();
         let session_thread_id = match call["session_thread_id"].as_str() {
             Some(_) if fault("routes-to-the-session") => Some(self.session.id.clone()),
             thread => thread.map(str::to_owned),
@@ -425,7 +422,8 @@ impl<'a> Host<'a> {
         let has_old_error = fault("keeps-an-error") && self.has_met_error;
         let outcome = if has_old_error && self.was_interrupted { "failed" } else { outcome };
         self.has_met_error |= outcome == "failed";
-        (self.is_in_turn, self.was_interrupted) = (false, false);
+        self.is_in_turn = false;
+        self.was_interrupted = false;
         self.calls.clear();
         let outcome =
             if self.has_waited && fault("misses-a-late-error") { "completed" } else { outcome };

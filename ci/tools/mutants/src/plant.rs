@@ -25,8 +25,13 @@ pub(crate) fn all(files: &[String]) -> Outcome {
     let mut count = 0;
     for file in files {
         let mut text = fs::read_to_string(file)?;
-        let (inserts, forced) = Default::default();
-        let mut planter = Planter { file, text: &text, count: &mut count, inserts, forced };
+        let mut planter = Planter {
+            file,
+            text: &text,
+            count: &mut count,
+            inserts: Vec::new(),
+            forced: Default::default(),
+        };
         planter.visit_file(&syn::parse_file(&text)?);
         let mut inserts = planter.inserts;
         inserts.sort();
@@ -63,13 +68,15 @@ impl Planter<'_> {
     fn add(&mut self, code: &impl Spanned, change: &str) -> String {
         *self.count += 1;
         let words: Vec<_> = self.text[code.span().byte_range()].split_whitespace().collect();
-        let (line, words) = (code.span().start().line, words.join(" "));
+        let line = code.span().start().line;
+        let words = words.join(" ");
         println!("{} {}:{line} {change}: {words:.100}", self.count, self.file);
         format!("crate::mutant({})", self.count)
     }
 
     fn wrap(&mut self, code: &impl Spanned, change: &str, before: &str, after: &str) {
-        let (is_on, range) = (self.add(code, change), code.span().byte_range());
+        let is_on = self.add(code, change);
+        let range = code.span().byte_range();
         self.inserts.push((range.start, *self.count, before.replace("ON", &is_on)));
         self.inserts.push((range.end, -*self.count, after.to_owned()));
     }

@@ -31,7 +31,8 @@ struct Test<'a> {
 }
 
 pub(crate) fn all(mutants: &str, quick: &str, slow: &str) -> Outcome {
-    let (quick, slow) = (survey(quick)?, survey(slow)?);
+    let quick = survey(quick)?;
+    let slow = survey(slow)?;
     mutants.lines().par_bridge().for_each(|mutant| {
         let number = mutant.split(' ').next().unwrap_or_default();
         println!("{} {mutant}", fate(number, &quick, &slow));
@@ -63,7 +64,8 @@ fn fate(number: &str, quick: &[Test<'_>], slow: &[Test<'_>]) -> &'static str {
 fn survey(commands: &str) -> Outcome<Vec<Test<'_>>> {
     let folder = env::current_dir()?;
     let survey_one = |(index, command)| {
-        let (log, start) = (folder.join(format!("reached-{index}")), Instant::now());
+        let log = folder.join(format!("reached-{index}"));
+        let start = Instant::now();
         fs::write(&log, "").map_err(|error| error.to_string())?;
         let ending = run(command, Duration::from_secs(600), ("REACHED", &log.to_string_lossy()));
         if ending != Ending::Passed {
@@ -80,7 +82,8 @@ fn survey(commands: &str) -> Outcome<Vec<Test<'_>>> {
 }
 
 fn run(command: &str, patience: Duration, (variable, value): (&str, &str)) -> Ending {
-    let (mut run, start) = (Command::new("timeout"), Instant::now());
+    let mut run = Command::new("timeout");
+    let start = Instant::now();
     run.args(["--signal=KILL", &patience.as_secs_f64().to_string(), "prlimit", MOST_MEMORY]);
     run.args(command.split('\t')).env(variable, value).env("RUST_BACKTRACE", "0");
     let status = run.stdout(Stdio::null()).stderr(Stdio::null()).status().expect("`timeout` runs");

@@ -64,7 +64,8 @@ impl Servers {
             if matches!(server.link, Link::Due) && (self.host_is_there || !server.is_in_host()) {
                 if self.starts_processes && server.is_on_stdio() {
                     server.stop(out);
-                    (server.process, self.started) = (Some(self.started), self.started + 1);
+                    server.process = Some(self.started);
+                    self.started = self.started + 1;
                     out.push(Output::Server(ServerOrder::Start(
                         self.started - 1,
                         server.config.clone(),

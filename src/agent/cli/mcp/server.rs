@@ -46,19 +46,18 @@ pub(super) enum Link {
 
 impl Server {
     pub(super) fn new(name: &str, config: Value, is_fixed: bool) -> Self {
-        let (greeting, tools, process, next_id, awaited, elicitations) = Default::default();
         let is_fixed = is_fixed && config["type"] != "sdk";
         Self {
             name: name.into(),
             config,
             link: Link::Due,
-            greeting,
-            tools,
+            greeting: Value::Null,
+            tools: Vec::new(),
             is_fixed,
-            process,
-            next_id,
-            awaited,
-            elicitations,
+            process: None,
+            next_id: 0,
+            awaited: Vec::new(),
+            elicitations: Vec::new(),
         }
     }
 
@@ -105,13 +104,15 @@ impl Server {
         requests: &mut Requests,
         out: &mut Outbox,
     ) -> RequestId {
-        let (mut message, id) = (json!({ "jsonrpc": "2.0", "method": method }), self.next_id);
+        let mut message = json!({ "jsonrpc": "2.0", "method": method });
+        let id = self.next_id;
         if !params.is_null() {
             message["params"] = params;
         }
         let is_notification = method.starts_with("notifications/");
         if !is_notification {
-            (message["id"], self.next_id) = (id.into(), id + 1);
+            message["id"] = id.into();
+            self.next_id = id + 1;
         }
         if self.is_in_host() {
             return requests.send(

@@ -129,27 +129,25 @@ impl Remote {
             plain_text: (!reads_frames).then(|| argument.into()),
             ..Host::default()
         };
-        let (out, session_id, tools, queue, turn, starting, requests, unacknowledged, main, calls) =
-            Default::default();
         Self {
             pace,
             now: 0,
             seed: setup.seed,
-            out,
+            out: Vec::new(),
             host,
             life: Life::Serving,
-            session_id,
-            tools,
-            queue,
+            session_id: String::new(),
+            tools: Vec::new(),
+            queue: Vec::new(),
             prompts: 0,
-            turn,
-            starting,
-            requests,
-            unacknowledged,
+            turn: None,
+            starting: Vec::new(),
+            requests: Vec::new(),
+            unacknowledged: Vec::new(),
             is_stopping: false,
             is_notified: false,
-            main,
-            calls,
+            main: Thread::default(),
+            calls: Vec::new(),
             numbered: 0,
         }
     }

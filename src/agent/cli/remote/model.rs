@@ -69,7 +69,8 @@ impl Thread {
     }
 
     pub(super) fn hang_up_all(&mut self) {
-        (self.pending, self.silent_until) = (None, None);
+        self.pending = None;
+        self.silent_until = None;
         self.stalled.clear();
     }
 
@@ -180,7 +181,8 @@ impl Remote {
     }
 
     fn reply(&mut self, subagent: Option<usize>, step: &Step) {
-        let (message, mut due) = (self.new_id("msg"), self.now);
+        let message = self.new_id("msg");
+        let mut due = self.now;
         let Some(thread) = self.thread(subagent) else { return };
         let Some(Pending { id, request, .. }) = thread.pending.take() else { return };
         let mut at_once = Vec::new();
@@ -195,7 +197,8 @@ impl Remote {
     }
 
     fn make_call(&mut self, call: &mut ToolUse, parent: Option<usize>) {
-        let (id, number) = (self.new_id("toolu"), self.numbered);
+        let id = self.new_id("toolu");
+        let number = self.numbered;
         if call.id.is_empty() {
             call.id = id;
         }

@@ -185,7 +185,8 @@ impl Remote {
     fn end_turn(&mut self) {
         self.turn = None;
         self.calls.retain(|call| call.is_background || call.parent.is_some());
-        (self.is_stopping, self.main.last_word) = (false, None);
+        self.is_stopping = false;
+        self.main.last_word = None;
         self.main.hang_up_all();
         self.out.push(Output::Fact(Fact::RemoteTurnEnded));
     }

@@ -57,6 +57,7 @@ pub(super) fn stage(call: &mut ToolUse, number: usize, folder: &Path) -> Stage {
             ("Read", json!({ "file_path": path.to_string_lossy() }))
         }
     };
-    (call.name, call.input) = (name.to_owned(), input);
+    call.name = name.to_owned();
+    call.input = input;
     stage
 }

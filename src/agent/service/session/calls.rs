@@ -137,8 +137,8 @@ impl ServiceSession {
             self.threads[thread].was_denied = true;
             self.close(&call.id, true, "Permission was denied.".into(), cx);
         } else if call.takes > 0 {
-            (self.threads[thread].due, self.threads[thread].uses[index].takes) =
-                (cx.after(call.takes), 0);
+            self.threads[thread].due = cx.after(call.takes);
+            self.threads[thread].uses[index].takes = 0;
         } else {
             self.edits.extend((call.acts && !call.fails).then(|| call.clone()));
             self.close(&call.id, call.fails, call.result.unwrap_or_else(|| "ok".into()), cx);
@@ -160,10 +160,8 @@ impl ServiceSession {
             Value::String(text) => text_blocks(&text),
             other => text_blocks(&other.to_string()),
         };
-        let (thread, mut event) = (
-            call.thread,
-            json!({ "type": kind, key: id, "content": content, "is_error": is_error }),
-        );
+        let thread = call.thread;
+        let mut event = json!({ "type": kind, key: id, "content": content, "is_error": is_error });
         if thread != PRIMARY && call.family == Family::Custom {
             event["session_thread_id"] = self.threads[thread].id.clone().into();
         }

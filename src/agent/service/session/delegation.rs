@@ -20,7 +20,8 @@ impl ServiceSession {
     pub(super) fn delegate(&mut self, call: &ToolUse, cx: &mut Context) -> Option<()> {
         let mut subagent =
             Thread::new(cx.id("sthr"), self.subagent(call.input["subagent_type"].as_str())?, cx);
-        (subagent.script, subagent.phase) = (call.reply.clone()?.into(), Phase::Ready);
+        subagent.script = call.reply.clone()?.into();
+        subagent.phase = Phase::Ready;
         let thread = self.threads.len();
         self.threads.push(subagent);
         let mut created = self.thread_event(thread, "created");

@@ -78,7 +78,8 @@ pub(super) fn event(kind: &str, text: Option<&str>, retry_status: &str, agent: &
         },
         Into::into,
     );
-    (error["type"], error["message"], error["retry_status"]) =
-        (kind.into(), message.into(), json!({ "type": retry_status }));
+    error["type"] = kind.into();
+    error["message"] = message.into();
+    error["retry_status"] = json!({ "type": retry_status });
     json!({ "type": "session.error", "error": error })
 }

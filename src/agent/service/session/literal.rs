@@ -16,8 +16,8 @@ impl ServiceSession {
         let defaults = self.defaults(&kind, &event);
         fill(&mut event, defaults);
         if kind.starts_with("agent.") && call_of(&event).is_some_and(|call| self.has_denied(call)) {
-            (event["is_error"], event["content"]) =
-                (true.into(), text_blocks("Permission was denied."));
+            event["is_error"] = true.into();
+            event["content"] = text_blocks("Permission was denied.");
         }
         let thread = match event["session_thread_id"].as_str().filter(|id| !id.is_empty()) {
             None => PRIMARY,

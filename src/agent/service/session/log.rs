@@ -56,7 +56,8 @@ impl ServiceSession {
             "agent.message" if thread == PRIMARY => _ = self.turn.get_or_insert_default(),
             "session.status_running" => {
                 self.turn.get_or_insert_default();
-                (self.status, self.needs_worker) = (Status::Running, self.is_self_hosted);
+                self.status = Status::Running;
+                self.needs_worker = self.is_self_hosted;
             }
             "session.status_rescheduled" => self.status = Status::Rescheduling,
             "session.status_idle" => self.note_idle(&event["stop_reason"], cx),
@@ -118,9 +119,11 @@ impl ServiceSession {
             self.tell(Fact::TurnEnded { messages: turn.messages, outcome }, cx);
         }
         if self.has_ended() {
-            (self.run, self.stops_at) = (None, None);
+            self.run = None;
+            self.stops_at = None;
             self.threads.iter_mut().for_each(|thread: &mut Thread| {
-                (thread.phase, thread.due) = (Phase::Resting, None)
+                thread.phase = Phase::Resting;
+                thread.due = None;
             });
         }
     }
@@ -134,8 +137,8 @@ impl ServiceSession {
     }
 
     fn note_call(&mut self, thread: usize, family: Family, event: &Value) {
-        let (id, permission) =
-            (text(&event["id"]).to_owned(), event["evaluated_permission"].as_str());
+        let id = text(&event["id"]).to_owned();
+        let permission = event["evaluated_permission"].as_str();
         let state = match permission {
             Some("ask") => CallState::AwaitsVerdict,
             Some("deny") => CallState::Denied,

@@ -10,8 +10,8 @@ use crate::agent::{
 
 impl ServiceSession {
     pub(super) fn begin_message(&mut self, thread: usize, blocks: &[Block]) {
-        (self.threads[thread].request_tokens, self.threads[thread].was_denied) =
-            (Some(Tokens::of(blocks)), false);
+        self.threads[thread].request_tokens = Some(Tokens::of(blocks));
+        self.threads[thread].was_denied = false;
         self.threads[thread].phase = Phase::Speaking(Message {
             blocks: blocks.iter().cloned().collect(),
             begun: None,

@@ -240,7 +240,8 @@ impl ServiceSession {
             Phase::Calling => Activity::RunningTool,
             Phase::Answered { .. } => Activity::Finishing,
         };
-        let (has_queue, has_background) = (!self.queue.is_empty(), self.run.is_some());
+        let has_queue = !self.queue.is_empty();
+        let has_background = self.run.is_some();
         Situation { activity, is_unprompted: false, has_queue, has_background }
     }
 

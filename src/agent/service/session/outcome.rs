@@ -19,7 +19,8 @@ impl ServiceSession {
                 graded["iteration"] = event["iteration"].as_u64().unwrap_or(0).saturating_add(1).into();
             }
             ("span.outcome_evaluation_end", Some(graded)) => {
-                (graded["result"], graded["explanation"]) = (event["result"].clone(), event["explanation"].clone());
+                graded["result"] = event["result"].clone();
+graded["explanation"] = event["explanation"].clone();
                 graded["completed_at"] = event["processed_at"].clone();
             }
             _ => {}
@@ -78,7 +79,9 @@ fn evaluation(phase: &str, outcome: &Value) -> Value {
 
 fn verdict_on(outcome: &Value, start: &str, result: &str) -> Value {
     let mut end = evaluation("end", outcome);
-    (end["outcome_evaluation_start_id"], end["result"]) = (start.into(), result.into());
-    (end["explanation"], end["usage"]) = ("See the rubric.".into(), model_usage());
+    end["outcome_evaluation_start_id"] = start.into();
+    end["result"] = result.into();
+    end["explanation"] = "See the rubric.".into();
+    end["usage"] = model_usage();
     end
 }

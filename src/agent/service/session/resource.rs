@@ -36,7 +36,8 @@ fn usage([input, output, cached]: [u64; 3], spent: u64) -> Value {
 impl ServiceSession {
     pub(crate) fn describe(&self, now: Millis) -> Value {
         let mut session = self.fields.clone();
-        (session["status"], session["usage"]) = (self.status_name().into(), self.usage());
+        session["status"] = self.status_name().into();
+        session["usage"] = self.usage();
         session["outcome_evaluations"] = self.outcomes.clone().into();
         session["stats"] =
             json!({ "active_seconds": 0, "duration_seconds": (now - self.created) / 1000 });
@@ -116,7 +117,8 @@ impl ServiceSession {
             .collect();
         if !changed.is_empty() {
             let mut event = only(&fields, &changed);
-            (event["type"], fields["updated_at"]) = ("session.updated".into(), cx.stamp().into());
+            event["type"] = "session.updated".into();
+            fields["updated_at"] = cx.stamp().into();
             self.threads[PRIMARY].agent["tools"] = fields["agent"]["tools"].clone();
             self.fields = fields;
             self.emit(event, cx);
@@ -159,7 +161,8 @@ impl ServiceSession {
     }
 
     pub(crate) fn describe_thread(&self, index: usize) -> Value {
-        let (thread, is_primary) = (&self.threads[index], index == PRIMARY);
+        let thread = &self.threads[index];
+        let is_primary = index == PRIMARY;
         let latest = self
             .log
             .iter()

@@ -66,7 +66,8 @@ impl ServiceSession {
     fn take_answer(&mut self, echo: &mut Value, cx: &mut Context) {
         echo["processed_at"] = cx.stamp().into();
         let Some(call) = call_of(echo).and_then(|id| self.call(id)) else { return };
-        let (thread, is_verdict) = (call.thread, echo["type"] == "user.tool_confirmation");
+        let thread = call.thread;
+        let is_verdict = echo["type"] == "user.tool_confirmation";
         let counts =
             if is_verdict { call.state == CallState::AwaitsVerdict } else { call.awaits_host() };
         if thread != PRIMARY {

@@ -61,7 +61,8 @@ impl ServiceSession {
             std::mem::take(&mut self.queue).into_iter().for_each(|echo| _ = self.emit(echo, cx));
         }
         let request = self.emit_in(thread, json!({ "type": "span.model_request_start" }), cx);
-        (self.threads[thread].request, self.threads[thread].phase) = (Some(request), Phase::Asking);
+        self.threads[thread].request = Some(request);
+        self.threads[thread].phase = Phase::Asking;
     }
 
     pub(super) fn end_request(&mut self, thread: usize, is_error: bool, cx: &mut Context) {
@@ -92,8 +93,8 @@ impl ServiceSession {
                 if thread == PRIMARY {
                     self.emit(json!({ "type": "session.status_rescheduled" }), cx);
                 }
-                (self.threads[thread].phase, self.threads[thread].due) =
-                    (Phase::Ready, cx.after(after.unwrap_or(BACK_OFF)));
+                self.threads[thread].phase = Phase::Ready;
+                self.threads[thread].due = cx.after(after.unwrap_or(BACK_OFF));
             }
             Step::Error { status, ref text } => {
                 self.fail(thread, errors::of_status(status), text.as_deref(), cx)

@@ -82,7 +82,8 @@ impl ServiceSession {
     pub(super) fn rest(&mut self, thread: usize, reason: &Value, cx: &mut Context) {
         if !["idle", "terminated"].contains(&self.threads[thread].status.as_str()) {
             let mut event = self.thread_event(thread, "status_idle");
-            (event["stop_reason"], event["stop_details"]) = (reason.clone(), stop_details(reason));
+            event["stop_reason"] = reason.clone();
+            event["stop_details"] = stop_details(reason);
             self.emit_in(thread, event, cx);
         }
     }
@@ -136,7 +137,8 @@ impl ServiceSession {
         for call in std::mem::take(&mut self.threads[thread].uses) {
             self.close(&call.id, true, "The call was interrupted.".into(), cx);
         }
-        (self.threads[thread].phase, self.threads[thread].due) = (Phase::Resting, None);
+        self.threads[thread].phase = Phase::Resting;
+        self.threads[thread].due = None;
         if thread != PRIMARY {
             self.rest(thread, &reason("end_turn"), cx);
         }

@@ -155,7 +155,8 @@ impl Kind {
 
     /// A field that is left out stays, and `null` clears it. Metadata and credentials are patched.
     pub(crate) fn changed(&self, resource: &Value, body: &Value) -> Answer {
-        let (mut resource, defaults) = (resource.clone(), self.defaults());
+        let mut resource = resource.clone();
+        let defaults = self.defaults();
         for (key, value) in body.as_object().into_iter().flatten() {
             let usual = match defaults.get(key) {
                 Some(default) => default,

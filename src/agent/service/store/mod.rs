@@ -50,7 +50,8 @@ impl Store {
 
     /// `None` if there is no such route.
     pub(super) fn serve(&mut self, call: &Call<'_>, cx: &mut Context) -> Option<Answer> {
-        let (method, path) = (call.request.method.as_str(), call.path);
+        let method = call.request.method.as_str();
+        let path = call.path;
         let (collection, rest) = match path {
             [_, _, _, ..] if Kind::of(&path[..3].join("/")).is_some() => {
                 (path[..3].join("/"), &path[3..])
@@ -178,7 +179,8 @@ impl Store {
         cx: &mut Context,
         change: impl FnOnce(&mut Value, Value),
     ) -> Answer {
-        let (now, resource) = (cx.stamp(), self.find(collection, id, cx)?);
+        let now = cx.stamp();
+        let resource = self.find(collection, id, cx)?;
         change(resource, now.clone().into());
         resource["updated_at"] = now.into();
         Ok(resource.clone())

@@ -113,7 +113,8 @@ pub(super) fn mount(mount: &mut Value) {
 pub(super) fn memory(memory: &mut Value) {
     let content = memory["content"].as_str().unwrap_or_default();
     let sum: String = Sha256::digest(content).iter().map(|byte| format!("{byte:02x}")).collect();
-    (memory["content_size_bytes"], memory["content_sha256"]) = (content.len().into(), sum.into());
+    memory["content_size_bytes"] = content.len().into();
+    memory["content_sha256"] = sum.into();
 }
 
 pub(super) fn deployment(deployment: &mut Value) {

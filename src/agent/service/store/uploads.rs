@@ -66,8 +66,8 @@ impl Store {
                 .split(|c: char| !c.is_ascii_alphanumeric())
                 .filter(|word| !word.is_empty())
                 .collect();
-            (mount["mount_path"], mount["name"]) =
-                (format!("/mnt/memory/{}", words.join("-")).into(), store["name"].clone());
+            mount["mount_path"] = format!("/mnt/memory/{}", words.join("-")).into();
+            mount["name"] = store["name"].clone();
         }
         Ok(())
     }

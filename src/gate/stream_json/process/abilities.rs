@@ -37,10 +37,8 @@ impl Process {
 
     /// For a scenario that needs a permission prompt, where the agent is at rest and has sent none.
     pub(crate) fn explain_missing_prompt(&self, state: &mut State) {
-        let (agent, no_flag) = (
-            self.agent(),
-            "the CLI is started without `--permission-prompt-tool`, so it never asks",
-        );
+        let agent = self.agent();
+        let no_flag = "the CLI is started without `--permission-prompt-tool`, so it never asks";
         match agent.prompt_route() {
             // It may ask its user from a hook.
             PromptRoute::Nowhere if agent.host_has_hooks() => {

@@ -121,7 +121,8 @@ impl Process {
 
     /// The prompt is on record by now, so the screen knows which of the user's messages it holds.
     fn prompted(&mut self, prompt: PromptId, world: &mut World, state: &mut State) -> Flow {
-        let (screen, place) = (state.screen(), self.number.map(Place::Process));
+        let screen = state.screen();
+        let place = self.number.map(Place::Process);
         let here = screen
             .sends()
             .filter(|send| send.arrival.as_ref().map(|arrival| &arrival.place) == place.as_ref());
@@ -135,10 +136,9 @@ impl Process {
             .next_back()
             .is_some_and(|(_, frame)| frame["priority"] == "now" || frame["priority"] == "later");
         let jumps_the_queue = has_priority && self.has_open_send(state) && !screen.is_making_way();
-        let (has_uuid, is_hosts_own) = (
-            arrival.id.is_some(),
-            world.first_prompt.take().is_some_and(|words| !arrival.text.contains(&words)),
-        );
+        let has_uuid = arrival.id.is_some();
+        let is_hosts_own =
+            world.first_prompt.take().is_some_and(|words| !arrival.text.contains(&words));
         self.sends.extend(new.iter().map(|send| (send.label.clone(), prompt)));
         self.out.awaits_answer = true;
         if is_hosts_own {

@@ -65,17 +65,16 @@ impl Process {
         };
         driver.known_prompts = state.screen().unsent().map(|send| send.text.clone()).collect();
         let out = Out::new(connection, hello.stdout, !state.screen().has_adapter());
-        let (number, sends, asks, unread) = Default::default();
         let mut process = Self {
-            number,
+            number: None,
             driver,
             real,
             out,
             started: Instant::now(),
             server_deadline: Instant::now(),
-            sends,
-            asks,
-            unread,
+            sends: Vec::new(),
+            asks: HashMap::new(),
+            unread: None,
             read_at_interrupt: false,
             missed_a_step: false,
         };
@@ -91,7 +90,8 @@ impl Process {
         }
         if !self.agent().has_ended() || effects.iter().any(Effect::is_traffic) {
             self.number = Some(world.processes);
-            (world.processes, state.was_contacted) = (world.processes + 1, true);
+            world.processes = world.processes + 1;
+            state.was_contacted = true;
             self.record(Side::Host, &writer::observed(&Observed::Started(argv.clone())), state);
             world.starts.push(argv.clone());
         }

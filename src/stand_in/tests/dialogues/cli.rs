@@ -46,7 +46,9 @@ impl Cli {
             words.iter().position(|word| word == "claude").ok_or("`claude` is missing")?;
         self.now += 1;
         let mut setup = Setup::new(words[program + 1..].to_vec(), self.now);
-        (setup.read_file, setup.cwd, setup.preempts) = (read_file, "/app".into(), true);
+        setup.read_file = read_file;
+        setup.cwd = "/app".into();
+        setup.preempts = true;
         let mut start: fn(_, &dyn Sessions, _) -> _ = Driver::of_model;
         for (name, value) in
             words[..program].iter().map(|word| word.split_once('=').unwrap_or((word, "")))
@@ -60,7 +62,8 @@ impl Cli {
                 _ => setup.env.extend(Setup::reads(name).then(|| (name.into(), value.into()))),
             }
         }
-        (self.driver, self.steps) = (Some(start(setup, &self.sessions, self.now)), VecDeque::new());
+        self.driver = Some(start(setup, &self.sessions, self.now));
+        self.steps = VecDeque::new();
         self.feed(Input::Time, page)
     }
 
@@ -137,7 +140,8 @@ impl Cli {
     fn host_frame(&self, line: &str) -> Result<Value, Box<dyn std::error::Error>> {
         let (verb, rest) = first_word(line);
         let (name, fields) = rest.split_at(rest.find('{').unwrap_or(rest.len()));
-        let (name, mut fields) = (name.trim(), json(fields)?);
+        let name = name.trim();
+        let mut fields = json(fields)?;
         let response = |mut response: Value| {
             let oldest =
                 self.agent()?.open_requests().into_iter().next().ok_or("no request is open")?;
@@ -183,7 +187,8 @@ impl Player for Cli {
     fn play(&mut self, verb: &str, rest: &str, page: &mut Page) -> Played {
         let input = match verb {
             "$" => {
-                (self.sessions, self.now) = Default::default();
+                self.sessions.clear();
+                self.now = 0;
                 page.forget_ids();
                 return self.start(rest, page);
             }

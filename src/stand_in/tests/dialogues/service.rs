@@ -37,8 +37,13 @@ impl Default for Client {
 
 impl Client {
     fn new(setup: Setup) -> Self {
-        let (steps, next) = Default::default();
-        Self { service: Service::new(setup, 0), steps, now: 0, streams: 0, next }
+        Self {
+            service: Service::new(setup, 0),
+            steps: VecDeque::new(),
+            now: 0,
+            streams: 0,
+            next: Request::default(),
+        }
     }
 
     /// The verbs that name no session are about the latest.
@@ -56,8 +61,10 @@ impl Client {
                 request.headers.push((name.into(), value.into()));
             }
         }
-        (request.method, request.path) = (method.into(), format!("/v1/{path}"));
-        (request.id, request.body) = (self.streams + 1, json(body).ok());
+        request.method = method.into();
+        request.path = format!("/v1/{path}");
+        request.id = self.streams + 1;
+        request.body = json(body).ok();
         self.feed(Input::Request(&request), page)
     }
 
@@ -80,8 +87,8 @@ impl Client {
                 Output::Gap(route) => page.note(format!("gap: {route}")),
             }
         }
-        let (id, is_asked) =
-            (self.session()?.id.clone(), self.session()?.model_request().is_some());
+        let id = self.session()?.id.clone();
+        let is_asked = self.session()?.model_request().is_some();
         match self.steps.pop_front_if(|_| is_asked) {
             Some(step) => self.feed(Input::Model(&id, step), page),
             None => Ok(()),
@@ -115,7 +122,8 @@ impl Client {
         ];
         page.situation(session.situation(), session.model_request(), &holds);
         for call in calls.split_whitespace() {
-            let (verdict, result) = (session.awaits(call, true), session.awaits(call, false));
+            let verdict = session.awaits(call, true);
+            let result = session.awaits(call, false);
             page.note(format!(
                 "{call}: made={} verdict={verdict} result={result}",
                 session.has_call(call)
@@ -151,7 +159,8 @@ fn event(line: &str) -> serde_json::Result<Value> {
 
 impl Player for Client {
     fn play(&mut self, verb: &str, rest: &str, page: &mut Page) -> Played {
-        let (id, (name, value)) = (self.session()?.id.clone(), first_word(rest));
+        let id = self.session()?.id.clone();
+        let (name, value) = first_word(rest);
         match verb {
             "$" => self.start(rest, page)?,
             "state" => self.state(rest, page)?,

@@ -64,7 +64,8 @@ impl HostRules {
         }
         self.latest_notice = Some(notice.at);
         if !matches!(notice.standing, Standing::Repeat { .. }) && log.tester.is_none() {
-            (self.content, self.words) = Default::default();
+            self.content = HashMap::default();
+            self.words.clear();
         }
         let prompt = |id: &CommandId| session.commands[*id].prompt;
         let follow_up = notice.follow_up.as_ref().and_then(prompt).map(|prompt| prompt.content);

@@ -71,7 +71,8 @@ impl Agent {
 }
 
 fn read(stdout: ChildStdout, sender: &Inbox) -> Result {
-    let (mut stdout, mut pending) = (BufReader::with_capacity(1 << 16, stdout), Vec::new());
+    let mut stdout = BufReader::with_capacity(1 << 16, stdout);
+    let mut pending = Vec::new();
     while let bytes @ [_, ..] = stdout.fill_buf()? {
         let find_result = || String::from_utf8_lossy(bytes).find(r#"{"type":"result""#);
         if let Some(result @ 1..) = fault("skips-a-backlog").then(find_result).flatten() {

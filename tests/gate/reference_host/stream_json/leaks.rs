@@ -75,8 +75,8 @@ impl Leaks {
             }
             _ => outcome,
         };
-        let (was_stopped, streamed) =
-            (outcome == "interrupted", std::mem::take(&mut self.streamed));
+        let was_stopped = outcome == "interrupted";
+        let streamed = std::mem::take(&mut self.streamed);
         self.cut_text = if was_stopped { streamed } else { String::new() };
         self.pressed_stop &= !was_stopped;
         self.has_failed |= outcome == "failed";

@@ -139,7 +139,8 @@ impl Host<'_> {
     fn end(&mut self, outcome: &str, mut event: Value, is_meant: impl Fn(&str) -> bool) {
         let ended = self.unanswered.extract_if(.., |uuid| is_meant(uuid));
         event["of"] = ended.map(|uuid| self.sends[&uuid]["id"].clone()).collect();
-        (event["ev"], event["outcome"]) = ("turn_end".into(), outcome.into());
+        event["ev"] = "turn_end".into();
+        event["outcome"] = outcome.into();
         self.ui.show(event);
     }
 

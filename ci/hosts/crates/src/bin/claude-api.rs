@@ -60,7 +60,9 @@ impl Host {
 
     fn end(&mut self, outcome: &str) {
         println!("{}", json!({ "ev": "turn_end", "outcome": outcome }));
-        (self.is_in_turn, self.was_interrupted, self.calls) = Default::default();
+        self.is_in_turn = false;
+        self.was_interrupted = false;
+        self.calls.clear();
     }
 
     async fn act(&mut self, op: &Value, events: &Events<'_>) -> claude_api::Result<()> {
@@ -101,7 +103,8 @@ async fn run() -> Result<(), Box<dyn Error>> {
         .build()?;
     let sessions = client.managed_agents().sessions();
     let events = sessions.events(env::var("TURNSPEC_SESSION")?);
-    let (mut host, mut ops) = (Host::default(), BufReader::new(stdin()).lines());
+    let mut host = Host::default();
+    let mut ops = BufReader::new(stdin()).lines();
     loop {
         let mut stream = events.stream().await?;
         events.list().await?.data.iter().for_each(|event| host.take(json!(event)));

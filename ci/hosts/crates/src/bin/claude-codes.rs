@@ -27,7 +27,8 @@ fn turn(client: &mut SyncClient, text: &str) -> Result<Option<&'static str>, Box
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let (features, style) = (["follow_up", "resume"], json!({ "follow_up": "queue" }));
+    let features = ["follow_up", "resume"];
+    let style = json!({ "follow_up": "queue" });
     println!(
         "{}",
         json!({ "ev": "hello", "contract": 1, "name": "claude-codes", "features": features, "style": style })
