@@ -196,10 +196,13 @@ impl StandIn {
 
     /// Gives a host the gate's environment, which leads here, and to no real credential or home.
     pub fn offer_to<'a>(&self, host: &'a mut Command) -> &'a mut Command {
-        self.place.env.iter().fold(host, |host, (name, value)| match value {
-            Some(value) => host.env(name, value),
-            None => host.env_remove(name),
-        })
+        for (name, value) in &self.place.env {
+            match value {
+                Some(value) => host.env(name, value),
+                None => host.env_remove(name),
+            };
+        }
+        host
     }
 
     /// The captures so far, one after the other. Each header has its process's `argv`.

@@ -91,7 +91,9 @@ fn links_in_the_docs_lead_somewhere() {
 fn every_case_is_a_labelled_capture_with_a_snapshot() {
     let capture = validator("capture.json");
     for (path, records) in cases() {
-        records.iter().for_each(|record| assert_valid(&capture, record));
+        for record in records.iter() {
+            assert_valid(&capture, record);
+        }
         assert!(
             records[0]["note"].is_string() && records[0]["origin"].is_string(),
             "{}",
@@ -127,9 +129,15 @@ fn the_schemas_of_frames_mean_the_same_in_both_drafts() {
             match (keyword.as_str(), value) {
                 ("const" | "enum" | "examples", _) => {}
                 ("properties" | "$defs", Value::Object(named)) => {
-                    named.values().for_each(|schema| check(schema, path))
+                    for schema in named.values() {
+                        check(schema, path);
+                    }
                 }
-                (_, Value::Array(list)) => list.iter().for_each(|schema| check(schema, path)),
+                (_, Value::Array(list)) => {
+                    for schema in list.iter() {
+                        check(schema, path);
+                    }
+                }
                 _ => check(value, path),
             }
         }

@@ -93,8 +93,9 @@ fn a_request_needs_exactly_one_answer() {
         let id = host.read_to("can_use_tool")["request_id"].take();
         let allow = json!({ "behavior": "allow", "updatedInput": {} });
         let response = json!({ "subtype": "success", "request_id": id, "response": allow });
-        (0..times)
-            .for_each(|_| host.send(json!({ "type": "control_response", "response": response })));
+        for _ in 0..times {
+            host.send(json!({ "type": "control_response", "response": response }));
+        }
         if closes_stdin {
             host.cli.wait().unwrap();
         }

@@ -69,11 +69,13 @@ impl fmt::Display for Report {
         for finding in &self.findings {
             writeln!(f, "{}\n", render(finding, "log", &Renderer::plain()))?;
         }
-        omitted(self).try_for_each(|note| writeln!(f, "{note}"))?;
+        for note in omitted(self) {
+            writeln!(f, "{note}")?;
+        }
         let reasons: BTreeSet<_> = self.not_checked.iter().map(|rule| rule.reason).collect();
-        reasons
-            .into_iter()
-            .try_for_each(|reason| writeln!(f, "some rules were not checked: {reason}"))?;
+        for reason in reasons {
+            writeln!(f, "some rules were not checked: {reason}")?;
+        }
         match &self.reason {
             Some(reason) => writeln!(f, "cannot judge the log: {reason}"),
             None => writeln!(

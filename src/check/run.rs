@@ -193,10 +193,9 @@ impl Item {
     /// Its errors are still shown, and fail nothing.
     pub(crate) fn mark_as_flaky(&mut self) {
         self.trial.get_or_insert_default().status = Some(Status::Flaky);
-        self.report
-            .findings
-            .iter_mut()
-            .for_each(|finding| finding.known = finding.level == Level::Error);
+        for finding in &mut self.report.findings {
+            finding.known = finding.level == Level::Error;
+        }
         self.report.sum_up();
     }
 

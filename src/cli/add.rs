@@ -66,7 +66,9 @@ pub(super) fn run(args: &Args) -> Outcome {
     {
         return Err(format!("`{name}` is not a name inside the folder of cases").into());
     }
-    args.shrink.iter().chain(&args.passes).try_for_each(|rule| find(rule).map(drop))?;
+    for rule in args.shrink.iter().chain(&args.passes) {
+        find(rule).map(drop)?;
+    }
     let extensions: &[_] = if args.scenario { &["jsonl"] } else { &["jsonl", "snap"] };
     let paths: Vec<_> =
         extensions.iter().map(|extension| args.cases.join(format!("{name}.{extension}"))).collect();
@@ -91,7 +93,9 @@ pub(super) fn run(args: &Args) -> Outcome {
     fs::create_dir_all(folder)
         .map_err(|error| format!("cannot write in {}: {error}", folder.display()))?;
     reserve(paths.iter().map(PathBuf::as_path), [args.log.as_path()])?;
-    paths.iter().zip(&files).try_for_each(|(path, text)| files::replace(path, text.as_bytes()))?;
+    for (path, text) in paths.iter().zip(&files) {
+        files::replace(path, text.as_bytes())?;
+    }
     let scrubbed = if args.no_scrub { "not scrubbed" } else { "scrubbed" };
     let path = clip(&paths[0].to_string_lossy(), usize::MAX);
     let lines = files[0].lines().count();

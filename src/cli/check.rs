@@ -89,8 +89,11 @@ fn check_all(args: &Args, flags: &ArgMatches) -> Outcome {
     let check = |input: &Input| {
         let name = input.name();
         let started = Instant::now();
-        let found =
-            |finding: &Finding| drop(is_live.then(|| print(&text::finding(finding, &name))));
+        let found = |finding: &Finding| {
+            if is_live {
+                let _ = print(&text::finding(finding, &name));
+            }
+        };
         let report = input.check(options.clone(), &progress, share(input), found);
         Item { took: started.elapsed(), ..Item::new(name, report, None) }
     };

@@ -44,8 +44,9 @@ impl Levels {
         mut policy: Policy,
         flags: &ArgMatches,
     ) -> Result<Policy, PatternError> {
-        let mut given = self.given(flags).into_iter();
-        given.try_for_each(|(setting, pattern)| policy.set(pattern, setting.level()))?;
+        for (setting, pattern) in self.given(flags) {
+            policy.set(pattern, setting.level())?;
+        }
         Ok(policy)
     }
 }

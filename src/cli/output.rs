@@ -88,6 +88,8 @@ pub(super) fn reserve<'a>(
         Ok(())
     });
     // A run that fails early must not leave empty reports, which CI would take for real ones.
-    created.into_iter().for_each(|path| _ = fs::remove_file(path));
+    for path in created {
+        let _ = fs::remove_file(path);
+    }
     reserved
 }

@@ -121,8 +121,13 @@ impl Reports {
     }
 
     fn spare_other_files(&self) -> Result<(), String> {
-        self.junit.iter().try_for_each(|path| spare_other_files(path, &["xml"], "<?xml"))?;
-        self.html.as_deref().map_or(Ok(()), spare_other_files_from_html)
+        if let Some(path) = &self.junit {
+            spare_other_files(path, &["xml"], "<?xml")?;
+        }
+        if let Some(path) = &self.html {
+            spare_other_files_from_html(path)?;
+        }
+        Ok(())
     }
 
     /// Reports a run that could not start, so that no earlier report passes for this run's.

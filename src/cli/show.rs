@@ -38,7 +38,9 @@ pub(super) struct Args {
 /// Showing is not judging: a log with errors is shown with exit status 0.
 pub(super) fn run(args: &Args) -> Outcome {
     reserve(args.html.as_deref(), [args.path.as_path()])?;
-    args.html.as_deref().map(spare_other_files_from_html).transpose()?;
+    if let Some(path) = &args.html {
+        spare_other_files_from_html(path)?;
+    }
     let input = Input::new(&args.path);
     let report = input.check(
         Options { timeline: true, ..args.reading.options() },

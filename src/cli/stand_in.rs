@@ -198,10 +198,9 @@ fn write_cli(
 /// Tells what of the script was not played. That fails a fixture, while a command keeps its own status.
 fn is_unplayed(args: &Args, complaints: &[String]) -> bool {
     const MOST_NAMED: usize = 10;
-    complaints
-        .iter()
-        .take(MOST_NAMED)
-        .for_each(|complaint| _ = writeln!(io::stderr(), "turnspec: {complaint}"));
+    for complaint in complaints.iter().take(MOST_NAMED) {
+        let _ = writeln!(io::stderr(), "turnspec: {complaint}");
+    }
     args.hold && !complaints.is_empty()
 }
 
@@ -228,7 +227,9 @@ fn serve(
     let mut environment = args.launching.launch(&args.command).environment(address, None, None)?;
     environment.command.env("TURNSPEC_SESSION", READY_SESSION);
     let status = attend(args, environment, json!({ "url": url, "session": READY_SESSION }), ends)?;
-    capture.as_ref().map_or(Ok(()), CaptureFile::check)?;
+    if let Some(capture) = &capture {
+        capture.check()?;
+    }
     Ok(if is_unplayed(args, &replies.unused()) { UNPLAYED.into() } else { status })
 }
 

@@ -119,7 +119,10 @@ impl Coverage {
     }
 
     pub(crate) fn saw(&mut self, side: Side) {
-        *(if side == Side::Host { &mut self.host } else { &mut self.agent }) = true;
+        match side {
+            Side::Host => self.host = true,
+            Side::Agent => self.agent = true,
+        }
     }
 
     pub(crate) fn has_end(&self) -> bool {

@@ -250,7 +250,9 @@ impl Ledger {
 
     fn report_sorted(&mut self, mut breaches: Vec<Breach>) {
         breaches.sort_by(|a, b| (a.at, &a.message).cmp(&(b.at, &b.message)));
-        breaches.into_iter().for_each(|breach| self.report(breach));
+        for breach in breaches {
+            self.report(breach);
+        }
     }
 
     /// Why a rule could not run in full, on one session or more.

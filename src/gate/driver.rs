@@ -338,10 +338,11 @@ impl<S: StandIn> ScenarioRun<'_, S> {
         }
         self.close()?;
         let unread = self.agent.unread_answer().or(self.gate.reads_nothing.clone());
-        unread
-            .into_iter()
-            .filter(|_| !self.gate.has_adapter)
-            .for_each(|why| self.state.observe(Observed::Unread(why)));
+        if !self.gate.has_adapter
+            && let Some(why) = unread
+        {
+            self.state.observe(Observed::Unread(why));
+        }
         Ok(())
     }
 
@@ -358,7 +359,9 @@ impl<S: StandIn> ScenarioRun<'_, S> {
         let awaited = if resets { Awaited::Reset } else { Awaited::Exit };
         self.wait(|run| Ok((!run.is_gone()).then(|| awaited.clone())))?;
         self.record_exit();
-        self.agent.leftovers().into_iter().for_each(|alive| self.state.observe(alive));
+        for alive in self.agent.leftovers() {
+            self.state.observe(alive);
+        }
         Ok(())
     }
 }

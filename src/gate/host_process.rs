@@ -70,7 +70,9 @@ pub(super) struct IdleHosts(Mutex<Vec<Box<dyn Any + Send>>>);
 
 impl IdleHosts {
     pub(super) fn put(&self, host: Box<dyn Any + Send>) {
-        self.0.lock().into_iter().zip([host]).for_each(|(mut all, host)| all.push(host));
+        if let Ok(mut all) = self.0.lock() {
+            all.push(host);
+        }
     }
 
     pub(super) fn take<M: 'static>(&self) -> Option<HostProcess<M>> {

@@ -107,16 +107,16 @@ impl Host {
     fn start_agent(&mut self) -> io::Result<()> {
         // The gate has made this folder for this scenario.
         let folder = env::temp_dir();
-        FILES.into_iter().try_for_each(|name| fs::write(folder.join(name), "Rain."))?;
+        for name in FILES {
+            fs::write(folder.join(name), "Rain.")?;
+        }
         let mut command = Command::new(&self.executable);
         command.args(FLAGS.split(' ')).args(self.session.iter().map(|id| format!("--resume={id}")));
         let mut agent =
             command.current_dir(folder).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-        agent
-            .stdout
-            .take()
-            .map(|stdout| follow(stdout, self.inputs.clone(), Input::Agent))
-            .transpose()?;
+        if let Some(stdout) = agent.stdout.take() {
+            follow(stdout, self.inputs.clone(), Input::Agent)?;
+        }
         self.stdin = agent.stdin.take();
         let hooks: Value = HOOKS
             .into_iter()

@@ -342,7 +342,9 @@ impl Play<'_> {
             }
         }
         let parts = request.reply(&format!("msg_{:x}", random()), &step);
-        parts.into_iter().for_each(|(_, part)| messages::write(&connection, part));
+        for (_, part) in parts {
+            messages::write(&connection, part);
+        }
     }
 
     /// Brings every turn to a plain end, and lists the log, which must agree with the stream.

@@ -159,8 +159,9 @@ impl State {
         };
         let found =
             self.screen().heard().find(|(at, frame)| is_wanted(frame) && !is_claimed(*at, *frame));
-        let found = found.map(|(at, frame)| (at, frame.clone()));
-        found.map(|found| self.claimed.push(found)).is_some()
+        let Some((at, frame)) = found else { return false };
+        self.claimed.push((at, frame.clone()));
+        true
     }
 }
 

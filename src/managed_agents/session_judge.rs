@@ -251,14 +251,18 @@ impl SessionJudge {
             Route::Archive | Route::Delete => self.session.finish(at, EndSign::Accepted),
             Route::Create | Route::Retrieve | Route::Update => self.session.describe(at, body),
             Route::Threads => {
-                body.get("data").items().for_each(|thread| self.session.describe_thread(at, thread))
+                for thread in body.get("data").items() {
+                    self.session.describe_thread(at, thread);
+                }
             }
             Route::Other => {}
         }
     }
 
     fn refused(&mut self, id: Digest, exchange: &Exchange, body: Json<'_>, ledger: &mut Ledger) {
-        exchange.sent.iter().rev().for_each(|posted| self.session.undo(posted.at, posted.effect));
+        for posted in exchange.sent.iter().rev() {
+            self.session.undo(posted.at, posted.effect);
+        }
         match exchange.target.route {
             Route::Archive | Route::Delete => self.session.is_leaving = false,
             Route::Stream { .. } => drop(self.session.feed.close_stream(id, false)),

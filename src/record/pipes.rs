@@ -42,7 +42,9 @@ fn pass(
             }
         }
         if length == 0 {
-            (!line.is_empty()).then(|| capture.add(from, &members(&line)));
+            if !line.is_empty() {
+                capture.add(from, &members(&line));
+            }
             return Ok(());
         }
         sink.write_all(&chunk[..length]).and_then(|()| sink.flush())?;
@@ -87,7 +89,9 @@ pub(crate) fn record(command: &[OsString], file: (PathBuf, File)) -> io::Result<
 
     let status = agent.wait()?;
     drop(while_alive);
-    outputs.into_iter().for_each(|output| drop(output.join()));
+    for output in outputs {
+        let _ = output.join();
+    }
     capture.add(
         Side::Agent,
         &format!(

@@ -206,10 +206,9 @@ pub(crate) fn notes(run: &Run) -> Vec<String> {
     let mut unchecked: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
     for report in run.items.iter().map(|item| &item.report).filter(|report| report.reason.is_none())
     {
-        report
-            .unknown_kinds
-            .iter()
-            .for_each(|(kind, times)| *unknown.entry(kind).or_default() += times);
+        for (kind, times) in &report.unknown_kinds {
+            *unknown.entry(kind).or_default() += times;
+        }
         for rule in &report.not_checked {
             unchecked.entry(rule.reason).or_default().insert(rule.rule);
         }

@@ -44,12 +44,16 @@ impl Screen {
                 }
             }
             Happening::PickedUp(key) => {
-                self.sends_in(&[key]).for_each(|send| send.is_waiting = false)
+                for send in self.sends_in(&[key]) {
+                    send.is_waiting = false;
+                }
             }
-            Happening::Preempted(keys, rule) => self.sends_in(&keys).for_each(|send| {
-                send.cause = Some(Cause::Notice);
-                send.notice = Some((at, rule));
-            }),
+            Happening::Preempted(keys, rule) => {
+                for send in self.sends_in(&keys) {
+                    send.cause = Some(Cause::Notice);
+                    send.notice = Some((at, rule));
+                }
+            }
             Happening::Working(turn) => self.texts.begin_turn(turn),
             Happening::Said { turn, text, voice } => self.texts.say(at, turn, &text, voice),
             // A process that has had no message of the user's is the host's own business.

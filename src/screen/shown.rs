@@ -41,7 +41,9 @@ impl Screen {
                     Some(of) => self.named(at, &of),
                     None => self.guess_sends(conversation),
                 };
-                sends.iter().for_each(|index| self.show_ending(at, *index, outcome));
+                for index in sends.iter() {
+                    self.show_ending(at, *index, outcome);
+                }
                 self.texts.end_turn(conversation);
                 let mut figures = figures(&usage);
                 figures.extend(cost_usd.as_f64().map(|cost| (COST.to_owned(), cost)));

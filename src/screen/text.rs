@@ -157,10 +157,9 @@ impl Texts {
             .map(|index| &self.said[index])
             .collect::<Vec<_>>()
         {
-            said.parts
-                .iter()
-                .take(1)
-                .for_each(|part| account.take_head(part.as_bytes(), said.from));
+            if let Some(part) = said.parts.first() {
+                account.take_head(part.as_bytes(), said.from);
+            }
         }
         account
     }
@@ -180,8 +179,9 @@ impl Account<'_> {
     }
 
     fn take(&mut self, text: &[u8], window: Range<usize>) -> bool {
-        let place = self.free(text, window).next();
-        place.map(|place| self.is_taken[place].fill(true)).is_some()
+        let Some(place) = self.free(text, window).next() else { return false };
+        self.is_taken[place].fill(true);
+        true
     }
 
     fn take_head(&mut self, text: &[u8], from: usize) {

@@ -15,8 +15,9 @@ impl Screen {
             Op::Interrupt => {
                 self.has_stray_stop = !self.awaits_answer_in(conversation);
                 self.give_cause(Some(conversation), Cause::Interrupt);
-                self.unanswered(Some(conversation))
-                    .for_each(|send| _ = send.stopped.get_or_insert(at));
+                for send in self.unanswered(Some(conversation)) {
+                    send.stopped.get_or_insert(at);
+                }
             }
             Op::Restart => self.host.restarted = Some(at),
             Op::Decide { id, .. } => {
@@ -28,9 +29,9 @@ impl Screen {
 
     fn submit(&mut self, at: At, conversation: &str, label: String, text: String) {
         if std::mem::take(&mut self.script.next_is_urgent) {
-            self.unanswered(Some(conversation))
-                .filter(|send| send.is_open())
-                .for_each(|send| send.makes_way = true);
+            for send in self.unanswered(Some(conversation)).filter(|send| send.is_open()) {
+                send.makes_way = true;
+            }
         }
         let is_waiting =
             self.knows_pick_ups && !self.style.queues && self.awaits_answer_in(conversation);
@@ -63,7 +64,9 @@ impl Screen {
 
     /// Notes a reason to stop whatever has no answer yet.
     pub(super) fn give_cause(&mut self, conversation: Option<&str>, cause: Cause) {
-        self.unanswered(conversation).for_each(|send| send.cause = send.cause.max(Some(cause)));
+        for send in self.unanswered(conversation) {
+            send.cause = send.cause.max(Some(cause));
+        }
     }
 
     pub(super) fn note(&mut self, at: At, observed: Observed) {
@@ -73,7 +76,9 @@ impl Screen {
             Observed::Plans(op) => self.plan(serde_json::from_value(op).ok()),
             Observed::Expects { of, outcome } => {
                 let meant = self.sends.iter_mut().filter(|send| of.contains(&send.label));
-                meant.for_each(|send| send.expected = Some(outcome));
+                for send in meant {
+                    send.expected = Some(outcome);
+                }
             }
             Observed::RulesOutFrame(pattern) => script.unwanted_frames.push(pattern),
             Observed::RulesOutArgv(words) => script.unwanted_starts.push(words),

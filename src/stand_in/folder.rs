@@ -97,7 +97,9 @@ pub(crate) fn set_captures_aside(folder: &Path) -> io::Result<Option<PathBuf>> {
     let place = places.find(|place| place.symlink_metadata().is_err());
     let Some(place) = place.filter(|_| !earlier.is_empty()) else { return Ok(None) };
     fs::create_dir_all(&place)?;
-    earlier.iter().try_for_each(|file| fs::rename(file.path(), place.join(file.file_name())))?;
+    for file in earlier.iter() {
+        fs::rename(file.path(), place.join(file.file_name()))?;
+    }
     Ok(Some(place))
 }
 

@@ -107,8 +107,12 @@ fn serve(folder: &Path) -> Result<ExitCode, Box<dyn Error>> {
     loop {
         // The host may act on what it reads at once, so the folder is brought up to date first.
         let effects = session.take_effects();
-        effects.servers.into_iter().try_for_each(|order| servers.obey(order))?;
-        effects.capture.lines().for_each(|record| capture.add_record(record));
+        for order in effects.servers {
+            servers.obey(order)?;
+        }
+        for record in effects.capture.lines() {
+            capture.add_record(record);
+        }
         capture.check()?;
         for mut change in effects.files {
             if let FileChange::Append(_, entries) = &mut change {
@@ -119,7 +123,9 @@ fn serve(folder: &Path) -> Result<ExitCode, Box<dyn Error>> {
             disk::apply(&change)?;
         }
         if let Some(cli) = &mut cli {
-            effects.orders.into_iter().try_for_each(|order| cli.obey(order))?;
+            for order in effects.orders {
+                cli.obey(order)?;
+            }
         }
         // A host that has closed a pipe loses what is written to it.
         let _ = io::stderr().write_all(effects.stderr.as_bytes());

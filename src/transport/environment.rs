@@ -63,7 +63,9 @@ impl Launch {
                     .map(|cloud| (format!("ANTHROPIC_{cloud}_BASE_URL"), format!("http://{api}"))),
             );
         offer_api(&mut command, api);
-        cli.map_or(Ok(()), |cli| self.offer_cli(&mut command, cli))?;
+        if let Some(cli) = cli {
+            self.offer_cli(&mut command, cli)?;
+        }
         Ok(Environment { command, folder })
     }
 

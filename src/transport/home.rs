@@ -78,7 +78,9 @@ pub(super) fn offer(home: &Path, config: &Path, command: &mut Command) -> io::Re
     }
     for name in TOOL_SETTINGS.into_iter().chain([MACOS_USER_PACKAGES]) {
         let (Some(original), copy) = (users_own(name), home.join(name)) else { continue };
-        copy.parent().map_or(Ok(()), create)?;
+        if let Some(folder) = copy.parent() {
+            create(folder)?;
+        }
         if original.is_dir() {
             symlink(original, copy)?;
         } else if let Ok(settings) = fs::read(original) {

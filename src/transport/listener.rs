@@ -68,7 +68,9 @@ impl Listener {
         socket.set_nonblocking(true)?;
         let (sender, orders) = mpsc::channel();
         let (bell, rung) = UnixStream::pair()?;
-        [&bell, &rung].into_iter().try_for_each(|end| end.set_nonblocking(true))?;
+        for end in [&bell, &rung] {
+            end.set_nonblocking(true)?;
+        }
         let listener = Self {
             address: socket.local_addr()?,
             mailbox: Arc::new(Mailbox { orders: sender, bell }),
@@ -236,7 +238,9 @@ impl<D: Decoder> Peer<D> {
             length => length.unwrap_or(0),
         };
         let messages = decoder.as_mut().map(|decoder| decoder.read(&buffer[..length], connection));
-        messages.into_iter().flatten().for_each(|message| tell(connection, message));
+        for message in messages.into_iter().flatten() {
+            tell(connection, message);
+        }
         self.reader.take_if(|_| length == 0);
     }
 

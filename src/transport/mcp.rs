@@ -32,7 +32,9 @@ impl<T: Fn(usize, Option<Vec<u8>>) + Clone + Send + 'static> Servers<T> {
         match order {
             ServerOrder::Start(number, config) => return self.start(number, &config),
             ServerOrder::Write(number, message) => {
-                _ = self.running.get(&number).map(|server| server.stdin.send(message))
+                if let Some(server) = self.running.get(&number) {
+                    let _ = server.stdin.send(message);
+                }
             }
             ServerOrder::Stop(number) => _ = self.running.remove(&number),
         }
@@ -61,10 +63,12 @@ impl<T: Fn(usize, Option<Vec<u8>>) + Clone + Send + 'static> Servers<T> {
             thread::Builder::new().spawn(write)?;
         }
         let read = move || {
-            let lines = stdout
-                .into_iter()
-                .flat_map(|stdout| BufReader::new(stdout).split(b'\n').map_while(Result::ok));
-            lines.map(Some).chain([None]).for_each(|line| tell(number, line));
+            if let Some(stdout) = stdout {
+                for line in BufReader::new(stdout).split(b'\n').map_while(Result::ok) {
+                    tell(number, Some(line));
+                }
+            }
+            tell(number, None);
         };
         thread::Builder::new().spawn(read).map(drop)
     }

@@ -135,11 +135,9 @@ impl Program {
             command
                 .env("HOME", invocation.home)
                 .env("CLAUDE_CONFIG_DIR", invocation.home.join("config"));
-            invocation
-                .env
-                .iter()
-                .filter(|(name, _)| name.starts_with("XDG_"))
-                .for_each(|(name, _)| _ = command.env_remove(name));
+            for (name, _) in invocation.env.iter().filter(|(name, _)| name.starts_with("XDG_")) {
+                command.env_remove(name);
+            }
         }
         command
             .env("ANTHROPIC_API_KEY", DUMMY_KEY)
@@ -209,7 +207,9 @@ impl Program {
                 waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT)
             });
             drop(while_alive);
-            readers.into_iter().for_each(|reader| drop(reader.join()));
+            for reader in readers {
+                let _ = reader.join();
+            }
             let status = ended.ok().flatten().and_then(|status| {
                 status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal))
             });
@@ -274,9 +274,9 @@ fn read_lines(
 
 /// Makes the folders for staged calls. Returns the one with the `sleep` that waits to be woken.
 fn set_stage(folder: &Path) -> io::Result<PathBuf> {
-    ["open", "closed", "bin", "sleeping"]
-        .into_iter()
-        .try_for_each(|name| fs::create_dir_all(folder.join(name)))?;
+    for name in ["open", "closed", "bin", "sleeping"] {
+        fs::create_dir_all(folder.join(name))?;
+    }
     let script = format!(
         r#"#!/bin/sh
 case $1 in {SLEEP_PREFIX}*) ;; *) command -p sleep "$@"; exit ;; esac
@@ -294,23 +294,27 @@ impl Running {
     pub(crate) fn obey(&mut self, order: Order) -> io::Result<()> {
         match order {
             Order::Stdin(bytes) => {
-                self.stdin.iter().zip([bytes]).for_each(|(stdin, bytes)| _ = stdin.send(bytes))
+                if let Some(stdin) = &self.stdin {
+                    let _ = stdin.send(bytes);
+                }
             }
             Order::CloseStdin => self.stdin = None,
             Order::Signal(number) => {
-                _ = Signal::from_named_raw(number.into())
-                    .map(|signal| kill_process(Pid::from_child(&self.child), signal))
+                if let Some(signal) = Signal::from_named_raw(number.into()) {
+                    let _ = kill_process(Pid::from_child(&self.child), signal);
+                }
             }
             Order::Reply(id, reply) => {
                 let connection = self.connections.lock().ok().and_then(|all| all.get(&id).cloned());
-                connection
-                    .into_iter()
-                    .zip([reply])
-                    .for_each(|(connection, reply)| messages::write(&connection, reply));
+                if let Some(connection) = connection {
+                    messages::write(&connection, reply);
+                }
             }
-            Order::Wake(number) => self.scratch.iter().try_for_each(|folder| {
-                fs::remove_file(folder.join(format!("sleeping/{number}")))
-            })?,
+            Order::Wake(number) => {
+                if let Some(folder) = &self.scratch {
+                    fs::remove_file(folder.join(format!("sleeping/{number}")))?;
+                }
+            }
             Order::WriteFile(path, bytes) => fs::write(path, bytes)?,
         }
         Ok(())

@@ -120,7 +120,9 @@ impl Server {
     }
 
     pub(crate) fn feed(&mut self, now: Millis, input: Input<'_>) {
-        self.service.on(now, input).into_iter().for_each(|output| self.carry_out(output));
+        for output in self.service.on(now, input) {
+            self.carry_out(output);
+        }
     }
 
     fn serve(&mut self, now: Millis, connection: &Connection, request: Request) {
@@ -251,9 +253,9 @@ impl Server {
     }
 
     pub(crate) fn heartbeat(&mut self) {
-        self.streams
-            .values()
-            .for_each(|stream| stream.connection.write(http::chunk(b": heartbeat\n\n")));
+        for stream in self.streams.values() {
+            stream.connection.write(http::chunk(b": heartbeat\n\n"));
+        }
     }
 
     /// Those of one session, or all. With a status, each first gets an `event: error`.

@@ -36,7 +36,9 @@ impl Wrapped {
                 if matches!(number, SIGINT | SIGQUIT) && io::stdin().is_terminal() {
                     continue;
                 }
-                Signal::from_named_raw(number).map(|signal| kill_process(pid, signal));
+                if let Some(signal) = Signal::from_named_raw(number) {
+                    let _ = kill_process(pid, signal);
+                }
             }
         });
         Ok(Self { child, forwarding })
@@ -55,6 +57,8 @@ impl Wrapped {
 
 /// Dies of the same signal, or returns the same status.
 pub(crate) fn end_like(status: ExitStatus) -> io::Result<ExitCode> {
-    status.signal().map(signal_hook::low_level::emulate_default_handler).transpose()?;
+    if let Some(signal) = status.signal() {
+        signal_hook::low_level::emulate_default_handler(signal)?;
+    }
     Ok(status.code().map_or(ExitCode::FAILURE, |code| (code as u8).into()))
 }

@@ -40,9 +40,15 @@ fn plant(value: &mut Value, key: &str) {
             *text = format!("{}?token={MARKER}", text.replace("sesn_1", MARKER))
         }
         Value::String(text) if !is_word && !text.is_empty() => *text += MARKER,
-        Value::Array(items) => items.iter_mut().for_each(|item| plant(item, key)),
+        Value::Array(items) => {
+            for item in items.iter_mut() {
+                plant(item, key);
+            }
+        }
         Value::Object(fields) => {
-            fields.iter_mut().for_each(|(key, field)| plant(field, key));
+            for (key, field) in fields.iter_mut() {
+                plant(field, key);
+            }
             fields.insert(
                 format!("key_{MARKER}"),
                 json!({ "type": MARKER, "text": MARKER, "count": 987_654_321, MARKER: [MARKER] }),
@@ -62,7 +68,9 @@ fn nothing_of_the_logs_own_text_survives() {
     ] {
         let folder = tempfile::tempdir().unwrap();
         let mut records = records(case);
-        records.iter_mut().for_each(|record| plant(record, ""));
+        for record in records.iter_mut() {
+            plant(record, "");
+        }
         records.extend([
             json!({ "from": "agent", "stderr": MARKER }),
             json!({ "from": "agent", "text": MARKER }),

@@ -131,10 +131,9 @@ fn a_prompt_with_the_real_session_id_is_still_the_hosts() {
         .into_iter()
         .filter_map(|record| record.get("frame").cloned())
         .collect();
-    frames
-        .iter_mut()
-        .filter(|frame| frame["type"] == "user")
-        .for_each(|frame| frame["session_id"] = "s1".into());
+    for frame in frames.iter_mut().filter(|frame| frame["type"] == "user") {
+        frame["session_id"] = "s1".into();
+    }
     assert_eq!(rules(&check(json_lines(&frames))), ["preempt/no-resend"]);
 }
 

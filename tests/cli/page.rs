@@ -114,7 +114,9 @@ fn the_overview_tells_failures_from_what_was_not_judged_and_lists_them_all() {
     let log = read(root().join("cases/stream-json/preempt/late-notice.jsonl"));
     let mut logs: Vec<_> =
         (0..120).map(|number| folder.path().join(format!("{number}.jsonl"))).collect();
-    logs.iter().for_each(|path| std::fs::write(path, &log).unwrap());
+    for path in logs.iter() {
+        std::fs::write(path, &log).unwrap();
+    }
     logs.push(root().join("Cargo.toml"));
     let (page, _) = page_of(&logs);
     assert!(page.contains("120 of 121 logs failed") && page.contains("<h2>1 not judged</h2>"));

@@ -13,7 +13,9 @@ use crate::support::*;
 
 fn untimed(path: &std::path::Path, from: &str) -> Vec<Value> {
     let (capture, schema) = (records(path), validator("capture.json"));
-    capture.iter().for_each(|record| assert_valid(&schema, record));
+    for record in capture.iter() {
+        assert_valid(&schema, record);
+    }
     let records = capture.into_iter().filter(|record| record["from"] == from);
     records
         .map(|record| record.as_object().unwrap().clone().into_iter().skip(2).collect())

@@ -70,7 +70,9 @@ fn it_answers_from_a_replies_file_as_people_save_it() {
     assert!(status == 0 && text.contains("2 logs"), "{text}");
     let schema = validator("capture.json");
     let captures = files(folder.path().join("captures"), "jsonl");
-    captures.iter().flat_map(records).for_each(|record| assert_valid(&schema, &record));
+    for record in captures.iter().flat_map(records) {
+        assert_valid(&schema, &record);
+    }
 }
 
 #[test]

@@ -75,9 +75,9 @@ pub(crate) fn small_cli() -> ExitCode {
                 json!({ "type": "content_block_stop", "index": 0 }),
                 json!({ "type": "message_stop" }),
             ];
-            events
-                .into_iter()
-                .for_each(|event| write(json!({ "type": "stream_event", "event": event })));
+            for event in events {
+                write(json!({ "type": "stream_event", "event": event }));
+            }
             write(json!({ "type": "assistant", "message": message }));
             write(json!({
                 "type": "result", "subtype": "success", "is_error": false, "result": text,

@@ -134,7 +134,9 @@ fn unknown_frames_and_fields_change_nothing() {
             .iter_mut()
             .filter(|record| record["from"] == "agent")
             .filter_map(|record| record.get_mut("frame"));
-        agents.for_each(|frame| frame["novelty"] = json!({ "type": "result", "id": [1] }));
+        for frame in agents {
+            frame["novelty"] = json!({ "type": "result", "id": [1] });
+        }
         assert_eq!(rules(&changed.check()), rules(&session.check()));
     });
 }
@@ -162,7 +164,9 @@ fn the_container_and_the_size_of_reads_change_nothing() {
         ];
         for form in forms {
             let mut checker = Checker::new(Options::default());
-            form.as_bytes().chunks(size).for_each(|chunk| _ = checker.push(chunk));
+            for chunk in form.as_bytes().chunks(size) {
+                checker.push(chunk);
+            }
             let report = checker.finish();
             assert_eq!((report.frames, rules(&report)), (plain.frames, rules(&plain)));
         }

@@ -233,7 +233,9 @@ impl Writer {
             ("session.thread_status_idle", idle("requires_action")),
         ];
         events.rotate_left(usize::from(idles_first));
-        events.into_iter().for_each(|(kind, event)| _ = self.agent(kind, event));
+        for (kind, event) in events {
+            self.agent(kind, event);
+        }
         self.idle("requires_action", &[&call]);
         let route = if self.breaks("thread/route-matches") {
             Some("id-none")

@@ -116,9 +116,9 @@ impl Writer {
     }
 
     fn states(&mut self, ids: &[&String], state: &str) {
-        ids.iter().for_each(|id| {
-            self.agent(json!({ "type": "command_lifecycle", "command_uuid": id, "state": state }))
-        });
+        for id in ids.iter() {
+            self.agent(json!({ "type": "command_lifecycle", "command_uuid": id, "state": state }));
+        }
     }
 
     fn begin(&mut self, ids: &[&String]) {
@@ -221,8 +221,9 @@ impl Writer {
             "deny"
         };
         let reply = json!({ "type": "control_response", "response": { "subtype": "success", "request_id": id, "response": { "behavior": behavior, "message": "No." } } });
-        (0..=usize::from(self.breaks("control/single-response")))
-            .for_each(|_| self.host(reply.clone()));
+        for _ in 0..=usize::from(self.breaks("control/single-response")) {
+            self.host(reply.clone());
+        }
         self.records.extend(self.replays.then(|| json!({ "from": "agent", "frame": reply })));
         if !self.breaks("tool/use-resolved") {
             self.tool_result(&call, !allows);
@@ -266,8 +267,9 @@ impl Writer {
         let notice = json!({ "type": "system", "subtype": "turn_preempted", "reason": "rapid_followup", "uuid": self.id(), "preempted_by_uuid": follow_up, "preempted_message_uuids": [first] });
         let is_late = self.breaks("preempt/before-result");
         let is_repeated = self.breaks("preempt/once-per-burst");
-        (0..usize::from(!is_late) + usize::from(is_repeated))
-            .for_each(|_| self.agent(notice.clone()));
+        for _ in 0..usize::from(!is_late) + usize::from(is_repeated) {
+            self.agent(notice.clone());
+        }
         if let Some(call) = &call {
             self.tool_result(call, false);
         }

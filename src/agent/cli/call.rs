@@ -352,7 +352,9 @@ impl Call {
                     mode => mode,
                 };
                 let updates = answer["updatedPermissions"].as_array().into_iter().flatten();
-                updates.for_each(|update| cx.permissions.update(update));
+                for update in updates {
+                    cx.permissions.update(update);
+                }
                 cx.announce_mode(before);
                 self.run(input.filter(|input| **input != json!({})).cloned(), cx)
             }

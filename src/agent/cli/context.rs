@@ -74,7 +74,9 @@ impl Context {
         self.permissions =
             Permissions::new(&flags, mode.or(layers.iter().rev().find_map(default_mode)));
         self.options.model = catalogue::model("");
-        layers.iter().for_each(|(source, settings)| self.apply_settings(settings, source));
+        for (source, settings) in layers.iter() {
+            self.apply_settings(settings, source);
+        }
         self.servers.starts_processes = self.setup.starts_servers;
         self.checkpoints.are_kept = self.setup.is_on("CLAUDE_CODE_ENABLE_SDK_FILE_CHECKPOINTING");
         let model =
@@ -82,7 +84,9 @@ impl Context {
         if let Some(model) = model {
             self.options.model = catalogue::model(model);
         }
-        servers.into_iter().for_each(|(name, config)| _ = self.servers.add(&name, config, true));
+        for (name, config) in servers {
+            self.servers.add(&name, config, true);
+        }
         self.hooks.reports_shell_hooks = flags.has("--include-hook-events");
         let source = if self.options.is_resumed { "resume" } else { "startup" };
         self.hooks.report_shell_hooks("SessionStart", source, &mut self.out);

@@ -37,7 +37,9 @@ impl Model {
             }
             "cancel_async_message" => text(request, "message_uuid").map(|uuid| {
                 let found = self.queue.withdraw(|prompt| prompt.uuid.as_deref() == Some(uuid));
-                found.iter().for_each(|prompt| prompt.report("cancelled", &mut cx.out));
+                for prompt in found.iter() {
+                    prompt.report("cancelled", &mut cx.out);
+                }
                 json!({ "cancelled": !found.is_empty() })
             }),
             subtype => change(subtype, request, cx)
@@ -59,7 +61,9 @@ impl Model {
         }
         if cancels_queue {
             let cancelled = self.queue.withdraw(|prompt| prompt.uuid.is_some());
-            cancelled.iter().for_each(|prompt| prompt.report("cancelled", &mut cx.out));
+            for prompt in cancelled.iter() {
+                prompt.report("cancelled", &mut cx.out);
+            }
             let uuids: Vec<_> = cancelled.into_iter().filter_map(|prompt| prompt.uuid).collect();
             return json!({ "still_queued": [], "cancelled": uuids });
         }
@@ -87,8 +91,9 @@ fn initialize(id: &Value, request: &Value, cx: &mut Context) {
     }
     let strings =
         |key: &str| request[key].as_array().into_iter().flatten().filter_map(Value::as_str);
-    strings("sdkMcpServers")
-        .for_each(|name| _ = cx.servers.add(name, json!({ "type": "sdk", "name": name }), false));
+    for name in strings("sdkMcpServers") {
+        cx.servers.add(name, json!({ "type": "sdk", "name": name }), false);
+    }
     if request["hooks"].is_object() {
         cx.hooks.callbacks = request["hooks"].clone();
     }
@@ -99,16 +104,20 @@ fn initialize(id: &Value, request: &Value, cx: &mut Context) {
         let mut taken =
             json!({ "mcpServers": request["mcpServers"], "plugins": request["plugins"] });
         let servers = request["mcpServers"].as_object().into_iter().flatten();
-        servers.for_each(|(name, config)| _ = cx.servers.add(name, config.clone(), true));
+        for (name, config) in servers {
+            cx.servers.add(name, config.clone(), true);
+        }
         if is_named("settings") {
             taken["settings"] = request["settings"].clone();
             cx.apply_settings(&request["settings"], "flagSettings");
         }
-        strings("disallowedTools").for_each(|rule| cx.permissions.add("deny", rule, "cliArg"));
+        for rule in strings("disallowedTools") {
+            cx.permissions.add("deny", rule, "cliArg");
+        }
         cx.options.directories.extend(strings("additionalDirectories").map(String::from));
-        ["disallowedTools", "additionalDirectories", "managedSettings"]
-            .into_iter()
-            .for_each(|key| taken[key] = request[key].clone());
+        for key in ["disallowedTools", "additionalDirectories", "managedSettings"] {
+            taken[key] = request[key].clone();
+        }
         cx.options.taken_at_launch = taken;
     }
 
@@ -174,7 +183,9 @@ fn change(subtype: &str, request: &Value, cx: &mut Context) -> Result<Option<Val
                 .running()
                 .filter(|task| task.can_move() && call.is_none_or(|call| task.call == call));
             let ids: Vec<_> = chosen.map(|task| task.id.clone()).collect();
-            ids.iter().for_each(|id| cx.tasks.move_to_background(id, &mut cx.out));
+            for id in ids.iter() {
+                cx.tasks.move_to_background(id, &mut cx.out);
+            }
             return Ok(Some(json!({ "backgrounded": !ids.is_empty() })));
         }
         "stop_task" => {

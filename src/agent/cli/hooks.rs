@@ -143,7 +143,11 @@ impl HookRun {
 
     /// Returns whether anything was still awaited.
     pub(super) fn cancel(&mut self, requests: &mut Requests, out: &mut Outbox) -> bool {
-        self.pending.drain(..).map(|hook| requests.cancel(&hook.request, out)).count() > 0
+        let was_awaited = !self.pending.is_empty();
+        for hook in self.pending.drain(..) {
+            requests.cancel(&hook.request, out);
+        }
+        was_awaited
     }
 
     pub(super) fn next_timer(&self) -> Option<Millis> {

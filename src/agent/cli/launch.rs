@@ -194,9 +194,9 @@ fn options(flags: &Flags, setup: &Setup) -> Result<Options, EarlyExit> {
             return Err(not_found(name, path, setup));
         }
     }
-    let sources = flags.value("--setting-sources").unwrap_or_default().split(',').map(str::trim);
-    if let Some(source) =
-        { sources }.find(|source| !["", "user", "project", "local"].contains(source))
+    let mut sources =
+        flags.value("--setting-sources").unwrap_or_default().split(',').map(str::trim);
+    if let Some(source) = sources.find(|source| !["", "user", "project", "local"].contains(source))
     {
         let valid = "Valid options are: user, project, local";
         let reason = format!("Invalid setting source: {source}. {valid}");
@@ -332,7 +332,10 @@ fn open_session(
     out.transcript = Transcript::new(&out.session_id, setup);
     out.transcript.is_kept = !flags.has("--no-session-persistence");
     out.transcript.mirror = flags.has("--session-mirror").then(Vec::new);
-    let is_resumed = earlier.map(|saved| out.transcript.resume(saved, forks)).is_some();
+    let is_resumed = earlier.is_some();
+    if let Some(saved) = earlier {
+        out.transcript.resume(saved, forks);
+    }
     let renamed = flags.value("--name").and_then(|title| out.transcript.rename(title));
     out.change(renamed);
     Ok(is_resumed)

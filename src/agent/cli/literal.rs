@@ -75,5 +75,7 @@ fn assistant(mut frame: Value, names: Value, cx: &mut Context) {
         |event| json!({ "type": "stream_event", "event": event, "parent_tool_use_id": null });
     let frames =
         before.into_iter().map(partial).chain([frame]).chain(after.into_iter().map(partial));
-    frames.for_each(|frame| cx.out.frame(frame));
+    for frame in frames {
+        cx.out.frame(frame);
+    }
 }

@@ -217,7 +217,9 @@ impl Model {
 
     fn step_tasks(&mut self) -> bool {
         let moved = self.cx.tasks.step(&mut self.cx.out);
-        self.cx.tasks.take_news().into_iter().for_each(|news| self.queue.notify(news));
+        for news in self.cx.tasks.take_news() {
+            self.queue.notify(news);
+        }
         moved
     }
 
@@ -271,7 +273,9 @@ impl Model {
             return true;
         }
         if is_leaving || (self.queue.is_empty() && !self.cx.tasks.has_background_agent()) {
-            self.held.drain(..).for_each(|result| result.write(&mut self.cx));
+            for result in self.held.drain(..) {
+                result.write(&mut self.cx);
+            }
             self.cx.out.enter(State::Idle);
             let is_busy = self.cx.tasks.any_runs() || self.cx.servers.owe_a_reply();
             let is_spent = self.stdin.is_closed() && !is_busy && may_exit;

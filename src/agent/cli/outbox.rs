@@ -184,7 +184,9 @@ impl Outbox {
     }
 
     pub(super) fn write_owed_replays(&mut self) {
-        std::mem::take(&mut self.owed_replays).into_iter().for_each(|replay| self.frame(replay));
+        for replay in std::mem::take(&mut self.owed_replays) {
+            self.frame(replay);
+        }
     }
 
     pub(super) fn enter(&mut self, state: State) {

@@ -115,10 +115,9 @@ impl Permissions {
             guarded_servers: Vec::new(),
         };
         for (flag, behavior) in [("--allowedTools", "allow"), ("--disallowedTools", "deny")] {
-            flags
-                .values(flag)
-                .flat_map(list)
-                .for_each(|rule| permissions.add(behavior, rule, "cliArg"));
+            for rule in flags.values(flag).flat_map(list) {
+                permissions.add(behavior, rule, "cliArg");
+            }
         }
         permissions
     }
@@ -132,7 +131,9 @@ impl Permissions {
         for behavior in ["allow", "ask", "deny"] {
             let rules =
                 settings[behavior].as_array().into_iter().flatten().filter_map(Value::as_str);
-            rules.for_each(|rule| self.add(behavior, rule, source));
+            for rule in rules {
+                self.add(behavior, rule, source);
+            }
         }
     }
 
@@ -155,7 +156,9 @@ impl Permissions {
         });
         match kind {
             "addRules" | "replaceRules" => {
-                rules.iter().for_each(|rule| self.add(behavior, rule, "session"))
+                for rule in rules.iter() {
+                    self.add(behavior, rule, "session");
+                }
             }
             "setMode" => {
                 self.mode = update["mode"].as_str().and_then(Mode::named).unwrap_or(self.mode)

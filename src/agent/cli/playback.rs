@@ -85,7 +85,9 @@ impl Playback {
                 turn.has_init = true;
                 cx.out.wake();
                 members::write_init(&turn.members, frame, cx);
-                turn.members.iter().for_each(|prompt| members::admit(prompt, cx));
+                for prompt in &turn.members {
+                    members::admit(prompt, cx);
+                }
                 return cx.out.write_owed_replays();
             }
             ("assistant", _)

@@ -85,10 +85,9 @@ impl Requests {
 
     pub(super) fn take(&mut self, id: &RequestId) -> Option<Answer> {
         let answer = self.answers.remove(id)?;
-        self.at_prompt_tool
-            .iter_mut()
-            .filter(|(other, _)| other == id)
-            .for_each(|(_, frame)| *frame = None);
+        for (_, frame) in self.at_prompt_tool.iter_mut().filter(|(other, _)| other == id) {
+            *frame = None;
+        }
         Some(answer)
     }
 

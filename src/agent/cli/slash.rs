@@ -65,9 +65,9 @@ impl Command {
                     "context_tokens": cx.usage.context(), "prompt_cache_warm": false, "cache_ttl": "5m",
                     "estimated_cache_write_usd": 0, "pricing": "catalog",
                 });
-                ["PreModelSwitch", "PostModelSwitch"]
-                    .into_iter()
-                    .for_each(|event| cx.notify_hooks(event, "", fields.clone()));
+                for event in ["PreModelSwitch", "PostModelSwitch"] {
+                    cx.notify_hooks(event, "", fields.clone());
+                }
             }
             _ => {}
         }

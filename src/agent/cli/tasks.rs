@@ -315,7 +315,9 @@ impl Tasks {
     pub(super) fn stop(&mut self, chosen: impl Fn(&Task) -> bool, out: &mut Outbox) -> bool {
         let ids: Vec<_> =
             self.running().filter(|task| chosen(task)).map(|task| task.id.clone()).collect();
-        ids.iter().for_each(|id| self.finish(id, End::Stopped, out));
+        for id in ids.iter() {
+            self.finish(id, End::Stopped, out);
+        }
         !ids.is_empty()
     }
 

@@ -366,7 +366,9 @@ impl Thread {
         if let Phase::Responding(_, calls) =
             std::mem::replace(&mut self.phase, Phase::Over(End::AbortedTools))
         {
-            calls.into_iter().for_each(|mut call| call.abandon(cx));
+            for mut call in calls {
+                call.abandon(cx);
+            }
         }
     }
 

@@ -168,9 +168,9 @@ impl Transcript {
         self.latest.extend(chain.last().map(|last| (String::new(), last["uuid"].clone())));
         self.title = title;
         if forks {
-            chain
-                .iter_mut()
-                .for_each(|entry| entry["sessionId"] = self.routine["sessionId"].clone());
+            for entry in chain.iter_mut() {
+                entry["sessionId"] = self.routine["sessionId"].clone();
+            }
             self.unwritten = chain;
         } else {
             self.path = path;
@@ -230,10 +230,11 @@ impl Transcript {
         let path = self.path(Some(id));
         let mut entry = json!({ "type": "agent_metadata" });
         fill(&mut entry, about.clone());
-        self.mirror
-            .iter_mut()
-            .filter(|_| self.is_kept)
-            .for_each(|files| files.push((path.clone(), vec![entry.clone()])));
+        if self.is_kept
+            && let Some(files) = &mut self.mirror
+        {
+            files.push((path.clone(), vec![entry.clone()]));
+        }
         self.is_kept
             .then(|| FileChange::Replace(path.with_extension("meta.json"), about.to_string()))
     }

@@ -134,7 +134,9 @@ impl CliTurn {
         // For a person, work that can move makes way, and the message joins the turn.
         match movable.filter(|_| prompt.is_human() && self.thread.stop.is_none()) {
             Some(tasks) => {
-                tasks.iter().for_each(|id| cx.tasks.move_to_background(id, &mut cx.out));
+                for id in tasks.iter() {
+                    cx.tasks.move_to_background(id, &mut cx.out);
+                }
                 prompt.priority = Priority::Next;
             }
             None => self.stop(Stop::Urgent { is_human: prompt.is_human() }),
@@ -252,7 +254,9 @@ impl CliTurn {
             owe_replay(prompt, cx);
             cx.out.write_owed_replays();
         }
-        self.members.iter().for_each(|prompt| prompt.report("started", &mut cx.out));
+        for prompt in &self.members {
+            prompt.report("started", &mut cx.out);
+        }
         let Some(first) = self.members.first() else {
             let Some(news) = news else { return self.open(Some(String::new()), cx) };
             self.stage = Stage::Screening(screen(&news, cx));
@@ -273,7 +277,9 @@ impl CliTurn {
                 command.prepare(first.uuid.as_deref(), cx);
                 write_init(&self.members, json!({}), cx);
                 let answer = command.answer(cx);
-                self.members.iter().for_each(|prompt| owe_replay(prompt, cx));
+                for prompt in &self.members {
+                    owe_replay(prompt, cx);
+                }
                 Progress::Over(Ending::Local(answer))
             }
         }
@@ -286,7 +292,9 @@ impl CliTurn {
             cx.out.owe_replay(news.replay());
             cx.out.write_owed_replays();
         }
-        self.members.iter().for_each(|prompt| remember(prompt, cx));
+        for prompt in &self.members {
+            remember(prompt, cx);
+        }
         if let Some(prompt) = self.members.last() {
             owe_replay(prompt, cx);
         }
@@ -361,7 +369,9 @@ impl CliTurn {
         }
         cx.out.write_owed_replays();
         if self.members.len() > earlier {
-            self.members[earlier..].iter().for_each(|prompt| prompt.report("started", &mut cx.out));
+            for prompt in self.members[earlier..].iter() {
+                prompt.report("started", &mut cx.out);
+            }
             self.thread.names = self.names();
         }
         self.stage = Stage::Running;
@@ -409,7 +419,9 @@ impl CliTurn {
             "duration_ms": duration, "duration_api_ms": duration, "permission_denials": std::mem::take(&mut cx.denials),
             "queued_turn_count": queue.waiting().filter(|prompt| prompt.is_human()).count(),
         });
-        [fields, self.names()].into_iter().for_each(|fields| fill(&mut frame, fields));
+        for fields in [fields, self.names()] {
+            fill(&mut frame, fields);
+        }
         if let Some(origin) = &self.origin {
             frame["origin"] = origin.clone();
         }
@@ -417,11 +429,15 @@ impl CliTurn {
         let result = TurnResult { frame, prompts: self.prompts(), outcome: ending.outcome(stop) };
         let state = if stop.is_some() || ending.cancels() { "cancelled" } else { "completed" };
         let (openers, folded) = self.members.split_at(self.openers);
-        folded.iter().for_each(|prompt| prompt.report(state, &mut cx.out));
+        for prompt in folded.iter() {
+            prompt.report(state, &mut cx.out);
+        }
         match held {
             Some(held) => held.push(result),
             None => result.write(cx),
         }
-        openers.iter().for_each(|prompt| prompt.report(state, &mut cx.out));
+        for prompt in openers.iter() {
+            prompt.report(state, &mut cx.out);
+        }
     }
 }

@@ -104,7 +104,9 @@ impl Usage {
 
     pub(super) fn cost(&self) -> f64 {
         let mut all = Tokens::default();
-        self.by_model.values().for_each(|tokens| all += *tokens);
+        for tokens in self.by_model.values() {
+            all += *tokens;
+        }
         all.cost()
     }
 

@@ -37,6 +37,9 @@ impl Context {
     /// Whether this is to lag now. It then has had its turn.
     pub(super) fn lags(&mut self, lag: Lag) -> bool {
         let position = self.quirks.lags.iter().position(|pending| *pending == lag);
-        position.map(|position| self.quirks.lags.remove(position)).is_some()
+        if let Some(position) = position {
+            self.quirks.lags.remove(position);
+        }
+        position.is_some()
     }
 }

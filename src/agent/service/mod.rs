@@ -73,7 +73,9 @@ impl Service {
         match input {
             Input::Request(request) => self.reply_to(request),
             Input::Closed(stream) => {
-                self.sessions.iter_mut().for_each(|session| session.forget_stream(stream))
+                for session in &mut self.sessions {
+                    session.forget_stream(stream);
+                }
             }
             Input::Model(id, step) => {
                 if let Some(session) = session(id) {
@@ -86,7 +88,9 @@ impl Service {
                 }
             }
             Input::Literal(id, event) => {
-                _ = session(id).map(|session| session.write_literal(event, cx))
+                if let Some(session) = session(id) {
+                    session.write_literal(event, cx);
+                }
             }
             Input::Time => {}
         }

@@ -119,14 +119,18 @@ impl Service {
         )?;
         fields["agent"] = store.agent_to_run(&fields["agent"], cx)?;
 
-        mounts.into_iter().for_each(|mount| _ = store.add(&collection, mount, cx));
+        for mount in mounts {
+            store.add(&collection, mount, cx);
+        }
         let mut session = ServiceSession::new(
             fields,
             environment["config"]["type"] == "self_hosted",
             self.setup.kind,
             cx,
         );
-        events.iter().for_each(|event| _ = session.accept(event, cx));
+        for event in events.iter() {
+            session.accept(event, cx);
+        }
         session.advance(cx);
         self.sessions.push(session);
         Ok(self.describe(self.sessions.len() - 1))
@@ -149,7 +153,9 @@ impl Service {
     /// Turns async tools on or off in the session that exists from the start.
     pub(crate) fn set_async_tools(&mut self, is_on: bool) {
         self.cx.quirks.runs_on = is_on;
-        self.sessions.iter_mut().take(1).for_each(|ready| ready.set_async_tools(is_on));
+        if let Some(ready) = self.sessions.first_mut() {
+            ready.set_async_tools(is_on);
+        }
     }
 
     fn run_deployment(&mut self, id: &str) -> Answer {

@@ -119,10 +119,9 @@ fn header(read: Header, options: &Options) -> Value {
         ("bare", read.is_bare),
         ("stand_in", read.is_of_stand_in),
     ];
-    flags
-        .into_iter()
-        .filter(|(_, is_set)| *is_set)
-        .for_each(|(flag, _)| header[flag] = true.into());
+    for (flag, _) in flags.into_iter().filter(|(_, is_set)| *is_set) {
+        header[flag] = true.into();
+    }
     if let Some(terms) = read.gate {
         header["gate"] = json!(terms);
     }
@@ -175,10 +174,7 @@ fn record(read: Record<'_>, protocol: Protocol, is_scenario: bool) -> Option<Val
 }
 
 pub(super) fn with_half_a_pair(frame: &Value) -> String {
-    let mut frame = frame.clone();
-    if let Some(fields) = frame.as_object_mut() {
-        _ = fields.shift_remove("half");
-    }
+    let frame = crate::wire::json::without(frame.clone(), &["half"]);
     frame.to_string().replacen(
         '{',
         if frame == json!({}) { r#"{"half":"\ud83d""# } else { r#"{"half":"\ud83d","# },

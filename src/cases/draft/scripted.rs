@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use super::Draft;
-use crate::wire::json::strings;
+use crate::wire::json::{strings, without};
 
 /// Takes the place of the words that mark a side call, and of each prompt that has them.
 pub(super) const SIDE_CALL: &str = "a side call";
@@ -60,7 +60,7 @@ impl Draft {
         if let Some(mut header) =
             self.0.first().filter(|header| header["gate"].is_object()).cloned()
         {
-            header.as_object_mut().map(|fields| fields.shift_remove("gate"));
+            header = without(header, &["gate"]);
             records[0].0 = header.clone();
             for (record, _) in records.iter_mut().filter(|(record, _)| {
                 record["observed"]["started"].is_array() && record["process"].is_u64()

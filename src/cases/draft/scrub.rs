@@ -143,7 +143,9 @@ fn drop_routine(frame: &mut Value) {
             Some(key) => (frame.get_mut("message"), key),
             None => (Some(&mut *frame), path),
         };
-        holder.and_then(Value::as_object_mut).and_then(|fields| fields.shift_remove(key));
+        if let Some(Value::Object(fields)) = holder {
+            fields.shift_remove(key);
+        }
     }
 }
 

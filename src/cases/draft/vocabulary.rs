@@ -83,10 +83,9 @@ pub(super) fn is_known(word: &str) -> bool {
     static KNOWN: LazyLock<HashSet<String>> = LazyLock::new(|| {
         let mut words: HashSet<_> =
             OTHER_WORDS.split_ascii_whitespace().map(str::to_owned).collect();
-        SCHEMAS
-            .iter()
-            .filter_map(|(_, text)| serde_json::from_str(text).ok())
-            .for_each(|schema| collect(&schema, &mut words));
+        for schema in SCHEMAS.iter().filter_map(|(_, text)| serde_json::from_str(text).ok()) {
+            collect(&schema, &mut words);
+        }
         words
     });
     KNOWN.contains(word) || reading(word).is_some()
@@ -104,5 +103,7 @@ fn collect(schema: &Value, words: &mut HashSet<String>) {
         .into_iter()
         .flat_map(|fields| fields.values())
         .chain(schema.as_array().into_iter().flatten());
-    children.for_each(|child| collect(child, words));
+    for child in children {
+        collect(child, words);
+    }
 }

@@ -41,7 +41,9 @@ pub(super) fn of_host(args: &Args) -> Vec<String> {
     flag("config", args.config.as_deref().map(text));
     flag("cli", args.launching.cli.as_deref().map(text));
     flag("agent", args.launching.agent.as_deref().map(text));
-    args.launching.allow_flag.iter().for_each(|name| flag("allow-flag", Some(name.clone())));
+    for name in &args.launching.allow_flag {
+        flag("allow-flag", Some(name.clone()));
+    }
     flag(
         "require",
         Some(args.require.iter().map(|feature| feature.name()).collect::<Vec<_>>().join(","))

@@ -135,7 +135,9 @@ fn take(
         }
         _ => {
             let table = entry.get_ref().as_table().ok_or(wrong("expected a table"))?;
-            table.iter().try_for_each(|(rule, level)| set_level(rule, level, policy))?;
+            for (rule, level) in table.iter() {
+                set_level(rule, level, policy)?;
+            }
         }
     }
     Ok(())

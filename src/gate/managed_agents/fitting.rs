@@ -97,9 +97,9 @@ impl Api {
                 if session.subagent(None).is_none() {
                     return state.skip(None, "the host's agent has no subagents");
                 }
-                steps
-                    .iter_mut()
-                    .try_for_each(|step| self.fit_calls(step, session, true, calls, state))?;
+                for step in steps.iter_mut() {
+                    self.fit_calls(step, session, true, calls, state)?;
+                }
             } else if let Some((_, family)) =
                 PLACEHOLDERS.into_iter().find(|(name, _)| *name == call.name)
             {

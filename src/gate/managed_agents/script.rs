@@ -68,10 +68,9 @@ impl Api {
     }
 
     fn allow_open_calls(&self, state: &mut State) {
-        self.session()
-            .into_iter()
-            .flat_map(ServiceSession::open_calls)
-            .for_each(|call| state.allow_by_default(call));
+        for call in self.session().into_iter().flat_map(ServiceSession::open_calls) {
+            state.allow_by_default(call);
+        }
     }
 
     /// Until the model is asked, or only the host can move things on.
@@ -115,9 +114,9 @@ impl Api {
             while self.move_on(&id, state)? {}
             if self.unscripted.contains(&id) {
                 self.unscripted.retain(|session| *session != id);
-                plain_turn()
-                    .into_iter()
-                    .try_for_each(|event| self.feed(Input::Literal(&id, event), state))?;
+                for event in plain_turn() {
+                    self.feed(Input::Literal(&id, event), state)?;
+                }
             }
         }
         Ok(())

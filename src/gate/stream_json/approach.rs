@@ -81,11 +81,9 @@ pub(super) fn approach(
         } else if process.has_unread() {
             process.resume_reading(world, state)?;
         } else if let Some(owed) = process.owed(|_| true) {
-            process
-                .agent()
-                .open_prompts()
-                .into_iter()
-                .for_each(|(call, _)| state.allow_by_default(call));
+            for (call, _) in process.agent().open_prompts() {
+                state.allow_by_default(call);
+            }
             return Ok(Some(owed));
         } else if let Some(send) = state.awaited_sends() {
             return Ok(Some(send));

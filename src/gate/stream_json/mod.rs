@@ -206,7 +206,9 @@ impl StandIn for Cli {
         if *pattern != Self::interrupt() {
             let asks =
                 process.asks.iter().filter(|(_, id)| pattern["response"]["request_id"] == **id);
-            asks.for_each(|(call, _)| state.allow_by_default(call));
+            for (call, _) in asks {
+                state.allow_by_default(call);
+            }
             if process.agent().prompt_route() == PromptRoute::Tool
                 && process.asks.values().any(|id| pattern["response"]["request_id"] == *id)
             {

@@ -82,10 +82,9 @@ impl Seat {
     /// Returns whether every saved session is gone. One in a folder of the host's choosing is left alone.
     pub(super) fn forget_sessions(&self) -> bool {
         let is_ours = |config: &&PathBuf| config.starts_with(&self.site);
-        self.configs
-            .iter()
-            .filter(is_ours)
-            .for_each(|config| _ = fs::remove_dir_all(config.join("projects")));
+        for config in self.configs.iter().filter(is_ours) {
+            let _ = fs::remove_dir_all(config.join("projects"));
+        }
         self.configs.iter().all(|config| is_ours(&config))
     }
 }

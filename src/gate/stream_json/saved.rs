@@ -32,7 +32,11 @@ impl Saved {
 
     pub(super) fn forget(&mut self) {
         let written = std::mem::take(&mut self.written);
-        written.iter().filter(|_| self.config.is_some()).for_each(|path| _ = fs::remove_file(path));
+        if self.config.is_some() {
+            for path in written {
+                let _ = fs::remove_file(path);
+            }
+        }
     }
 }
 

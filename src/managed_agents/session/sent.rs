@@ -74,7 +74,9 @@ impl Session {
         {
             self.outcomes.active = None;
         }
-        self.turn.as_mut().map(|turn| turn.interrupts += 1).is_some()
+        let Some(turn) = &mut self.turn else { return false };
+        turn.interrupts += 1;
+        true
     }
 
     pub(crate) fn undo(&mut self, at: At, effect: Effect) {

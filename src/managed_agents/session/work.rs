@@ -146,13 +146,17 @@ impl Workflows {
         };
         let run = self.runs.entry(id).or_insert_with(new);
         match step {
-            RunStep::Running if run.ended.is_none() => self.running.extend([id]),
+            RunStep::Running if run.ended.is_none() => {
+                self.running.insert(id);
+            }
             RunStep::Idle | RunStep::Ended => {
                 self.running.remove(&id);
                 run.ended = run.ended.or(matches!(step, RunStep::Ended).then_some(at));
             }
             RunStep::PhaseStarted => run.phases.extend(event.map(|start| (Digest::of(start), at))),
-            RunStep::PhaseEnded { start } => run.ended_phases.extend([Digest::of(start)]),
+            RunStep::PhaseEnded { start } => {
+                run.ended_phases.insert(Digest::of(start));
+            }
             _ => {}
         }
     }

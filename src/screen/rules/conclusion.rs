@@ -78,7 +78,9 @@ pub(crate) fn conclude(screen: &Screen, out: &mut Ledger) -> Conclusion {
             });
     }
     if screen.terms.robustness {
-        causes.iter_mut().for_each(|held| held.level = Level::Warning);
+        for held in causes.iter_mut() {
+            held.level = Level::Warning;
+        }
     }
 
     let skip = screen.script.skip.clone().or_else(|| ending::surprise(screen));
@@ -94,7 +96,9 @@ pub(crate) fn conclude(screen: &Screen, out: &mut Ledger) -> Conclusion {
         }
     }
     causes.sort_by_key(|held| held.breach.at);
-    causes.into_iter().for_each(|held| out.admit(held));
+    for held in causes {
+        out.admit(held);
+    }
     conclusion
 }
 
@@ -169,7 +173,9 @@ fn confuses_all_else(held: &Held) -> bool {
 
 /// Passes breaches through the ledger's first gates.
 fn hold(breaches: impl IntoIterator<Item = Breach>, out: &mut Ledger) -> Vec<Held> {
-    breaches.into_iter().for_each(|breach| out.report(breach));
+    for breach in breaches {
+        out.report(breach);
+    }
     std::mem::take(&mut out.held)
 }
 

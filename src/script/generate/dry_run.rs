@@ -16,7 +16,7 @@ use crate::{
     agent::situation::{Activity, Situation},
     capture::Feature,
     script::{model_step, scenario::Scenario, step::label},
-    wire::json::fill,
+    wire::json::{fill, without},
 };
 
 const MOST_OPEN_SENDS: usize = 3;
@@ -246,10 +246,12 @@ impl<'a> DryRun<'a> {
             return;
         };
         // A real command stops as soon as it is told to.
-        step.as_object_mut()
-            .filter(|_| self.host.is_agent_real)
-            .map(|keys| keys.shift_remove("stops_in"));
-        model_step::parse(&step).into_iter().for_each(|step| self.agent.feed(step));
+        if self.host.is_agent_real {
+            step = without(step, &["stops_in"]);
+        }
+        if let Ok(step) = model_step::parse(&step) {
+            self.agent.feed(step);
+        }
         self.write("model", step);
     }
 

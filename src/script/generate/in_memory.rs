@@ -205,7 +205,9 @@ impl Api {
         for block in blocks {
             let Content::Tool(call) = &mut block.content else { continue };
             if let Some(steps) = &mut call.reply {
-                steps.iter_mut().for_each(|step| self.name_tools(step));
+                for step in steps.iter_mut() {
+                    self.name_tools(step);
+                }
                 continue;
             }
             let family = if call.name == "$CUSTOM" { Family::Custom } else { Family::BuiltIn };

@@ -9,7 +9,7 @@ use super::{
     moves::{Move, Profile},
 };
 
-/// Each session is the newest of this many drafts.
+/// Of this many drafts, the one that reaches the most that is new becomes the session.
 const DRAFTS: usize = 2;
 const MOST_SENDS: u32 = 9;
 const MOST_MOVES: usize = 48;
@@ -51,10 +51,13 @@ impl<'a> Search<'a> {
     fn pick(&mut self, weights: &[(Move, u32)]) -> Option<Move> {
         let total = weights.iter().map(|(_, weight)| weight).sum::<u32>();
         let mut rest = self.rng.u32(..total.max(1));
-        let is_it = |(_, weight): &&(Move, u32)| {
-            rest.checked_sub(*weight).map(|left| rest = left).is_none()
-        };
-        weights.iter().find(is_it).map(|(choice, _)| *choice)
+        for (choice, weight) in weights {
+            if rest < *weight {
+                return Some(*choice);
+            }
+            rest -= weight;
+        }
+        None
     }
 }
 
@@ -68,7 +71,9 @@ impl Iterator for Search<'_> {
             reach.into_iter().map(|reach| self.novelty(reach)).sum::<u32>()
         };
         let best = drafts.into_iter().max_by_key(worth)?;
-        best.reach().for_each(|reach| *self.visits.entry(reach).or_default() += 1);
+        for reach in best.reach() {
+            *self.visits.entry(reach).or_default() += 1;
+        }
         Some(best)
     }
 }

@@ -150,7 +150,9 @@ impl<'a> ReplayedSession<'a> {
             return;
         }
         self.replay.write("agent", json!({ "frame": step }));
-        news.into_iter().for_each(|call| self.infer_answer(call, later));
+        for call in news {
+            self.infer_answer(call, later);
+        }
     }
 
     /// Where the turn goes on with no answer in the log, the log lacks it.
@@ -171,7 +173,9 @@ impl<'a> ReplayedSession<'a> {
             json!({ "type": "user.tool_confirmation", "tool_use_id": id, "result": "allow" });
         let result = json!({ "type": "user.custom_tool_result", "custom_tool_use_id": id });
         let answers = [(sight == "ask").then_some(verdict), is_custom.then_some(result)];
-        answers.iter().flatten().for_each(|answer| self.write_answer(answer));
+        for answer in answers.iter().flatten() {
+            self.write_answer(answer);
+        }
     }
 
     fn answer(&mut self, event: &'a Value) {

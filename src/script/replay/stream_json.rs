@@ -155,7 +155,9 @@ impl<'a> Process<'a> {
             self.replay.steps[send.step] = Value::Null;
             let name = format!("${}", send.label);
             let is_about = |step: &&mut Value| step["frame"]["command_uuid"] == *name;
-            self.replay.steps.iter_mut().filter(is_about).for_each(|step| *step = Value::Null);
+            for step in self.replay.steps.iter_mut().filter(is_about) {
+                *step = Value::Null;
+            }
         }
         self.replay.steps.retain(|step| !step.is_null());
     }
@@ -321,7 +323,9 @@ impl<'a> Process<'a> {
             self.start(send);
         }
         let nameless = (0..self.sends.len()).filter(|send| self.sends[*send].uuid.is_none());
-        nameless.collect::<Vec<_>>().into_iter().for_each(|send| self.start(send));
+        for send in nameless.collect::<Vec<_>>() {
+            self.start(send);
+        }
         if !is_running(self) {
             let send = self.send(None);
             self.start(send);

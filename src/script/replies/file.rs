@@ -121,7 +121,8 @@ impl RepliesFile {
         if times == Some(0) {
             return Err("`times` is 0, so the entry would never be used".to_owned());
         }
-        if when.is_some() { &mut self.named } else { &mut self.defaults }.push(self.entries.len());
+        let indices = if when.is_some() { &mut self.named } else { &mut self.defaults };
+        indices.push(self.entries.len());
         self.entries.push(Entry {
             line,
             when,
@@ -169,7 +170,9 @@ fn moves(steps: Vec<Value>, protocol: Protocol) -> Result<Vec<Move>, String> {
         if let [Move::Model { step: Step::Message(blocks), .. }, Move::Agent(_)] =
             &mut moves[index - 1..=index]
         {
-            blocks.iter_mut().for_each(|block| block.lingers = block.lingers.max(1));
+            for block in blocks.iter_mut() {
+                block.lingers = block.lingers.max(1);
+            }
         }
     }
     Ok(moves)

@@ -102,7 +102,9 @@ impl CommandRules {
                 );
                 out.report(breach.field("/uuid").related(first, "first used here"));
             }
-            Change::Withdrawn(command) => drop(self.withdrawn.insert(command, at)),
+            Change::Withdrawn(command) => {
+                self.withdrawn.insert(command, at);
+            }
             Change::Lifecycle { command, state, step } => {
                 if state == State::Started {
                     self.cancel_honoured(command, event, out);
@@ -112,11 +114,9 @@ impl CommandRules {
             _ => {}
         }
         if let Some((turn, result)) = event.closed() {
-            result
-                .names
-                .iter()
-                .filter(|id| session.commands[**id].started.is_none())
-                .for_each(|id| self.cancel_honoured(*id, event, out));
+            for id in result.names.iter().filter(|id| session.commands[**id].started.is_none()) {
+                self.cancel_honoured(*id, event, out);
+            }
             for &id in turn.commands.iter().filter(|_| !turn.blurred) {
                 outcome_matches(id, &session.commands[id], out);
                 later_not_folded(&session.commands[id], turn, out);

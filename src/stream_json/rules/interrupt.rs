@@ -199,9 +199,11 @@ impl InterruptRules {
     fn result(&mut self, turn: &Turn, result: &Closing, event: &Event<'_>, out: &mut Ledger) {
         let session = event.session;
         let unstarted = result.names.iter().filter(|id| session.commands[**id].started.is_none());
-        unstarted
-            .filter(|_| !result.aborted)
-            .for_each(|id| self.stays_cancelled(*id, "is answered", event, out));
+        if !result.aborted {
+            for id in unstarted {
+                self.stays_cancelled(*id, "is answered", event, out);
+            }
+        }
 
         let has_other_cause =
             turn.notice.is_some() || result.urgent.is_some() || result.stops.others > 0;

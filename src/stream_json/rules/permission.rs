@@ -55,9 +55,9 @@ static NO_STANDING_GRANT: Rule = Rule::warning("permission/no-standing-grant", H
 #[inline]
 pub(super) fn frame(event: &Event<'_>, out: &mut Ledger) {
     if let (Change::ToolResults(_), Body::User(user)) = (event.change, &event.view.body) {
-        user.tool_results()
-            .filter(|result| !result.is_error)
-            .for_each(|result| deny_honoured(Digest::of(result.call), event, out));
+        for result in user.tool_results().filter(|result| !result.is_error) {
+            deny_honoured(Digest::of(result.call), event, out);
+        }
     }
     let Some((request, reply)) = event.host_answer().filter(|(_, reply)| reply.success) else {
         return;

@@ -186,7 +186,9 @@ impl Session {
             return;
         };
         let listed = turn.notice.iter().flat_map(|notice| &notice.members);
-        listed.clone().for_each(|id| self.commands.stop_waiting(*id));
+        for id in listed.clone() {
+            self.commands.stop_waiting(*id);
+        }
         if listed.count() > 0 {
             return;
         }

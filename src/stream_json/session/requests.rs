@@ -123,8 +123,9 @@ impl Requests {
     }
 
     pub(super) fn cancel(&mut self, asker: Side, id: &str) -> bool {
-        let request = self.by_id.get_mut(&(asker, Digest::of(id)));
-        request.map(|request| request.cancelled = true).is_some()
+        let Some(request) = self.by_id.get_mut(&(asker, Digest::of(id))) else { return false };
+        request.cancelled = true;
+        true
     }
 
     pub(super) fn answer(&mut self, at: At, from: Side, reply: &Reply<'_>) -> Answer {

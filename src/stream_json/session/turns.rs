@@ -189,7 +189,9 @@ impl Turns {
             let fresh = old.commands.split_off(old.settled);
             let first = fresh.first().and_then(|id| commands[*id].started).unwrap_or(at);
             let mut new = self.begin(first);
-            fresh.into_iter().for_each(|id| new.take(id, true, commands));
+            for id in fresh {
+                new.take(id, true, commands);
+            }
             if old.dropped && old.commands.is_empty() {
                 self.retired.push(old);
             } else if old.first_output.is_some() || old.notice.is_some() {
@@ -197,7 +199,9 @@ impl Turns {
                 new.blurred = true;
                 self.held.insert(old.id, old);
             } else {
-                old.commands.iter().for_each(|id| commands[*id].taken = None);
+                for id in &old.commands {
+                    commands[*id].taken = None;
+                }
             }
             self.open = Some(new);
         }

@@ -119,9 +119,9 @@ impl Story {
                 let mut members = self.keys(&notice.members);
                 members.extend(self.queue.running());
                 self.tell(at, Happening::Preempted(members, &NO_RESEND_CONTENT));
-                self.keys(&notice.follow_up)
-                    .into_iter()
-                    .for_each(|key| self.tell(at, Happening::PickedUp(key)));
+                for key in self.keys(&notice.follow_up) {
+                    self.tell(at, Happening::PickedUp(key));
+                }
             }
             (Body::Init { .. }, _) if event.from == Side::Agent => self.init(event),
             (Body::Stream(StreamEvent::BlockDelta { .. }), Change::Output { .. }) => {
@@ -134,10 +134,9 @@ impl Story {
                 self.assistant(event, assistant)
             }
             (_, Change::ToolResults(results)) if !results.is_empty() && view.thread.is_none() => {
-                self.queue
-                    .end_round(at, session)
-                    .into_iter()
-                    .for_each(|key| self.tell(at, Happening::PickedUp(key)))
+                for key in self.queue.end_round(at, session) {
+                    self.tell(at, Happening::PickedUp(key));
+                }
             }
             (Body::Result(result), Change::Result { closed: true, .. }) => {
                 self.result(event, result)
@@ -222,10 +221,9 @@ impl Story {
         self.latest = Default::default();
         if let Some(turn) = &event.session.turns.open {
             self.tell(at, Happening::Working(self.turn(turn.id)));
-            self.queue
-                .begin_turn(turn.id, at, !turn.commands.is_empty())
-                .into_iter()
-                .for_each(|key| self.tell(at, Happening::PickedUp(key)));
+            for key in self.queue.begin_turn(turn.id, at, !turn.commands.is_empty()) {
+                self.tell(at, Happening::PickedUp(key));
+            }
         }
     }
 

@@ -183,7 +183,9 @@ impl<'a> Host<'a> {
             _ if self.is_retired => {}
             Input::Op(op) => self.op(&op).inspect_err(|_| self.give_up())?,
             Input::Agent(events) => {
-                events.iter().try_for_each(|event| self.event(event))?;
+                for event in events.iter() {
+                    self.event(event)?;
+                }
                 // Only after a whole list is it known which of its calls are still open.
                 self.dispatch();
             }

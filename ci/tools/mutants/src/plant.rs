@@ -35,7 +35,9 @@ pub(crate) fn all(files: &[String]) -> Outcome {
         planter.visit_file(&syn::parse_file(&text)?);
         let mut inserts = planter.inserts;
         inserts.sort();
-        inserts.iter().rev().for_each(|(at, _, insert)| text.insert_str(*at, insert));
+        for (at, _, insert) in inserts.iter().rev() {
+            text.insert_str(*at, insert);
+        }
         fs::write(file, text)?;
     }
     let root = fs::read_to_string("src/lib.rs")?;
@@ -130,7 +132,9 @@ impl Visit<'_> for Planter<'_> {
 
     fn visit_arm(&mut self, arm: &syn::Arm) {
         if let Some((_, guard)) = &arm.guard {
-            [true, false].into_iter().for_each(|value| self.force(guard, value));
+            for value in [true, false] {
+                self.force(guard, value);
+            }
         }
         visit::visit_arm(self, arm);
     }
@@ -155,11 +159,15 @@ impl Visit<'_> for Planter<'_> {
         use BinOp::{And, Eq, Ge, Gt, Le, Lt, Ne, Or};
         match expr {
             Expr::If(branch) => {
-                [true, false].into_iter().for_each(|value| self.force(&branch.cond, value))
+                for value in [true, false] {
+                    self.force(&branch.cond, value);
+                }
             }
             Expr::Binary(binary) if matches!(binary.op, And(_) | Or(_)) => {
                 let value = matches!(binary.op, And(_));
-                [&binary.left, &binary.right].into_iter().for_each(|side| self.force(side, value));
+                for side in [&binary.left, &binary.right] {
+                    self.force(side, value);
+                }
             }
             Expr::Binary(binary)
                 if matches!(binary.op, Eq(_) | Ne(_) | Lt(_) | Le(_) | Gt(_) | Ge(_))

@@ -174,13 +174,15 @@ impl Remote {
             Input::Remote(Event::Stderr(text)) => self.out.push(Output::Stderr(text)),
             Input::Remote(Event::Request { id, agent, body }) => self.ask(id, agent, body),
             Input::Remote(Event::Hangup(id)) => {
-                self.threads().for_each(|thread| thread.hang_up(id))
+                for thread in self.threads() {
+                    thread.hang_up(id);
+                }
             }
-            Input::Remote(Event::Sleeping(number)) => self
-                .calls
-                .iter_mut()
-                .filter(|call| call.number == number)
-                .for_each(|call| call.has_begun = true),
+            Input::Remote(Event::Sleeping(number)) => {
+                for call in self.calls.iter_mut().filter(|call| call.number == number) {
+                    call.has_begun = true;
+                }
+            }
             Input::Remote(Event::Exited(status)) => self.exit(status),
             Input::Time
             | Input::Literal(_)
@@ -201,7 +203,10 @@ impl Agent for Remote {
             self.take(input);
             match self.pace {
                 Pace::Real => while self.fire_timer() {},
-                Pace::Lockstep(_) => _ = is_tick && self.fire_timer(),
+                Pace::Lockstep(_) if is_tick => {
+                    self.fire_timer();
+                }
+                Pace::Lockstep(_) => {}
             }
         }
         std::mem::take(&mut self.out)

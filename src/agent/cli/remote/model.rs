@@ -193,7 +193,9 @@ impl Remote {
                 _ => thread.stalled.push_back((id, due, part)),
             }
         }
-        at_once.into_iter().for_each(|order| self.order(order));
+        for order in at_once {
+            self.order(order);
+        }
     }
 
     fn make_call(&mut self, call: &mut ToolUse, parent: Option<usize>) {
@@ -269,10 +271,9 @@ impl Remote {
                 }
             }
             Timer::Sleep(number) => {
-                self.calls
-                    .iter_mut()
-                    .filter(|call| call.number == number)
-                    .for_each(|call| call.wakes_at = None);
+                for call in self.calls.iter_mut().filter(|call| call.number == number) {
+                    call.wakes_at = None;
+                }
                 self.order(Order::Wake(number));
             }
         }

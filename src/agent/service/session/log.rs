@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::{
-    Call, CallState, Entry, PRIMARY, Phase, ServiceSession, Status, Thread, call_of, items, text,
-    texts_of, tools::Family,
+    Call, CallState, Entry, PRIMARY, Phase, ServiceSession, Status, call_of, items, text, texts_of,
+    tools::Family,
 };
 use crate::{
     Outcome,
@@ -67,11 +67,9 @@ impl ServiceSession {
                 let keys = ["input_tokens", "output_tokens", "cache_read_input_tokens"];
                 let tokens =
                     keys.map(|key| event["model_usage"][key].as_u64().unwrap_or(0).min(1 << 32));
-                self.threads[thread]
-                    .tokens
-                    .iter_mut()
-                    .zip(tokens)
-                    .for_each(|(sum, more)| *sum += more);
+                for (sum, more) in self.threads[thread].tokens.iter_mut().zip(tokens) {
+                    *sum += more;
+                }
                 self.spent = self.spent.saturating_add(cost(tokens));
             }
             _ if let Some(status) = kind.strip_prefix("session.thread_status_") => {
@@ -92,9 +90,9 @@ impl ServiceSession {
                     items(&reason["event_ids"]).iter().map(|id| text(id).to_owned()).collect();
                 // A built-in call that blocks without asking waits for a worker.
                 let listed = self.calls.iter_mut().filter(|call| ids.contains(&call.id));
-                listed
-                    .filter(|call| call.state == CallState::Allowed)
-                    .for_each(|call| call.state = CallState::AwaitsResult);
+                for call in listed.filter(|call| call.state == CallState::Allowed) {
+                    call.state = CallState::AwaitsResult;
+                }
                 self.status = Status::Blocked(ids);
             }
             "end_turn" if self.run.is_some() => self.status = Status::Idle,
@@ -114,17 +112,19 @@ impl ServiceSession {
     /// Ends the turn, if one is open.
     pub(super) fn end(&mut self, status: Status, outcome: Outcome, cx: &mut Context) {
         self.status = status;
-        self.calls.iter_mut().for_each(|call| call.state = CallState::Closed);
+        for call in &mut self.calls {
+            call.state = CallState::Closed;
+        }
         if let Some(turn) = self.turn.take() {
             self.tell(Fact::TurnEnded { messages: turn.messages, outcome }, cx);
         }
         if self.has_ended() {
             self.run = None;
             self.stops_at = None;
-            self.threads.iter_mut().for_each(|thread: &mut Thread| {
+            for thread in &mut self.threads {
                 thread.phase = Phase::Resting;
                 thread.due = None;
-            });
+            }
         }
     }
 

@@ -33,6 +33,7 @@ use crate::agent::{
     model::{Block, ModelRequest, Step, Tokens, ToolUse},
     situation::{Activity, Situation},
 };
+use crate::wire::json::without;
 
 /// The position of the primary thread among a session's threads.
 const PRIMARY: usize = 0;
@@ -303,8 +304,8 @@ impl ServiceSession {
 }
 
 impl Thread {
-    fn new(id: String, mut agent: Value, cx: &mut Context) -> Self {
-        agent.as_object_mut().map(|fields| fields.shift_remove("multiagent"));
+    fn new(id: String, agent: Value, cx: &mut Context) -> Self {
+        let agent = without(agent, &["multiagent"]);
         Self {
             id,
             agent,

@@ -65,9 +65,9 @@ impl ServiceSession {
 
     pub(super) fn usage(&self) -> Value {
         let mut all = [0; 3];
-        self.threads
-            .iter()
-            .for_each(|thread| all = std::array::from_fn(|kind| all[kind] + thread.tokens[kind]));
+        for thread in &self.threads {
+            all = std::array::from_fn(|kind| all[kind] + thread.tokens[kind]);
+        }
         usage(all, self.spent)
     }
 

@@ -8,7 +8,7 @@ use crate::{
         context::Context,
         interface::{Answer, Failure, Refusal, Reply},
     },
-    wire::json::fill,
+    wire::json::{fill, without_nulls},
 };
 
 impl ServiceSession {
@@ -27,8 +27,7 @@ impl ServiceSession {
 
     /// Returns the echo for the reply.
     pub(crate) fn accept(&mut self, event: &Value, cx: &mut Context) -> Option<Value> {
-        let mut echo = event.clone();
-        echo.as_object_mut()?.retain(|_, field| !field.is_null());
+        let mut echo = without_nulls(event.clone());
         echo["id"] = cx.id("sevt").into();
         match text(&event["type"]) {
             "user.message" | "system.message" => self.enqueue(echo.clone(), cx),

@@ -58,7 +58,9 @@ impl ServiceSession {
     fn ask(&mut self, thread: usize, cx: &mut Context) {
         self.wake(thread, cx);
         if thread == PRIMARY {
-            std::mem::take(&mut self.queue).into_iter().for_each(|echo| _ = self.emit(echo, cx));
+            for echo in std::mem::take(&mut self.queue) {
+                self.emit(echo, cx);
+            }
         }
         let request = self.emit_in(thread, json!({ "type": "span.model_request_start" }), cx);
         self.threads[thread].request = Some(request);

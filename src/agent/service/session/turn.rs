@@ -125,7 +125,9 @@ impl ServiceSession {
         if self.turn.is_none() && !self.queue.is_empty() {
             return;
         }
-        (0..self.threads.len()).rev().for_each(|thread| self.abandon(thread, cx));
+        for thread in (0..self.threads.len()).rev() {
+            self.abandon(thread, cx);
+        }
         self.end_run("stopped", cx);
         self.interrupt_outcome(cx);
         self.finish("end_turn", cx);

@@ -39,7 +39,9 @@ impl Store {
         agent["version"] = (versions.len() + 1).into();
         let itself = reference(agent);
         each_member(agent, |member| {
-            _ = (member["id"] == itself["id"]).then(|| *member = itself.clone())
+            if member["id"] == itself["id"] {
+                *member = itself.clone();
+            }
         });
         versions.push(agent.clone());
     }

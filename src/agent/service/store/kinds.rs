@@ -8,7 +8,7 @@ use crate::{
         interface::{Answer, invalid},
         limits,
     },
-    wire::json::fill,
+    wire::json::{fill, without_nulls},
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -167,15 +167,9 @@ impl Kind {
                 return invalid(format!("{key}: The value has the wrong type."));
             }
             let mut value = if value.is_null() { usual.clone() } else { value.clone() };
-            if let Some(fields) = ["metadata", "auth"]
-                .contains(&key.as_str())
-                .then(|| {
-                    fill(&mut value, resource[key].take());
-                    value.as_object_mut()
-                })
-                .flatten()
-            {
-                fields.retain(|_, value| !value.is_null());
+            if ["metadata", "auth"].contains(&key.as_str()) {
+                fill(&mut value, resource[key].take());
+                value = without_nulls(value);
             }
             resource[key] = value;
         }

@@ -84,7 +84,9 @@ impl Store {
             }
             ("POST", _, [id, "archive"]) if kind.can(Verb::Archive) => {
                 self.amend(&collection, id, cx, |resource, now| {
-                    _ = resource["archived_at"].is_null().then(|| resource["archived_at"] = now)
+                    if resource["archived_at"].is_null() {
+                        resource["archived_at"] = now;
+                    }
                 })
             }
             ("POST", "deployments", [id, action @ ("pause" | "unpause")]) => {

@@ -1,9 +1,9 @@
-//! How the service spells out what a request left short, and keeps back its secrets.
+//! How the service spells out what a request left short, and leaves out its secrets.
 
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::wire::json::fill;
+use crate::wire::json::{fill, without_nulls};
 
 const SECRETS: [&str; 6] = [
     "token",
@@ -20,9 +20,7 @@ pub(super) fn items<'a>(object: &'a mut Value, key: &str) -> impl Iterator<Item 
 
 /// Like [`fill`], but `null` counts as left out.
 fn default_to(value: &mut Value, defaults: Value) {
-    if let Some(fields) = value.as_object_mut() {
-        fields.retain(|_, field| !field.is_null());
-    }
+    *value = without_nulls(value.take());
     fill(value, defaults);
 }
 
@@ -34,7 +32,9 @@ pub(super) fn agent(agent: &mut Value) {
     if let Some(effort) = agent["model"].get_mut("effort").filter(|effort| effort.is_string()) {
         *effort = json!({ "type": effort });
     }
-    items(agent, "skills").for_each(|skill| default_to(skill, json!({ "version": "latest" })));
+    for skill in items(agent, "skills") {
+        default_to(skill, json!({ "version": "latest" }));
+    }
     items(agent, "tools").for_each(tool);
     let team = &mut agent["multiagent"];
     if team["type"] == "multiagent_20261001" {
@@ -90,13 +90,13 @@ pub(super) fn environment(environment: &mut Value) {
 }
 
 pub(super) fn credential(credential: &mut Value) {
-    keep_secrets(&mut credential["auth"]);
+    drop_secrets(&mut credential["auth"]);
 }
 
-fn keep_secrets(value: &mut Value) {
+fn drop_secrets(value: &mut Value) {
     if let Some(fields) = value.as_object_mut() {
         fields.retain(|key, _| !SECRETS.contains(&key.as_str()));
-        fields.values_mut().for_each(keep_secrets);
+        fields.values_mut().for_each(drop_secrets);
     }
 }
 
@@ -118,6 +118,6 @@ pub(super) fn memory(memory: &mut Value) {
 }
 
 pub(super) fn deployment(deployment: &mut Value) {
-    items(deployment, "resources").for_each(keep_secrets);
+    items(deployment, "resources").for_each(drop_secrets);
     fill(deployment, json!({ "status": "active", "paused_reason": null }));
 }

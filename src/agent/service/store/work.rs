@@ -52,7 +52,11 @@ impl Store {
             if work["state"] != "stopped" {
                 work["state"] = state.into();
             }
-            stamps.iter().for_each(|key| _ = work[key].is_null().then(|| work[key] = now.clone()));
+            for key in stamps.iter() {
+                if work[key].is_null() {
+                    work[key] = now.clone();
+                }
+            }
             if state == "active" {
                 work["latest_heartbeat_at"] = now;
             }

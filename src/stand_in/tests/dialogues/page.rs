@@ -42,7 +42,9 @@ impl Page {
 
     pub(super) fn frame(&mut self, before: &str, frame: Value) {
         let tasks = frame["tasks"].as_array().into_iter().flatten().chain([&frame]);
-        tasks.filter_map(|task| task["task_id"].as_str()).for_each(|id| self.name(id, "task"));
+        for id in tasks.filter_map(|task| task["task_id"].as_str()) {
+            self.name(id, "task");
+        }
         self.note(format!("{before}{}", summary::of(&frame)));
         self.frames.push(frame);
     }

@@ -149,11 +149,9 @@ impl Members {
             }
         };
         if let Some((_, result)) = event.closed() {
-            result
-                .names
-                .iter()
-                .filter(|id| commands[**id].answered == Some(event.at))
-                .for_each(|id| runs_later(*id));
+            for id in result.names.iter().filter(|id| commands[**id].answered == Some(event.at)) {
+                runs_later(*id);
+            }
         }
         match *event.change {
             Change::Lifecycle { command, state: State::Started, .. } => runs_later(command),

@@ -194,10 +194,9 @@ impl<'a> Host<'a> {
 
     fn quit(&mut self) -> Result {
         if let Some(notice) = self.last_notice.take().filter(|_| fault("resends-at-shutdown")) {
-            notice
-                .preempted_message_uuids
-                .iter()
-                .try_for_each(|uuid| self.prompt(self.sends[uuid].clone(), None))?;
+            for uuid in &notice.preempted_message_uuids {
+                self.prompt(self.sends[uuid].clone(), None)?;
+            }
         }
         if fault("exits-at-once") {
             process::exit(0);

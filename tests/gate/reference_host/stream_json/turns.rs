@@ -40,7 +40,9 @@ impl Host<'_> {
         }
         self.picked_up(&notice.preempted_by_uuid);
         if fault("picks-up-the-queue") {
-            self.unanswered.iter().for_each(|uuid| self.picked_up(uuid));
+            for uuid in &self.unanswered {
+                self.picked_up(uuid);
+            }
         }
         self.notice = Some(notice);
         Ok(())

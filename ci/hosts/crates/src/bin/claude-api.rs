@@ -107,7 +107,9 @@ async fn run() -> Result<(), Box<dyn Error>> {
     let mut ops = BufReader::new(stdin()).lines();
     loop {
         let mut stream = events.stream().await?;
-        events.list().await?.data.iter().for_each(|event| host.take(json!(event)));
+        for event in &events.list().await?.data {
+            host.take(json!(event));
+        }
         loop {
             for (call, unshown) in &mut host.calls {
                 unshown.take().inspect(|ev| println!("{}", json!({ "ev": ev, "id": call["id"] })));
