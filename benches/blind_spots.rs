@@ -71,7 +71,7 @@ fn changes(records: &[Value], index: usize) -> Vec<(&'static str, String, Vec<Va
         .filter(|link| records[index]["frame"].pointer(link).is_some_and(Value::is_string))
     {
         let edit = |all: &mut Vec<Value>| {
-            _ = all[index]["frame"].pointer_mut(link).map(|id| *id = "another".into())
+            all[index]["frame"].pointer_mut(link).map(|id| *id = "another".into());
         };
         all.push(("relink", format!("{name} {link}"), changed(&edit)));
     }

@@ -50,7 +50,9 @@ impl File {
             UseTree::Glob(_) => ("*".to_owned(), "*".to_owned()),
         };
         path.push(segment);
-        self.uses.extend((!is_re_export).then(|| path.clone()));
+        if !is_re_export {
+            self.uses.push(path.clone());
+        }
         self.names.insert(name, path);
     }
 }

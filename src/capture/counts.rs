@@ -147,7 +147,8 @@ impl Counts {
     }
 
     pub(super) fn message(&mut self, line: usize, text: &[u8], is_rewritten: bool) {
-        if is_rewritten { &mut self.rewritten } else { &mut self.messages }.add(line, 1, text);
+        let count = if is_rewritten { &mut self.rewritten } else { &mut self.messages };
+        count.add(line, 1, text);
     }
 
     pub(super) fn passed_over(&self) -> usize {

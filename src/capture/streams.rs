@@ -46,7 +46,9 @@ impl Streams {
                     |site: &str| if site.is_empty() { "/".to_owned() } else { clip(site, 80) };
                 return Err(Refusal::TwoStreams(name(other), name(site)));
             }
-            None if self.sites.len() < MOST_FRAMES => _ = self.sites.insert(key, site.to_owned()),
+            None if self.sites.len() < MOST_FRAMES => {
+                self.sites.insert(key, site.to_owned());
+            }
             _ => {}
         }
         Ok(true)

@@ -89,7 +89,9 @@ impl Case {
                 snapshot_path: Some(snapshot_path),
                 ..Self::new(name, read_text(&path)?, snapshot)
             };
-            cases.extend((!case.intent.is_scenario).then_some(case));
+            if !case.intent.is_scenario {
+                cases.push(case);
+            }
         }
         if cases.is_empty() {
             return Err(io::Error::other(format!(

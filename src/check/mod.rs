@@ -33,7 +33,9 @@ pub fn check(log: impl AsRef<[u8]>) -> Report {
 pub fn check_reader(log: impl Read, options: Options) -> Report {
     let mut checker = Checker::new(options);
     match source::decode(log) {
-        Ok(mut text) => _ = feed::alone(&mut text, &mut checker, usize::MAX, &mut |_| {}),
+        Ok(mut text) => {
+            feed::alone(&mut text, &mut checker, usize::MAX, &mut |_| {});
+        }
         Err(error) => checker.refuse(error.into()),
     }
     checker.finish()

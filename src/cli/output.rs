@@ -70,7 +70,9 @@ pub(super) fn reserve<'a>(
         let is_new = !path.exists();
         let fail = |error| format!("cannot write {}: {error}", path.display());
         OpenOptions::new().create(true).append(true).open(path).map_err(fail)?;
-        created.extend(is_new.then_some(path));
+        if is_new {
+            created.push(path);
+        }
         let is_same = |other: &&Path| same_file::is_same_file(path, other).unwrap_or(false);
         let is_stdin = inputs.contains(&Path::new("-"))
             && same_file::Handle::stdin().ok() == same_file::Handle::from_path(path).ok();

@@ -216,7 +216,7 @@ fn serve(
     let port = args.port.unwrap_or(0);
     let stop = ends.0.clone();
     let address = api::serve(port, setup, replies.clone(), capture.clone(), move |reason| {
-        _ = stop.send(End::Stopped(reason))
+        let _ = stop.send(End::Stopped(reason));
     })
     .map_err(|error| format!("cannot listen on port {port}: {error}"))?;
     let url = format!("http://{address}");

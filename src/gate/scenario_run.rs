@@ -273,7 +273,7 @@ impl<'a, S: StandIn> ScenarioRun<'a, S> {
     pub(super) fn tell_adapter(&mut self) {
         for op in self.state.user.outbox.drain(..) {
             if let Some(input) = &self.host.child.input {
-                _ = input.send(format!("{op}\n"));
+                let _ = input.send(format!("{op}\n"));
             }
         }
     }
@@ -284,7 +284,7 @@ impl<'a, S: StandIn> ScenarioRun<'a, S> {
         self.tell_adapter();
         self.input_read = None;
         if let Some(input) = &self.host.child.input {
-            _ = input.send(String::new());
+            let _ = input.send(String::new());
         }
         let is_due = |run: &Self| run.input_read.is_some_and(|at| at.elapsed() > MOMENT);
         self.wait(|run| Ok((!is_due(run)).then_some(Awaited::Reading)))

@@ -32,7 +32,9 @@ pub(crate) fn in_folder(folder: &Path, protocol: Protocol) -> Result<Vec<Scenari
         {
             let scenario = Scenario::parse(&name, &text)
                 .map_err(|error| format!("{}:{error}", path.display()))?;
-            scenarios.extend((scenario.protocol == protocol).then_some(scenario));
+            if scenario.protocol == protocol {
+                scenarios.push(scenario);
+            }
         }
     }
     if scenarios.is_empty() {

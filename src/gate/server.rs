@@ -104,7 +104,7 @@ impl Gate {
         let serve = move |connection: &Connection, arrival| match arrival {
             Arrival::Request(request) => match messages::take(&request, connection) {
                 Asked::Message(request) => {
-                    _ = sender.send(Event::Asked(connection.clone(), request))
+                    let _ = sender.send(Event::Asked(connection.clone(), request));
                 }
                 Asked::Served | Asked::Other => connection.close(),
             },

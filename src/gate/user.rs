@@ -15,7 +15,9 @@ impl State {
         let unique = |id: &str| format!("This is message {id}, number {:08x}.", random() as u32);
         match op {
             Op::Send { id, text, urgent, hurried } => {
-                self.user.hurried.extend(hurried.then(|| id.clone()));
+                if *hurried {
+                    self.user.hurried.push(id.clone());
+                }
                 if *urgent {
                     self.observe(Observed::Urgent);
                 }

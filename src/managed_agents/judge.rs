@@ -47,7 +47,7 @@ impl Judge {
             (Body::Signal(_), _) => self.complete = false,
             (Body::Exit(status), _) => self.complete &= matches!(status, 0 | 1),
             (_, Some(via)) if !self.others.is_empty() => {
-                _ = self.turn_to(|other| other.judge.awaits(via.digest()), ledger)
+                self.turn_to(|other| other.judge.awaits(via.digest()), ledger);
             }
             _ => {}
         }

@@ -90,7 +90,7 @@ impl Screen {
                 }
             }
             Happening::ServerFailed(name) if conversation.is_some() => {
-                _ = self.failed_server.get_or_insert((at, name))
+                self.failed_server.get_or_insert((at, name));
             }
             Happening::Opened { .. } if let Some(conversation) = conversation => {
                 self.continuity.insert(conversation.clone(), self.continuity_of(&conversation));

@@ -37,7 +37,7 @@ impl Screen {
         process.is_side_call |= is_side_call && process.conversation.is_none();
         match happening {
             Happening::Prompted(prompt) => {
-                _ = process.first_prompt.get_or_insert_with(|| prompt.text.clone())
+                process.first_prompt.get_or_insert_with(|| prompt.text.clone());
             }
             Happening::Said { text, voice: Voice::Answer, .. } => {
                 process.last_answer = Some(text.clone())

@@ -47,11 +47,9 @@ impl Screen {
                 self.texts.end_turn(conversation);
                 let mut figures = figures(&usage);
                 figures.extend(cost_usd.as_f64().map(|cost| (COST.to_owned(), cost)));
-                self.host.bills.extend((!figures.is_empty()).then_some(Bill {
-                    at,
-                    sends,
-                    figures,
-                }));
+                if !figures.is_empty() {
+                    self.host.bills.push(Bill { at, sends, figures });
+                }
             }
             Shown::Closed { error } => {
                 let error = error.filter(|error| error != false && error != "");

@@ -108,7 +108,7 @@ impl Screen {
             }
             Observed::Unread(why) => host.unread = Some((at, why)),
             Observed::Skipped { need, reason, is_missing } => {
-                _ = script.skip.get_or_insert(Skip { at, need, reason, is_missing })
+                script.skip.get_or_insert(Skip { at, need, reason, is_missing });
             }
             Observed::Finished => script.is_finished = true,
             Observed::PassedAfresh => script.passed_afresh = Some(at),

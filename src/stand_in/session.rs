@@ -177,7 +177,9 @@ impl ScriptedCli {
                 Effect::Server(order) => pending.servers.push(order),
                 Effect::Exit(status) => pending.exit = Some(status),
                 Effect::Remote(order) => pending.orders.push(order),
-                Effect::Fact(Fact::Prompted(_, text)) => _ = self.replies.meet(&text),
+                Effect::Fact(Fact::Prompted(_, text)) => {
+                    self.replies.meet(&text);
+                }
                 Effect::Fact(_) => {}
             }
         }

@@ -30,10 +30,10 @@ pub(crate) fn parse(content_type: &str, body: &[u8]) -> Option<(Value, Vec<Uploa
                 uploads.push(Upload { filename, media_type: header("content-type"), content })
             }
             None => {
-                _ = fields.insert(
+                fields.insert(
                     parameter(&disposition, "name")?.to_owned(),
                     String::from_utf8_lossy(&content).into(),
-                )
+                );
             }
         }
     }

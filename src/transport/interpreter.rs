@@ -106,7 +106,9 @@ fn split_python_arguments(given: &[OsString]) -> Option<(Vec<OsString>, Vec<OsSt
             return None;
         }
         is_isolated |= switches.contains(['I', 'E', 'S']);
-        options.extend((!switches.is_empty()).then(|| format!("-{switches}").into()));
+        if !switches.is_empty() {
+            options.push(format!("-{switches}").into());
+        }
         if let Some((letter, value)) = valued.split_at_checked(1) {
             let value = if value.is_empty() { rest.next()?.clone() } else { value.into() };
             let list = if matches!(letter, "c" | "m") { &mut program } else { &mut options };

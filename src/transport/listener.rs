@@ -259,7 +259,9 @@ impl<D: Decoder> Peer<D> {
                     Ok(_) | Err(_) => self.written = 0,
                 },
                 Order::Pause(time) => self.paused_until = Some(Instant::now() + *time),
-                Order::Close => _ = self.stream.shutdown(Shutdown::Write),
+                Order::Close => {
+                    let _ = self.stream.shutdown(Shutdown::Write);
+                }
                 Order::Release => return false,
             }
             self.queue.pop_front();

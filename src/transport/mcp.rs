@@ -36,7 +36,9 @@ impl<T: Fn(usize, Option<Vec<u8>>) + Clone + Send + 'static> Servers<T> {
                     let _ = server.stdin.send(message);
                 }
             }
-            ServerOrder::Stop(number) => _ = self.running.remove(&number),
+            ServerOrder::Stop(number) => {
+                self.running.remove(&number);
+            }
         }
         Ok(())
     }

@@ -173,7 +173,9 @@ impl Decoder for ReportReader {
             rest = &after[length..];
         }
         self.unread.drain(..self.unread.len() - rest.len());
-        reports.extend(self.is_gone.then_some(Report::Gone));
+        if self.is_gone {
+            reports.push(Report::Gone);
+        }
         reports
     }
 }

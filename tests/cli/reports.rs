@@ -236,7 +236,9 @@ fn a_run_that_cannot_start_replaces_the_last_runs_reports() {
     let folder = tempfile::tempdir().unwrap();
     let [page, junit] = ["report.html", "junit.xml"].map(|name| folder.path().join(name));
     let mut failing = vec![("check", vec![CLEAN, "--baseline=missing.json"])];
-    failing.extend(cfg!(unix).then(|| ("host", vec!["--", "./no-such-host"])));
+    if cfg!(unix) {
+        failing.push(("host", vec!["--", "./no-such-host"]));
+    }
     for (command, arguments) in failing {
         let with_reports = |command: &str, arguments: &[&str]| {
             run(turnspec()

@@ -224,7 +224,9 @@ impl Writer {
         for _ in 0..=usize::from(self.breaks("control/single-response")) {
             self.host(reply.clone());
         }
-        self.records.extend(self.replays.then(|| json!({ "from": "agent", "frame": reply })));
+        if self.replays {
+            self.records.push(json!({ "from": "agent", "frame": reply }));
+        }
         if !self.breaks("tool/use-resolved") {
             self.tool_result(&call, !allows);
         }

@@ -25,7 +25,9 @@ impl Checkpoints {
     }
 
     pub(super) fn note(&mut self, path: &Path, old: Option<String>) {
-        self.changes.extend(self.are_kept.then(|| (path.to_owned(), old)));
+        if self.are_kept {
+            self.changes.push((path.to_owned(), old));
+        }
     }
 
     pub(super) fn rewind(&self, request: &Value, out: &mut Outbox) -> Result<Value, String> {

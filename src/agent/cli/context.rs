@@ -158,7 +158,9 @@ impl Context {
 
     pub(super) fn notify_hooks(&mut self, event: &str, subject: &str, fields: Value) {
         let run = self.start_hooks(event, subject, fields);
-        self.notified.extend(run.next_timer().is_some().then_some(run));
+        if run.next_timer().is_some() {
+            self.notified.push(run);
+        }
     }
 
     /// Returns whether any have finished.

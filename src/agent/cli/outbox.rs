@@ -100,7 +100,9 @@ impl Outbox {
 
     /// Writes a frame as it is.
     pub(super) fn control(&mut self, frame: Value) {
-        self.array.extend((self.format == Format::Array).then(|| frame.clone()));
+        if self.format == Format::Array {
+            self.array.push(frame.clone());
+        }
         self.push(if self.writes_frames() {
             Output::Frame(frame)
         } else {

@@ -169,7 +169,9 @@ impl Permissions {
 
     pub(super) fn guard_server(&mut self, prefix: String, is_guarded: bool) {
         self.guarded_servers.retain(|guarded| *guarded != prefix);
-        self.guarded_servers.extend(is_guarded.then_some(prefix));
+        if is_guarded {
+            self.guarded_servers.push(prefix);
+        }
     }
 
     pub(super) fn host_answers(&self) -> bool {

@@ -103,7 +103,9 @@ impl Playback {
             ("system", "task_started") if frame["task_type"] == "local_agent" => {
                 self.subagents.insert(text(&frame["task_id"]).to_owned());
             }
-            ("system", "task_notification") => _ = self.subagents.remove(text(&frame["task_id"])),
+            ("system", "task_notification") => {
+                self.subagents.remove(text(&frame["task_id"]));
+            }
             ("command_lifecycle", _)
                 if frame["state"] != "queued" && frame["state"] != "started" =>
             {

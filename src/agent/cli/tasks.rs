@@ -302,7 +302,11 @@ impl Tasks {
         match end {
             _ if !task.is_background => {}
             // Whoever stopped it knows.
-            End::Stopped => self.quiet_news.extend(task.is_subagent().then_some(news)),
+            End::Stopped => {
+                if task.is_subagent() {
+                    self.quiet_news.push(news);
+                }
+            }
             _ => self.news.push(news),
         }
         task.end = Some(end);

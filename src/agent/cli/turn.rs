@@ -262,7 +262,9 @@ impl CliTurn {
             self.stage = Stage::Screening(screen(&news, cx));
             cx.out
                 .record(&json!({ "type": "user", "message": { "role": "user", "content": news } }));
-            cx.prompts.extend(self.asks_the_model.then_some(news));
+            if self.asks_the_model {
+                cx.prompts.push(news);
+            }
             return Progress::Moved;
         };
         match &first.kind {

@@ -30,7 +30,9 @@ pub(super) fn names(records: &[Value]) -> HashMap<String, String> {
         } else if held.is_empty() {
             continue;
         } else {
-            held.extend(rest.contains(char::is_alphabetic).then_some(&*other_words));
+            if rest.contains(char::is_alphabetic) {
+                held.push(&*other_words);
+            }
             held.join("\n")
         };
         names.entry(text.to_owned()).or_insert(name);

@@ -91,7 +91,9 @@ pub(in crate::cli) fn run(args: &Args, flags: &ArgMatches) -> Outcome {
     push_flag(&mut first, "protocol", args.url.as_ref().map(|_| protocol.to_string()));
     push_flag(&mut first, "url", args.url.clone());
     push_flag(&mut first, "model-port", (args.model_port > 0).then(|| args.model_port.to_string()));
-    first.extend(args.allow_remote.then(|| "--allow-remote".to_owned()));
+    if args.allow_remote {
+        first.push("--allow-remote".to_owned());
+    }
     let job = Job {
         args: &args.run,
         given: &args.run,

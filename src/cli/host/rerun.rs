@@ -85,7 +85,9 @@ impl Rerun<'_> {
                 flag("scenario", (item.name != RESET).then(|| globset::escape(&item.name)));
             }
         }
-        words.extend((!self.command.is_empty()).then(|| "--".to_owned()));
+        if !self.command.is_empty() {
+            words.push("--".to_owned());
+        }
         let command: Vec<_> =
             self.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
         words.extend(transport::secrets(&command).mask_words(&command));

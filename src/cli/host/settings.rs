@@ -114,24 +114,32 @@ fn take(
             let globs = list(entry, |glob| Glob::new(glob).map_err(|error| error.to_string()))?;
             fall_back(&mut args.run.skip, globs);
         }
-        "cases" => _ = args.run.cases.get_or_insert(path()?),
-        "agent" => _ = args.launching.agent.get_or_insert(path()?),
+        "cases" => {
+            args.run.cases.get_or_insert(path()?);
+        }
+        "agent" => {
+            args.launching.agent.get_or_insert(path()?);
+        }
         // A bare name would be looked for on PATH.
-        "cli" => _ = args.launching.cli.get_or_insert(Path::new(".").join(path()?)),
+        "cli" => {
+            args.launching.cli.get_or_insert(Path::new(".").join(path()?));
+        }
         "allow-flag" => {
             let flags = list(entry, |flag| Ok(crate::cli::launch::dashed(flag)?))?;
             fall_back(&mut args.launching.allow_flag, flags);
         }
-        "timeout" => _ = args.run.timeout.get_or_insert(seconds(&number()).map_err(wrong)?),
+        "timeout" => {
+            args.run.timeout.get_or_insert(seconds(&number()).map_err(wrong)?);
+        }
         "pace" => {
-            _ = args.run.pace.get_or_insert(
+            args.run.pace.get_or_insert(
                 number().parse().map_err(|_| wrong("expected milliseconds, from 0 to 65535"))?,
-            )
+            );
         }
         "retries" => {
-            _ = args.run.retries.get_or_insert(
+            args.run.retries.get_or_insert(
                 number().parse().map_err(|_| wrong("expected a number from 0 to 255"))?,
-            )
+            );
         }
         _ => {
             let table = entry.get_ref().as_table().ok_or(wrong("expected a table"))?;

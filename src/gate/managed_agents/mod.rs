@@ -168,7 +168,9 @@ impl StandIn for Api {
             let is_the_users = state.screen().sends().any(|send| {
                 send.arrival.as_ref().is_some_and(|arrival| arrival.id.as_deref() == id.as_str())
             });
-            self.unscripted.extend((self.is_literal && !is_the_users).then_some(session));
+            if self.is_literal && !is_the_users {
+                self.unscripted.push(session);
+            }
         }
         Ok(())
     }

@@ -134,7 +134,9 @@ fn act(step: &AgentStep, process: &mut Process, world: &mut World, state: &mut S
     process.driver.pauses |= step.pause;
     match step.reads {
         Some(true) => process.resume_reading(world, state)?,
-        Some(false) => _ = process.unread.get_or_insert_default(),
+        Some(false) => {
+            process.unread.get_or_insert_default();
+        }
         None => {}
     }
     if let Some(frame) = &step.frame {

@@ -128,7 +128,9 @@ impl ActionRules {
         if session.async_tools == Some(false) {
             return Some(breach);
         }
-        self.maybe_blocked.extend(sent.log.http.then_some((sent.at, breach)));
+        if sent.log.http {
+            self.maybe_blocked.insert(sent.at, breach);
+        }
         None
     }
 

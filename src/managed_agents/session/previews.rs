@@ -55,7 +55,9 @@ impl Previews {
                     preview.texts.entry(*index).or_default().push_str(text);
                 }
             }
-            (Body::RequestEnd { .. }, _) => _ = self.request_ends.insert(connection, at),
+            (Body::RequestEnd { .. }, _) => {
+                self.request_ends.insert(connection, at);
+            }
             (_, Some(id)) if !self.open.is_empty() => drop(self.open.remove(&(connection, id))),
             _ => {}
         }

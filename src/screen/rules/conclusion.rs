@@ -151,7 +151,9 @@ fn causes_in_the_host(
     }
     for effect in effects {
         match cause_of(screen, &effect, &causes, out) {
-            Some(Cause::Known) => _ = conclusion.consequence.get_or_insert(effect.breach.message),
+            Some(Cause::Known) => {
+                conclusion.consequence.get_or_insert(effect.breach.message);
+            }
             Some(Cause::Refusal(refusal)) => {
                 conclusion.consequence = Some(effect.breach.message);
                 causes.push(refusal);

@@ -221,7 +221,9 @@ impl<'a> DryRun<'a> {
 
     fn compose(&mut self) -> String {
         let label = label(self.sends);
-        self.session.needs.extend((!self.open.is_empty()).then_some(Feature::FollowUp));
+        if !self.open.is_empty() {
+            self.session.needs.insert(Feature::FollowUp);
+        }
         self.write("user", json!({ "op": "send", "id": label }));
         self.has_pressed_stop &= !self.open.is_empty();
         self.sends += 1;

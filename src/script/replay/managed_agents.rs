@@ -69,9 +69,9 @@ fn history(records: &[Value]) -> Result<Vec<(usize, &Value)>, Obstacle> {
         {
             return Err((position, "a second session begins; cut the log down to one".to_owned()));
         }
-        sends.extend(
-            (request["method"] == "POST" || path.contains("/threads")).then_some(&request["id"]),
-        );
+        if request["method"] == "POST" || path.contains("/threads") {
+            sends.insert(&request["id"]);
+        }
         let events = match record.get("frame") {
             Some(event) => std::slice::from_ref(event),
             None if request.is_object() && !is_refused(&request["id"]) => {
@@ -126,7 +126,9 @@ impl<'a> ReplayedSession<'a> {
                 return self.answer(event);
             }
             _ if event["id"].is_null() => return,
-            "session.thread_created" => _ = self.subagents.insert(thread),
+            "session.thread_created" => {
+                self.subagents.insert(thread);
+            }
             // The live session's primary thread has another id.
             _ if kind.starts_with("session.thread_status") && !self.subagents.contains(thread) => {
                 return;
@@ -136,11 +138,17 @@ impl<'a> ReplayedSession<'a> {
                 // The live host's own tool is called.
                 step = without(step, &["name", "input"]);
             }
-            "workflow_run.created" => _ = self.replay.needs.insert(Feature::Workflow),
+            "workflow_run.created" => {
+                self.replay.needs.insert(Feature::Workflow);
+            }
             _ => {}
         }
-        self.replay.needs.extend((event["evaluated_permission"] == "ask").then_some(Feature::Ask));
-        self.calls.extend(kind.ends_with("tool_use").then_some(event));
+        if event["evaluated_permission"] == "ask" {
+            self.replay.needs.insert(Feature::Ask);
+        }
+        if kind.ends_with("tool_use") {
+            self.calls.push(event);
+        }
         let awaited = items(&event["stop_reason"]["event_ids"])
             .iter()
             .filter(|_| kind == "session.status_idle");
@@ -196,7 +204,9 @@ impl<'a> ReplayedSession<'a> {
                 json!({ "op": "tool_result", "id": id, "text": "Done.", "is_error": event["is_error"] == true })
             }
         };
-        self.replay.needs.extend((kind == "user.tool_result").then_some(Feature::SelfHosted));
+        if kind == "user.tool_result" {
+            self.replay.needs.insert(Feature::SelfHosted);
+        }
         self.replay.write("user", op);
         let key =
             if kind == "user.custom_tool_result" { "custom_tool_use_id" } else { "tool_use_id" };

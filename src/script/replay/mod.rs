@@ -71,7 +71,9 @@ impl Replay {
     fn send(&mut self, op: &str, is_follow_up: bool) -> String {
         let label = label(self.sends);
         self.sends += 1;
-        self.needs.extend(is_follow_up.then_some(Feature::FollowUp));
+        if is_follow_up {
+            self.needs.insert(Feature::FollowUp);
+        }
         self.write("user", json!({ "op": op, "id": label }));
         label
     }

@@ -66,7 +66,9 @@ pub(super) fn convert(records: &[Value], replay: &mut Replay) -> Result<(), Obst
         let mut process = Process::new(of_process, replay);
         let crashes =
             process.convert(is_last).map_err(|(position, why)| (offset + position, why))?;
-        replay.needs.extend((has_crashed && replay.steps.len() > steps).then_some(Feature::Resume));
+        if has_crashed && replay.steps.len() > steps {
+            replay.needs.insert(Feature::Resume);
+        }
         if let Some(position) = &mut replay.cut_at {
             *position += offset;
             break;
@@ -365,7 +367,9 @@ impl<'a> Process<'a> {
                 || (from("agent", record)["type"] == "control_cancel_request"
                     && record["frame"]["request_id"] == id)
         });
-        self.replay.needs.extend(call.is_some().then_some(Feature::Ask));
+        if call.is_some() {
+            self.replay.needs.insert(Feature::Ask);
+        }
         if let Some(call) =
             call.as_ref().filter(|_| fate.is_some_and(|record| record["from"] == "agent"))
         {

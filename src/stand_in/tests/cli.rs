@@ -89,9 +89,9 @@ impl Host {
         argv.extend(rare.into_iter().filter(|_| rng.u8(..8) == 0));
         let mut setup = Setup::new(argv.into_iter().map(Into::into).collect(), seed);
         setup.preempts = true;
-        setup.env.extend(
-            rng.bool().then(|| ("CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS".into(), "1".into())),
-        );
+        if rng.bool() {
+            setup.env.insert("CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS".into(), "1".into());
+        }
         let session =
             ScriptedCli::start(setup, replies, &crate::agent::cli::SessionsInMemory::new(), 0);
         Self {
@@ -113,7 +113,9 @@ impl Host {
         for line in effects.stdout.lines().filter(|line| line.contains(r#""type":"control_"#)) {
             let frame: Value = serde_json::from_str(line).unwrap();
             self.owed.retain(|request| request["request_id"] != frame["request_id"]);
-            self.owed.extend((frame["type"] == "control_request").then_some(frame));
+            if frame["type"] == "control_request" {
+                self.owed.push(frame);
+            }
         }
     }
 
@@ -199,7 +201,9 @@ impl Host {
                     1 => self.request(
                         json!({ "subtype": "set_permission_mode", "mode": "acceptEdits" }),
                     ),
-                    _ => _ = self.go_on(),
+                    _ => {
+                        self.go_on();
+                    }
                 }
             }
         }

@@ -222,7 +222,7 @@ impl Host {
 let path = pick(&mut self.rng, &["", "/events", "/threads"]);
 self.request("GET", path, Value::Null)
 }
-                _ => _ = self.go_on(),
+                _ => { self.go_on(); }
             }
         }
         assert!((0..10_000).any(|_| !self.go_on()), "it never comes to rest:\n{}", self.capture);

@@ -201,7 +201,9 @@ impl Commands {
         self.waiting.insert(id);
         if priority == Priority::Now {
             self.urgent.insert(id);
-            self.urgent_until_result.extend(uuid.is_none().then_some(id));
+            if uuid.is_none() {
+                self.urgent_until_result.push(id);
+            }
         }
         (id, None)
     }

@@ -20,7 +20,9 @@ pub(super) fn rewrite<'a>(
         match text.as_bytes()[at - 1] {
             b'{' => path.push(""),
             b'[' => path.push(ITEM),
-            b'}' | b']' => _ = path.pop(),
+            b'}' | b']' => {
+                path.pop();
+            }
             _ => {
                 let spelling = &text[at..at + string_length(&text.as_bytes()[at..])];
                 let start = at;

@@ -31,10 +31,10 @@ pub(super) fn run(ui: &Ui) -> Result {
             (Input::Op(op), Some(turn)) if op["op"] == "interrupt" => {
                 turn.was_stopped = true;
                 if flag("--sigint") {
-                    _ = Command::new("sh")
+                    Command::new("sh")
                         .arg("-c")
                         .arg(format!("kill -INT {}", turn.process.id()))
-                        .status()?
+                        .status()?;
                 } else {
                     turn.process.kill()?
                 }

@@ -80,7 +80,9 @@ fn hello() -> Value {
         ])
     };
     if let Some(features) = hello["features"].as_array_mut() {
-        features.extend(flag("--resets").then(|| json!("reset")));
+        if flag("--resets") {
+            features.push(json!("reset"));
+        }
     }
     if flag("--bot") && !fault("declares-no-style") {
         hello["style"] = json!({ "follow_up": "queue", "text": "final", "interrupt": "kill" });

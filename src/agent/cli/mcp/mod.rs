@@ -37,7 +37,9 @@ impl Servers {
     /// Returns whether it is new.
     pub(super) fn add(&mut self, name: &str, config: Value, is_fixed: bool) -> bool {
         let is_new = !self.has(name);
-        self.all.extend(is_new.then(|| Server::new(name, config, is_fixed)));
+        if is_new {
+            self.all.push(Server::new(name, config, is_fixed));
+        }
         is_new
     }
 

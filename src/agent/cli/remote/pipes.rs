@@ -136,7 +136,9 @@ impl Remote {
                 self.turn.as_mut().unwrap_or(&mut self.starting).extend(started);
             }
             "control_request" => {
-                self.requests.extend((!self.host.has_closed_stdin).then_some(frame))
+                if !self.host.has_closed_stdin {
+                    self.requests.push(frame);
+                }
             }
             "control_cancel_request" => {
                 self.requests.retain(|open| open["request_id"] != frame["request_id"])

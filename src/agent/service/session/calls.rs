@@ -140,7 +140,9 @@ impl ServiceSession {
             self.threads[thread].due = cx.after(call.takes);
             self.threads[thread].uses[index].takes = 0;
         } else {
-            self.edits.extend((call.acts && !call.fails).then(|| call.clone()));
+            if call.acts && !call.fails {
+                self.edits.push(call.clone());
+            }
             self.close(&call.id, call.fails, call.result.unwrap_or_else(|| "ok".into()), cx);
         }
     }

@@ -53,7 +53,9 @@ impl ServiceSession {
                         .join("\n"),
                 );
             }
-            "agent.message" if thread == PRIMARY => _ = self.turn.get_or_insert_default(),
+            "agent.message" if thread == PRIMARY => {
+                self.turn.get_or_insert_default();
+            }
             "session.status_running" => {
                 self.turn.get_or_insert_default();
                 self.status = Status::Running;

@@ -41,7 +41,7 @@ impl ServiceSession {
             Some(id) => {
                 match block.content {
                     Content::Thinking(_) => {
-                        _ = self.emit_in(thread, json!({ "type": "agent.thinking", "id": id }), cx)
+                        self.emit_in(thread, json!({ "type": "agent.thinking", "id": id }), cx);
                     }
                     Content::Text(text) => {
                         if !cx.lags(Lag::Deltas) {

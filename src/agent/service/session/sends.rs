@@ -55,7 +55,7 @@ impl ServiceSession {
             self.polls = 0;
         }
         if is_context && self.queue.is_empty() {
-            _ = self.emit(echo, cx)
+            self.emit(echo, cx);
         } else {
             self.engine.take_prompt(self, echo, cx)
         }

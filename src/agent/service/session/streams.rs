@@ -71,7 +71,9 @@ impl ServiceSession {
         for stream in self.streams.iter_mut().filter(|stream| stream.thread == thread) {
             let starts = stream.previews.iter().any(|kind| preview["event"]["type"] == **kind);
             if starts || stream.previewing.contains(&preview["event_id"]) {
-                stream.previewing.extend(starts.then(|| preview["event"]["id"].clone()));
+                if starts {
+                    stream.previewing.push(preview["event"]["id"].clone());
+                }
                 cx.out.push(Output::Streamed { stream: stream.id, event: preview.clone() });
             }
         }

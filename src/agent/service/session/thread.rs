@@ -84,7 +84,7 @@ impl ServiceSession {
             Step::Message(ref blocks) => self.begin_message(thread, blocks),
             Step::Wait(time) => self.threads[thread].due = cx.after(time),
             Step::Compact(_) => {
-                _ = self.emit_in(thread, json!({ "type": "agent.thread_context_compacted" }), cx)
+                self.emit_in(thread, json!({ "type": "agent.thread_context_compacted" }), cx);
             }
             // A script that has one is refused.
             Step::RateLimit(_) => {}
@@ -143,7 +143,9 @@ impl ServiceSession {
                 self.report_error(PRIMARY, errors::of_status(500), None, "terminal", cx);
                 self.emit(json!({ "type": "session.status_terminated" }), cx);
             }
-            Stop::Deleted => _ = self.emit(json!({ "type": "session.deleted" }), cx),
+            Stop::Deleted => {
+                self.emit(json!({ "type": "session.deleted" }), cx);
+            }
         }
     }
 

@@ -59,7 +59,11 @@ impl Cli {
                 "terminal" => setup.stdin_is_terminal = true,
                 "playback" => start = Driver::of_playback,
                 "unflagged" => setup.preempts = false,
-                _ => setup.env.extend(Setup::reads(name).then(|| (name.into(), value.into()))),
+                _ => {
+                    if Setup::reads(name) {
+                        setup.env.insert(name.into(), value.into());
+                    }
+                }
             }
         }
         self.driver = Some(start(setup, &self.sessions, self.now));

@@ -183,7 +183,9 @@ impl Player for Client {
             "fire-timer" => self.feed(Input::FireTimer(&id), page)?,
             "close" => self.feed(Input::Closed(rest.parse()?), page)?,
             "literal" => self.feed(Input::Literal(&id, json(rest)?), page)?,
-            "forget-polls" => _ = self.service.forget_listeners(None),
+            "forget-polls" => {
+                self.service.forget_listeners(None);
+            }
             "lag" => self.service.quirks().lags.push(serde_json::from_value(rest.into())?),
             "failure" => self.service.quirks().failures.push(serde_json::from_str(rest)?),
             "page-size" => self.service.quirks().page_size = Some(rest.parse()?),

@@ -77,7 +77,9 @@ impl Host<'_> {
                 self.ui.show(json!({ "ev": "notice", "text": format!("The server {} has failed.", server["name"]) }));
             }
         }
-        self.memo.extend(fault("misses-a-failed-start").then(|| init.clone()));
+        if fault("misses-a-failed-start") {
+            self.memo.push(init.clone());
+        }
     }
 
     fn delta(&self, event: &Value) {
