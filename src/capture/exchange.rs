@@ -47,7 +47,7 @@ fn unpack_hex(body: Json<'_>) -> Option<String> {
 
 /// JSON if it parses, and else a string.
 fn value_of(text: &str) -> Value {
-    json::parse(text.as_bytes(), |parsed| parsed.json.to_value()).unwrap_or(text.into())
+    json::parse_value(text.as_bytes()).unwrap_or(text.into())
 }
 
 fn body_of(message: Json<'_>) -> Value {

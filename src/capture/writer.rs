@@ -16,6 +16,11 @@ pub(crate) fn record(time: Duration, from: Side, members: impl Display) -> Strin
     format!(r#"{{"t":{:.1},"from":"{from}",{members}}}"#, time.as_secs_f64() * 1000.0)
 }
 
+/// The key of the first member, which says what kind of record it is, such as `frame` or `request`.
+pub(crate) fn kind_of(members: &str) -> &str {
+    members.split('"').nth(1).unwrap_or_default()
+}
+
 /// The members that record a line of the wire, with or without its line feed, byte for byte.
 pub(crate) fn wire_line(bytes: &[u8]) -> String {
     let line = bytes.strip_suffix(b"\n");

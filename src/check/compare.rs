@@ -34,10 +34,7 @@ enum Lane {
 impl Outline {
     pub(crate) fn of(capture: &str) -> Self {
         let (mut outline, mut labels) = (Self::default(), Labels::default());
-        for record in capture
-            .lines()
-            .filter_map(|line| json::parse(line.as_bytes(), |parsed| parsed.json.to_value()).ok())
-        {
+        for record in capture.lines().filter_map(|line| json::parse_value(line.as_bytes()).ok()) {
             let frame = &record["frame"];
             // What comes of the host's shutdown depends on how far the agent had got.
             if record["observed"] == "closing" {

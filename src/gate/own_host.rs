@@ -75,8 +75,7 @@ fn follow(
 ) -> io::Result<()> {
     let read = move || {
         let lines = BufReader::new(pipe).split(b'\n').map_while(Result::ok);
-        let values =
-            lines.filter_map(|line| json::parse(&line, |parsed| parsed.json.to_value()).ok());
+        let values = lines.filter_map(|line| json::parse_value(&line).ok());
         values.map(Some).chain([None]).try_for_each(|value| inputs.send(input(value)).map_err(drop))
     };
     thread::Builder::new().spawn(read).map(drop)

@@ -309,7 +309,7 @@ impl<'a, S: StandIn> ScenarioRun<'a, S> {
         if line.is_empty() {
             return Ok(());
         }
-        let Ok(shown) = json::parse(line, |parsed| parsed.json.to_value()) else {
+        let Ok(shown) = json::parse_value(line) else {
             let text = self.state.recorder.secrets.mask_text(&String::from_utf8_lossy(line));
             self.state.observe(Observed::Garbled(clip(&text, 400)));
             return Ok(());

@@ -400,8 +400,7 @@ impl Play<'_> {
             Side::Agent,
             format_args!(r#"{},"via":{STREAM}"#, writer::wire_line(format!("{data}\n").as_bytes())),
         );
-        let event =
-            json::parse(data.as_bytes(), |parsed| parsed.json.to_value()).unwrap_or_default();
+        let event = json::parse_value(data.as_bytes()).unwrap_or_default();
         self.queued.retain(|id| *id != event["id"]);
         match (event["type"].as_str().unwrap_or_default(), event["stop_reason"]["type"].as_str()) {
             ("agent.custom_tool_use", _) => self.open_calls.push(event["id"].clone()),

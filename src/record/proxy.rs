@@ -148,10 +148,6 @@ impl Proxy {
     }
 }
 
-fn parse(bytes: &[u8]) -> Option<Value> {
-    json::parse(bytes, |parsed| parsed.json.to_value()).ok()
-}
-
 impl Exchange {
     fn run(self) {
         if let Err(error) = self.pass() {
@@ -177,7 +173,7 @@ impl Exchange {
 
     fn pass(&self) -> Result<(), Box<dyn Error>> {
         let Request { method, path, headers, body } = &self.request;
-        let sent = parse(body).unwrap_or_default();
+        let sent = json::parse_value(body).unwrap_or_default();
         self.proxy.capture.with_secrets(|secrets| self.request.tell_secrets(secrets));
         let record = capture::http::request(self.connection.id, method, path, headers, &sent);
         self.add(Side::Host, format!(r#""request":{record}"#));
@@ -212,7 +208,7 @@ impl Exchange {
             self.connection.write(http::chunk(&chunk[..length]));
         }
         if !is_stream {
-            respond(&parse(&kept).unwrap_or_default());
+            respond(&json::parse_value(&kept).unwrap_or_default());
         }
         self.end_stream();
         self.connection.write(http::chunk(b""));

@@ -96,10 +96,7 @@ impl Client {
     ) -> Result<(u16, Value), ureq::Error> {
         let mut response = self.ask(method, path, body, patience, patience)?;
         let bytes = response.body_mut().with_config().limit(LONGEST).read_to_vec()?;
-        Ok((
-            response.status().as_u16(),
-            json::parse(&bytes, |parsed| parsed.json.to_value()).unwrap_or_default(),
-        ))
+        Ok((response.status().as_u16(), json::parse_value(&bytes).unwrap_or_default()))
     }
 
     /// Returns the status. `tell` gets the data of each event and then `None`, until it returns false.

@@ -25,14 +25,12 @@ pub(crate) enum Asked {
 pub(crate) fn take(request: &Request, connection: &Connection) -> Asked {
     let path = request.path.split('?').next().unwrap_or_default();
     let reply = match (request.method.as_str(), path) {
-        ("POST", "/v1/messages") => {
-            match json::parse(&request.body, |parsed| parsed.json.to_value()) {
-                Ok(body) if body["messages"].is_array() => {
-                    return Asked::Message(messages::Request(body));
-                }
-                _ => Some(Reply::error(400, true)),
+        ("POST", "/v1/messages") => match json::parse_value(&request.body) {
+            Ok(body) if body["messages"].is_array() => {
+                return Asked::Message(messages::Request(body));
             }
-        }
+            _ => Some(Reply::error(400, true)),
+        },
         (method, path) => messages::answer_other(method, path, &request.body),
     };
     reply.map_or(Asked::Other, |reply| {

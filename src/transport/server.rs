@@ -308,7 +308,7 @@ fn read(id: usize, request: http::Request) -> Request {
         [] => (Some(Value::Null), Vec::new()),
         bytes if content_type.starts_with("multipart/") => form::parse(content_type, bytes)
             .map_or((None, Vec::new()), |(fields, files)| (Some(fields), files)),
-        bytes => (json::parse(bytes, |parsed| parsed.json.to_value()).ok(), Vec::new()),
+        bytes => (json::parse_value(bytes).ok(), Vec::new()),
     };
     Request {
         id,

@@ -63,8 +63,8 @@ pub(crate) enum Effect {
 impl Effect {
     /// Whether it gives a capture something to judge. A probe such as `--version` has no such effect.
     pub(crate) fn is_traffic(&self) -> bool {
-        let keys = [r#""frame""#, r#""text""#, r#""bytes""#, r#""refused""#];
-        matches!(self, Self::Record(_, members) if keys.iter().any(|key| members.starts_with(key)))
+        let Self::Record(_, members) = self else { return false };
+        matches!(writer::kind_of(members), "frame" | "text" | "bytes" | "refused")
     }
 }
 
@@ -255,8 +255,7 @@ impl Driver {
                 });
             }
             Output::Line(line) => {
-                let frame = json::parse(line.trim_ascii(), |parsed| parsed.json.to_value())
-                    .unwrap_or_default();
+                let frame = json::parse_value(line.trim_ascii()).unwrap_or_default();
                 effects.push(Effect::Record(Side::Agent, writer::wire_line(&line)));
                 effects.push(Effect::Stdout {
                     line: String::from_utf8_lossy(&line).into(),

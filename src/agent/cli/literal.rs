@@ -10,10 +10,7 @@ use super::{
     speaker::api_message,
 };
 use crate::wire::json::fill;
-
-pub(super) fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
+use crate::wire::json::text;
 
 /// `names` are the fields by which the running turn names its prompts.
 pub(super) fn write(mut frame: Value, names: Value, cx: &mut Context) {

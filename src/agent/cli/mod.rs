@@ -53,6 +53,7 @@ use super::model::ModelRequest;
 pub(crate) use driver::{Driver, Effect, HALF, Tampering, kind_of};
 use interface::Output;
 pub(crate) use interface::{Fact, FileChange, Input, PromptId, ServerOrder, Setup};
+pub(crate) use requests::is_permission;
 pub(crate) use status::{PromptRoute, Readiness, Status};
 pub(crate) use transcript::{Sessions, SessionsInMemory};
 

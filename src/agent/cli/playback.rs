@@ -8,12 +8,9 @@ use std::collections::HashSet;
 use serde_json::{Value, json};
 
 use super::{
-    Agent, Input, Life, Model, Output, PromptId, Status,
-    literal::{self, text},
-    members,
-    queue::Prompt,
-    result,
+    Agent, Input, Life, Model, Output, PromptId, Status, literal, members, queue::Prompt, result,
 };
+use crate::wire::json::text;
 use crate::{Outcome, agent::Millis, wire::json::fill};
 
 pub(super) struct Playback {

@@ -27,7 +27,8 @@ pub(super) struct Requests {
     denied: HashSet<String>,
 }
 
-fn is_permission(frame: &Value) -> bool {
+/// Whether the frame is a request for permission.
+pub(crate) fn is_permission(frame: &Value) -> bool {
     frame["request"]["subtype"] == "can_use_tool"
 }
 

@@ -44,10 +44,7 @@ pub(crate) trait Status {
 
     /// The calls for which the host's permission is awaited, each with the id of its request.
     fn open_prompts(&self) -> Vec<(&str, &Value)> {
-        let prompts = self
-            .open_requests()
-            .into_iter()
-            .filter(|frame| frame["request"]["subtype"] == "can_use_tool");
+        let prompts = self.open_requests().into_iter().filter(|frame| super::is_permission(frame));
         prompts
             .filter_map(|frame| {
                 Some((frame["request"]["tool_use_id"].as_str()?, &frame["request_id"]))

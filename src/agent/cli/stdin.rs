@@ -154,8 +154,7 @@ impl Model {
         if text.is_empty() {
             return;
         }
-        let frame =
-            wire::parse(text.as_bytes(), |parsed| parsed.json.to_value()).unwrap_or_default();
+        let frame = wire::parse_value(text.as_bytes()).unwrap_or_default();
         if self.cx.options.awaited_fields.is_some() && frame["request"]["subtype"] != "initialize" {
             let error = "Error: --await-initialize needs the initialize request as the first line of stdin.";
             return self.fail_to_start(error, "initialize_not_first");

@@ -1,6 +1,7 @@
 //! The limits that the service publishes, in its guides and in the SDKs' types. Where two sources differ,
 //! the wider one holds, so that no request is refused here that might pass there.
 
+use crate::wire::json::{items, text};
 use std::{collections::HashSet, ops::RangeInclusive};
 
 use serde_json::Value;
@@ -180,14 +181,6 @@ impl Limit {
             Holds(holds, demand) => (!holds(value)).then(|| format!("be {demand}")),
         }
     }
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }
 
 fn is_amount(amount: &Value) -> bool {

@@ -268,7 +268,7 @@ impl Scrubber {
     }
 
     fn line(&mut self, text: &str) -> String {
-        match json::parse(text.as_bytes(), |parsed| parsed.json.to_value()) {
+        match json::parse_value(text.as_bytes()) {
             Ok(frame) => with_half_a_pair(&self.value(&frame, Reading::Plain)),
             Err(_) if text.starts_with('{') => r#"{"type":"cut short"#.to_owned(),
             Err(_) => "not a frame".to_owned(),

@@ -15,6 +15,7 @@ use super::{
     stand_in::{Site, StandIn},
     state::{Flow, State, Stop, Wait},
 };
+use crate::capture::writer;
 use crate::{
     agent::{
         service::{Input, Kind, READY_SESSION, Service, ServiceSession, Setup},
@@ -87,7 +88,10 @@ impl Api {
                 Note::Record(from, members) => {
                     state.recorder.add(from, &members);
                     // A poll gets the whole log each time, and the capture keeps every copy.
-                    if members.starts_with(r#""re"#) { state.spend(members.len()) } else { Ok(()) }
+                    match writer::kind_of(&members) {
+                        "request" | "response" => state.spend(members.len()),
+                        _ => Ok(()),
+                    }
                 }
                 Note::Logged { session, event } => {
                     let kind = event["type"].as_str().unwrap_or_default();

@@ -3,9 +3,8 @@
 
 use std::time::{Duration, Instant};
 
-use serde_json::Value;
-
 use super::{process::Process, script::words, world::World};
+use crate::agent::cli::is_permission;
 use crate::{
     capture::observed::Awaited,
     gate::state::{State, Wait},
@@ -93,10 +92,6 @@ pub(super) fn approach(
         }
     }
     Ok(None)
-}
-
-pub(super) fn is_permission(frame: &Value) -> bool {
-    frame["request"]["subtype"] == "can_use_tool"
 }
 
 /// Lets hooks, handshakes and the host's own prompts finish, so that the step lands where it is meant to.

@@ -27,6 +27,7 @@ use super::{
     stand_in::{Site, StandIn},
     state::{Flow, State, Wait},
 };
+use crate::agent::cli::is_permission;
 use crate::{
     agent::{cli::PromptRoute, situation::Situation},
     capture::Feature,
@@ -191,7 +192,7 @@ impl StandIn for Cli {
     fn open_calls(&self) -> Vec<String> {
         let reading = self.scripted().filter(|process| !process.has_unread());
         let requests = reading.into_iter().flat_map(|process| process.driver.awaited_requests());
-        let prompts = requests.filter(|frame| approach::is_permission(frame));
+        let prompts = requests.filter(|frame| is_permission(frame));
         prompts
             .filter_map(|frame| Some(frame["request"]["tool_use_id"].as_str()?.to_owned()))
             .collect()

@@ -9,6 +9,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::step::label;
+use crate::wire::json::{items, text};
 use crate::{Blame, Level, Options, Outcome, Protocol, Report, capture::Feature, wire::json::fill};
 
 /// Why a log cannot be replayed, and the position of the record that shows it.
@@ -91,18 +92,9 @@ fn timeline(records: &[Value]) -> Report {
     crate::check_reader(text.as_bytes(), Options { timeline: true, ..Options::default() })
 }
 
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
 /// A frame that was kept as text, as one with half a surrogate pair is, counts like any other.
 fn with_frame(record: &Value) -> Value {
-    let frame =
-        crate::wire::json::parse(text(&record["text"]).as_bytes(), |parsed| parsed.json.to_value());
+    let frame = crate::wire::json::parse_value(text(&record["text"]).as_bytes());
     match frame.ok().filter(|frame| frame["type"].is_string()) {
         Some(frame) => json!({ "from": record["from"], "frame": frame }),
         None => record.clone(),

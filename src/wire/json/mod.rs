@@ -4,9 +4,9 @@ mod batch;
 mod escape;
 mod node;
 mod parser;
-mod pattern;
 mod schema;
 mod tape;
+mod value;
 
 use std::{
     borrow::Cow,
@@ -22,8 +22,8 @@ use self::{
     tape::{Fingerprint, Tape},
 };
 pub(crate) use batch::{Batch, Guess, Ready};
-pub(crate) use pattern::{fill, matches, without, without_nulls};
 pub(crate) use schema::{Kind, Kinds, SCHEMAS, Schema};
+pub(crate) use value::{fill, items, matches, text, without, without_nulls};
 
 /// Several members of one object: `let [id, kind] = fields!(block, "id", "type");`. It is a macro
 /// so that the fingerprint of each name is worked out by the compiler.
@@ -68,6 +68,11 @@ impl<'a> Parsed<'a> {
 pub(crate) fn parse<T>(text: &[u8], read: impl FnOnce(Parsed<'_>) -> T) -> serde_json::Result<T> {
     let slots = Vec::with_capacity((text.len() / 12).min(1024));
     Parser { tape: Tape { slots, keys: String::new() }, mended: None }.parse(text, read)
+}
+
+/// As [`parse`], for a caller that keeps or changes the result.
+pub(crate) fn parse_value(text: &[u8]) -> serde_json::Result<Value> {
+    parse(text, |parsed| parsed.json.to_value())
 }
 
 /// Keeps its memory from one text to the next.

@@ -80,7 +80,7 @@ impl FromStr for SessionEvent {
     type Err = serde_json::Error;
 
     fn from_str(data: &str) -> serde_json::Result<Self> {
-        serde_json::from_value(json::parse(data.as_bytes(), |parsed| parsed.json.to_value())?)
+        serde_json::from_value(json::parse_value(data.as_bytes())?)
     }
 }
 

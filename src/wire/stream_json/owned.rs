@@ -108,7 +108,7 @@ impl FromStr for Frame {
     type Err = serde_json::Error;
 
     fn from_str(line: &str) -> serde_json::Result<Self> {
-        serde_json::from_value(json::parse(line.as_bytes(), |parsed| parsed.json.to_value())?)
+        serde_json::from_value(json::parse_value(line.as_bytes())?)
     }
 }
 

@@ -13,7 +13,7 @@ use crate::{
 
 fn parse(line: &[u8]) -> Value {
     let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
-    json::parse(text, |parsed| parsed.json.to_value()).unwrap_or_default()
+    json::parse_value(text).unwrap_or_default()
 }
 
 impl Remote {

@@ -34,6 +34,7 @@ use crate::agent::{
     situation::{Activity, Situation},
 };
 use crate::wire::json::without;
+use crate::wire::json::{items, text};
 
 /// The position of the primary thread among a session's threads.
 const PRIMARY: usize = 0;
@@ -332,14 +333,6 @@ impl Call {
     fn awaits_host(&self) -> bool {
         matches!(self.state, CallState::AwaitsVerdict | CallState::AwaitsResult)
     }
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }
 
 fn text_blocks(text: &str) -> Value {

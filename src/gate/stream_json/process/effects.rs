@@ -3,6 +3,7 @@
 use std::{thread, time::Instant};
 
 use super::{Process, World};
+use crate::agent::cli::is_permission;
 use crate::{
     Side,
     agent::cli::{Effect, Fact, Input, PromptId, kind_of},
@@ -27,7 +28,7 @@ impl Process {
             match effect {
                 Effect::Record(from, members) => {
                     if from == Side::Agent
-                        && members.starts_with(r#""frame""#)
+                        && writer::kind_of(&members) == "frame"
                         && self.agent().writes_frames()
                     {
                         self.keep_pace(world, state);
@@ -39,7 +40,7 @@ impl Process {
                 Effect::Stdout { line, frame, options } => {
                     if let (Some(call), Some(id)) =
                         (frame["request"]["tool_use_id"].as_str(), frame["request_id"].as_str())
-                        && frame["request"]["subtype"] == "can_use_tool"
+                        && is_permission(&frame)
                     {
                         self.asks.insert(call.to_owned(), id.to_owned());
                     }

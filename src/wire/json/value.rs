@@ -1,6 +1,16 @@
-//! JSON values that say only what matters.
+//! Small helpers for owned JSON values.
 
 use serde_json::Value;
+
+/// Empty unless the value is a string.
+pub(crate) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// Empty unless the value is an array.
+pub(crate) fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
 
 /// Whether `value` has all that `pattern` has.
 pub(crate) fn matches(pattern: &Value, value: &Value) -> bool {
@@ -16,7 +26,9 @@ pub(crate) fn fill(frame: &mut Value, defaults: Value) {
         for (key, default) in defaults {
             match fields.get_mut(&key) {
                 Some(present) => fill(present, default),
-                None => drop(fields.insert(key, default)),
+                None => {
+                    fields.insert(key, default);
+                }
             }
         }
     }
