@@ -2,7 +2,6 @@
 
 pub(crate) mod agent_step;
 pub(crate) mod generate;
-mod lifecycle;
 pub(crate) mod model_step;
 pub(crate) mod placeholder;
 pub(crate) mod replay;

@@ -1,9 +1,14 @@
 //! Supplies the lifecycle frames that a scenario of literal frames leaves out. Without them no turn
 //! would take up its prompt, and the host would be blamed for showing an answer.
 
+use std::collections::HashSet;
+
 use serde_json::{Value, json};
 
-use super::{agent_step::AgentStep, step::Step};
+use crate::{
+    script::{agent_step::AgentStep, step::Step},
+    wire::json::text,
+};
 
 fn lifecycle(uuid: &str, state: &str) -> Step {
     let frame = json!({ "type": "command_lifecycle", "command_uuid": uuid, "state": state });
@@ -20,14 +25,15 @@ fn is_sign_of_a_turn(frame: &Value) -> bool {
 pub(super) fn supply(steps: Vec<Step>) -> Vec<Step> {
     let frames: Vec<_> =
         steps.iter().map(|step| step.frame().cloned().unwrap_or_default()).collect();
-    let is_reported = |uuid: &str, states: &[&str]| {
-        frames.iter().any(|frame| {
-            frame["command_uuid"] == uuid && states.iter().any(|state| frame["state"] == *state)
-        })
-    };
+    let reported: HashSet<_> =
+        frames.iter().map(|frame| (text(&frame["command_uuid"]), text(&frame["state"]))).collect();
+    let is_reported =
+        |uuid: &str, states: &[&str]| states.iter().any(|state| reported.contains(&(uuid, *state)));
+    // The first of these is always the result of the turn at hand.
+    let mut results = frames.iter().filter(|frame| frame["type"] == "result").peekable();
     let (mut waiting, mut running) = (Vec::<String>::new(), Vec::<String>::new());
     let (mut supplied, mut is_in_turn) = (Vec::new(), false);
-    for (index, (step, frame)) in steps.into_iter().zip(&frames).enumerate() {
+    for (step, frame) in steps.into_iter().zip(&frames) {
         waiting.extend(
             step.send().map(|id| format!("${id}")).filter(|uuid| !is_reported(uuid, &["started"])),
         );
@@ -37,10 +43,7 @@ pub(super) fn supply(steps: Vec<Step>) -> Vec<Step> {
             _ => {}
         }
         if is_sign_of_a_turn(frame) {
-            let result = frames[index..]
-                .iter()
-                .find(|frame| frame["type"] == "result")
-                .unwrap_or(&Value::Null);
+            let result = results.peek().copied().unwrap_or(&Value::Null);
             let is_unprompted =
                 result["origin"]["kind"].as_str().is_some_and(|kind| kind != "human");
             let joins = |uuid: &mut String| match result["user_message_uuids"].as_array() {
@@ -55,6 +58,7 @@ pub(super) fn supply(steps: Vec<Step>) -> Vec<Step> {
         }
         supplied.push(step);
         if frame["type"] == "result" {
+            results.next();
             let was_stopped = frame["terminal_reason"]
                 .as_str()
                 .is_some_and(|reason| reason.starts_with("aborted"));
