@@ -4,6 +4,7 @@ mod convert;
 mod lines;
 mod scripted;
 mod scrub;
+mod scrubber;
 mod shrink;
 mod vocabulary;
 

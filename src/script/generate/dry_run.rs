@@ -3,51 +3,24 @@
 //! The user acts only on what the host has been seen to show, so that the live session has one order
 //! however slow the host is.
 
-use std::collections::BTreeSet;
-
 use serde_json::{Value, json};
 
 use super::{
     in_memory::{Api, Cli, InMemoryAgent},
     moves::{Move, Profile, QUESTION},
+    session::{GeneratedSession, Plan},
 };
 use crate::{
-    Outcome, Protocol,
+    Protocol,
     agent::situation::{Activity, Situation},
     capture::Feature,
-    script::{model_step, scenario::Scenario, step::label},
+    script::{model_step, step::label},
     wire::json::{fill, without},
 };
 
 const MOST_OPEN_SENDS: usize = 3;
 /// A host may give up on a stream that keeps breaking, or on a model that keeps failing.
 const MOST_DROPS: usize = 2;
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Plan {
-    /// The rollout flag for `turn_preempted` is on.
-    pub preempts: bool,
-    pub moves: Vec<Move>,
-}
-
-/// What a session can reach, and another one not.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Reach {
-    Input(Situation, Move),
-    /// Two turns in a row.
-    Outcomes(Outcome, Outcome),
-}
-
-/// A plan, as far as it could be played.
-#[derive(Clone, Default)]
-pub(crate) struct GeneratedSession {
-    pub plan: Plan,
-    needs: BTreeSet<Feature>,
-    steps: Vec<Value>,
-    /// For each move, the position of its step, if it has one, and the situation that it met.
-    marks: Vec<(Option<usize>, Situation)>,
-    outcomes: Vec<Outcome>,
-}
 
 pub(super) struct DryRun<'a> {
     host: &'a Profile,
@@ -344,60 +317,5 @@ impl<'a> DryRun<'a> {
 impl GeneratedSession {
     pub(crate) fn of(plan: &Plan, host: &Profile) -> Self {
         DryRun::of(plan, host).finish()
-    }
-
-    /// `truth` gives the outcome of a send's turn, where that is known.
-    pub(crate) fn text(
-        &self,
-        protocol: Protocol,
-        note: &str,
-        truth: impl Fn(&str) -> Option<Outcome>,
-    ) -> String {
-        let mut terms = json!({ "needs": self.needs });
-        if self.plan.preempts {
-            terms["preempt"] = true.into();
-        }
-        let header = json!({ "capture": 1, "protocol": protocol, "scenario": terms, "note": note, "origin": "synthetic" });
-        let steps = self.steps.iter().cloned().map(|mut step| {
-            let labels = step["of"].as_array().into_iter().flatten().filter_map(Value::as_str);
-            let outcomes: Vec<_> = labels.map(&truth).collect();
-            if let [Some(first), rest @ ..] = &outcomes[..]
-                && rest.iter().all(|other| *other == Some(*first))
-            {
-                step["outcome"] = json!(first);
-            }
-            step
-        });
-        [header].into_iter().chain(steps).map(|record| format!("{record}\n")).collect()
-    }
-
-    pub(crate) fn scenario(&self, name: &str, protocol: Protocol) -> Result<Scenario, String> {
-        Scenario::parse(name, &self.text(protocol, "", |_| None))
-    }
-
-    /// What the dry run reached.
-    pub(super) fn reach(&self) -> impl Iterator<Item = Reach> {
-        self.pairs(|_, planned| Some(planned), &self.outcomes)
-    }
-
-    /// What a live run reached, given the situation that each of its steps met.
-    pub(crate) fn reach_with(&self, met: &[Situation], outcomes: &[Outcome]) -> Vec<Reach> {
-        self.pairs(|step, _| met.get(step).copied(), outcomes).collect()
-    }
-
-    fn pairs(
-        &self,
-        met: impl Fn(usize, Situation) -> Option<Situation>,
-        outcomes: &[Outcome],
-    ) -> impl Iterator<Item = Reach> {
-        let inputs =
-            self.marks.iter().zip(&self.plan.moves).filter_map(move |((step, planned), made)| {
-                Some(Reach::Input(met((*step)?, *planned)?, *made))
-            });
-        inputs.chain(outcomes.windows(2).map(|pair| Reach::Outcomes(pair[0], pair[1])))
-    }
-
-    pub(super) fn outcomes(&self) -> &[Outcome] {
-        &self.outcomes
     }
 }

@@ -9,11 +9,12 @@ mod dry_run;
 mod in_memory;
 mod moves;
 mod search;
+mod session;
 mod shrink;
 
 pub(crate) use self::{
-    dry_run::{GeneratedSession, Plan, Reach},
     moves::{Move, Profile},
     search::{Search, reachable},
+    session::{GeneratedSession, Plan, Reach},
     shrink::shrink,
 };

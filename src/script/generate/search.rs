@@ -5,8 +5,9 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use fastrand::Rng;
 
 use super::{
-    dry_run::{DryRun, GeneratedSession, Plan, Reach},
+    dry_run::DryRun,
     moves::{Move, Profile},
+    session::{GeneratedSession, Plan, Reach},
 };
 
 /// Of this many drafts, the one that reaches the most that is new becomes the session.
@@ -89,7 +90,7 @@ pub(crate) fn reachable(host: &Profile) -> HashSet<Reach> {
         let session = &dry_run.session;
         let situation = dry_run.situation();
         all.extend(session.reach());
-        outcomes.extend(session.outcomes().iter().copied());
+        outcomes.extend(session.outcomes.iter().copied());
         let is_new = |choice: &Move| seen.insert((session.plan.preempts, situation, *choice));
         due.extend(
             dry_run

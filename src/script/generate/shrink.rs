@@ -1,8 +1,9 @@
 //! Makes a failing plan as small and as plain as it can be.
 
 use super::{
-    dry_run::{DryRun, GeneratedSession, Plan},
+    dry_run::DryRun,
     moves::{Move, Profile},
+    session::{GeneratedSession, Plan},
 };
 
 /// Each try starts the host, so their number has a bound.
