@@ -4,12 +4,12 @@ use std::{
     collections::BTreeMap,
     env, fs,
     io::{self, Write},
-    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
 
 use serde::{Deserialize, Serialize};
 
+use crate::transport::interpreter::FolderFile;
 use crate::transport::{environment::prove_that_it_starts, interpreter, program::Program};
 
 const SETTINGS_FILE: &str = "turnspec-stand-in.json";
@@ -48,43 +48,43 @@ pub(crate) fn install(folder: &Path, mut settings: Settings) -> Result<(), Strin
     let program = env::current_exe()
         .and_then(fs::read)
         .map_err(|error| format!("cannot copy turnspec: {error}"))?;
-    let preloads = interpreter::files();
-    let preloads = preloads.iter().map(|(name, text, runs)| (&**name, text.as_bytes(), *runs));
-    let files: Vec<_> = preloads.chain([("claude", &*program, true)]).collect();
-    let in_the_way = |name| {
+    let mut files = interpreter::files();
+    files.push(FolderFile { name: "claude".to_owned(), content: program, is_program: true });
+    let in_the_way = |name: &str| {
         format!(
             "{} is not one that turnspec wrote; move it, or choose another folder",
             folder.join(name).display()
         )
     };
-    let exists = |name| folder.join(name).symlink_metadata().is_ok();
     let earlier = match Settings::read(folder) {
-        Err(_) if exists(SETTINGS_FILE) => {
-            Settings::read(folder).map_err(|_| in_the_way(SETTINGS_FILE))?
+        Err(_) if folder.join(SETTINGS_FILE).symlink_metadata().is_ok() => {
+            return Err(in_the_way(SETTINGS_FILE));
         }
         earlier => earlier.unwrap_or_default(),
     };
     let mut due = Vec::new();
-    for (name, bytes, runs) in files {
-        let sum = *settings.wrote.entry(name.to_owned()).or_insert(checksum(bytes));
-        let is_file = folder.join(name).symlink_metadata().map(|file| file.is_file());
-        match is_file.map(|is_file| {
-            fs::read(folder.join(name)).ok().filter(|_| is_file).map(|content| checksum(&content))
-        }) {
-            Ok(Some(found)) if found == sum => {}
-            Ok(found) if found.is_none() || found.as_ref() != earlier.wrote.get(name) => {
-                return Err(in_the_way(name));
-            }
-            _ => due.push((name, bytes, runs)),
+    for file in files {
+        let path = folder.join(&file.name);
+        let sum = checksum(&file.content);
+        settings.wrote.insert(file.name.clone(), sum);
+        let Ok(existing) = path.symlink_metadata() else {
+            due.push(file);
+            continue;
+        };
+        let content = if existing.is_file() { fs::read(path).ok() } else { None };
+        match content.as_deref().map(checksum) {
+            Some(found) if found == sum => {}
+            Some(found) if earlier.wrote.get(&file.name) == Some(&found) => due.push(file),
+            _ => return Err(in_the_way(&file.name)),
         }
     }
-    let settings = serde_json::to_vec_pretty(&settings).map_err(|error| error.to_string())?;
+    let content = serde_json::to_vec_pretty(&settings).map_err(|error| error.to_string())?;
     // The settings come first, since a `claude` without them could not start.
-    let mut all = [(SETTINGS_FILE, &*settings, false)].into_iter().chain(due);
-    all.try_for_each(|(name, bytes, runs)| {
-        replace(&folder.join(name), bytes, if runs { 0o755 } else { 0o644 })
-    })
-    .map_err(|error| format!("cannot write in {}: {error}", folder.display()))?;
+    due.insert(0, FolderFile { name: SETTINGS_FILE.to_owned(), content, is_program: false });
+    for file in &due {
+        replace(folder, file)
+            .map_err(|error| format!("cannot write in {}: {error}", folder.display()))?;
+    }
     prove_that_it_starts(&folder.join("claude")).map_err(|error| error.to_string())
 }
 
@@ -104,11 +104,12 @@ pub(crate) fn set_captures_aside(folder: &Path) -> io::Result<Option<PathBuf>> {
 }
 
 /// All at once, since other processes may be reading the file, or running it.
-fn replace(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(Path::new("."));
-    fs::create_dir_all(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(bytes)?;
-    file.as_file().set_permissions(fs::Permissions::from_mode(mode))?;
-    Ok(file.into_temp_path().persist(path)?)
+fn replace(folder: &Path, file: &FolderFile) -> io::Result<()> {
+    let path = folder.join(&file.name);
+    let parent = path.parent().unwrap_or(folder);
+    fs::create_dir_all(parent)?;
+    let mut draft = tempfile::NamedTempFile::new_in(parent)?;
+    draft.write_all(&file.content)?;
+    draft.as_file().set_permissions(file.permissions())?;
+    Ok(draft.into_temp_path().persist(path)?)
 }

@@ -1,7 +1,7 @@
 //! The host's process, and the promise that nothing of it outlives the gate.
 
 use std::{
-    io::{self, BufRead, BufReader, Read, Write},
+    io::{self, Read, Write},
     os::unix::process::CommandExt,
     process::{Child, Command, ExitStatus, Stdio},
     sync::{Arc, Mutex, mpsc},
@@ -10,7 +10,7 @@ use std::{
 
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 
-use super::pipe::await_reader;
+use super::pipe::{await_reader, each_line};
 
 /// How much of its own output is kept.
 const TAIL: usize = 1 << 20;
@@ -141,14 +141,7 @@ fn drain(
         if let Some(mut tail) = tail {
             let _ = io::copy(&mut pipe, &mut tail);
         } else {
-            let mut pipe = BufReader::new(pipe);
-            let mut line = Vec::new();
-            while (&mut pipe)
-                .take(LONGEST_LINE)
-                .read_until(b'\n', &mut line)
-                .is_ok_and(|length| length > 0)
-                && tell(HostEvent::Line(std::mem::take(&mut line)))
-            {}
+            each_line(pipe, LONGEST_LINE, |line| tell(HostEvent::Line(line)));
         }
         tell(HostEvent::OutputClosed)
     };

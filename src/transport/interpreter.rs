@@ -7,26 +7,43 @@
 use std::{
     env,
     ffi::{OsStr, OsString},
+    fs::Permissions,
     io::{self, Write},
-    os::unix::process::CommandExt,
+    os::unix::{fs::PermissionsExt, process::CommandExt},
     path::{Path, PathBuf},
     process::{Command, ExitCode},
 };
 
 use serde_json::json;
 
+const NODE_PRELOAD: &str = "preload/redirect.cjs";
+const PYTHON_STARTER: &str = "preload/turnspec_start.py";
 const PRELOADS: [(&str, &str); 4] = [
-    ("preload/redirect.cjs", include_str!("preload/redirect.cjs")),
+    (NODE_PRELOAD, include_str!("preload/redirect.cjs")),
     ("preload/sitecustomize.py", include_str!("preload/sitecustomize.py")),
     ("preload/turnspec_redirect.py", include_str!("preload/turnspec_redirect.py")),
-    ("preload/turnspec_start.py", include_str!("preload/turnspec_start.py")),
+    (PYTHON_STARTER, include_str!("preload/turnspec_start.py")),
 ];
 const SHIMS: &str = "preload/shims";
 /// The first argument with which a shim starts the stand-in's program.
 const SHIM_FLAG: &str = "--turnspec-interpreter";
 
-/// The files that go beside `claude`: each one's name, its text, and whether it is a program.
-pub(crate) fn files() -> Vec<(String, String, bool)> {
+/// A file of a stand-in's folder.
+pub(crate) struct FolderFile {
+    /// Its path in the folder.
+    pub name: String,
+    pub content: Vec<u8>,
+    pub is_program: bool,
+}
+
+impl FolderFile {
+    pub(crate) fn permissions(&self) -> Permissions {
+        Permissions::from_mode(if self.is_program { 0o755 } else { 0o644 })
+    }
+}
+
+/// The files that go beside `claude`.
+pub(crate) fn files() -> Vec<FolderFile> {
     let shim =
         format!("#!/bin/sh\nexec \"${{0%/*}}/../../claude\" {SHIM_FLAG} \"${{0##*/}}\" \"$@\"\n");
     let versions = (9..20).map(|minor| format!("python3.{minor}"));
@@ -35,12 +52,17 @@ pub(crate) fn files() -> Vec<(String, String, bool)> {
     let path = env::var_os("PATH").unwrap_or_default();
     let installed =
         names.filter(|name| env::split_paths(&path).any(|folder| folder.join(name).is_file()));
-    let shims = installed.map(|name| (format!("{SHIMS}/{name}"), shim.clone(), true));
-    PRELOADS
-        .map(|(name, text)| (name.to_owned(), text.to_owned(), false))
-        .into_iter()
-        .chain(shims)
-        .collect()
+    let shims = installed.map(|name| FolderFile {
+        name: format!("{SHIMS}/{name}"),
+        content: shim.clone().into(),
+        is_program: true,
+    });
+    let preloads = PRELOADS.map(|(name, text)| FolderFile {
+        name: name.to_owned(),
+        content: text.into(),
+        is_program: false,
+    });
+    preloads.into_iter().chain(shims).collect()
 }
 
 pub(super) fn shims_in(folder: &Path) -> PathBuf {
@@ -49,7 +71,7 @@ pub(super) fn shims_in(folder: &Path) -> PathBuf {
 
 /// What must be in each variable, and the separator of its list.
 pub(super) fn variables(folder: &Path) -> [(&'static str, OsString, &'static str); 3] {
-    let script = folder.join(PRELOADS[0].0).to_string_lossy().into_owned();
+    let script = folder.join(NODE_PRELOAD).to_string_lossy().into_owned();
     // Bun takes quotes only around a whole word.
     let for_bun = format!("--preload={script}");
     let for_bun = if script.contains(' ') { json!(for_bun).to_string() } else { for_bun };
@@ -80,7 +102,7 @@ pub(super) fn arguments(program: &OsStr, given: &[OsString], folder: &Path) -> V
     let is_python = name.trim_end_matches(|c: char| c == '.' || c.is_ascii_digit()) == "python";
     match split_python_arguments(given).filter(|_| is_python) {
         Some((options, program)) => {
-            [options, vec![folder.join(PRELOADS[3].0).into()], program].concat()
+            [options, vec![folder.join(PYTHON_STARTER).into()], program].concat()
         }
         None => given.to_vec(),
     }

@@ -1,9 +1,9 @@
-//! How much lies unread in a pipe. Only Linux can look into that of another process, and only if it
-//! is a pipe: Node's sockets are read as fast as they fill.
+//! Pipes: reading a child's, and how much lies unread in one. Only Linux can look into that of another
+//! process, and only if it is a pipe: Node's sockets are read as fast as they fill.
 
 use std::{
     fs::{self, File},
-    io::{self, IsTerminal, PipeReader, Read},
+    io::{self, BufRead, BufReader, IsTerminal, PipeReader, Read},
     os::{
         fd::AsFd,
         unix::fs::{FileTypeExt, MetadataExt},
@@ -95,5 +95,17 @@ impl<P: Read + AsFd> Read for UntilExit<P> {
             }
         }
         self.pipe.read(buffer)
+    }
+}
+
+/// Gives each line to `take`, until that returns false. One over `longest` bytes comes in pieces.
+pub(super) fn each_line(pipe: impl Read, longest: u64, mut take: impl FnMut(Vec<u8>) -> bool) {
+    let mut pipe = BufReader::new(pipe);
+    loop {
+        let mut line = Vec::new();
+        let length = (&mut pipe).take(longest).read_until(b'\n', &mut line).unwrap_or(0);
+        if length == 0 || !take(line) {
+            return;
+        }
     }
 }

@@ -6,7 +6,7 @@ use std::{
     env,
     ffi::OsString,
     fs,
-    io::{self, BufRead, BufReader, Read, Write},
+    io::{self, Read, Write},
     net::SocketAddr,
     os::unix::{fs::PermissionsExt, process::CommandExt},
     path::{Path, PathBuf},
@@ -27,7 +27,7 @@ use super::{
     http::{self, Arrival, RequestReader},
     listener::Listener,
     messages::{self, Asked},
-    pipe::UntilExit,
+    pipe::{UntilExit, each_line},
 };
 use crate::agent::cli::remote::{Event, Order, SLEEP_PREFIX};
 
@@ -260,16 +260,7 @@ fn read_lines(
     event: fn(Vec<u8>) -> Event,
     tell: impl Fn(Event) -> bool + Send + 'static,
 ) -> io::Result<thread::JoinHandle<()>> {
-    thread::Builder::new().spawn(move || {
-        let mut pipe = BufReader::new(pipe);
-        let mut line = Vec::new();
-        while (&mut pipe)
-            .take(LONGEST_LINE)
-            .read_until(b'\n', &mut line)
-            .is_ok_and(|length| length > 0)
-            && tell(event(std::mem::take(&mut line)))
-        {}
-    })
+    thread::Builder::new().spawn(move || each_line(pipe, LONGEST_LINE, |line| tell(event(line))))
 }
 
 /// Makes the folders for staged calls. Returns the one with the `sleep` that waits to be woken.

@@ -81,7 +81,7 @@ fn pack(kind: u8, payload: &[u8]) -> Vec<u8> {
     [&[kind][..], &(payload.len() as u32).to_be_bytes(), payload].concat()
 }
 
-fn next_order(mut stream: &TcpStream) -> io::Result<(u8, Vec<u8>)> {
+fn next_message(mut stream: &TcpStream) -> io::Result<(u8, Vec<u8>)> {
     let mut head = [0; 5];
     stream.read_exact(&mut head)?;
     let [kind, length @ ..] = head;
@@ -90,7 +90,7 @@ fn next_order(mut stream: &TcpStream) -> io::Result<(u8, Vec<u8>)> {
     Ok((kind, payload))
 }
 
-impl Order<'_> {
+impl<'a> Order<'a> {
     pub(crate) fn pack(self) -> Vec<u8> {
         match self {
             Self::Read => pack(b'0', &[]),
@@ -100,6 +100,18 @@ impl Order<'_> {
             Self::Server(order) => pack(b'm', &serde_json::to_vec(&order).unwrap_or_default()),
             Self::Exit(status) => pack(b'x', &[status]),
         }
+    }
+
+    fn unpack(kind: u8, payload: &'a [u8]) -> Option<Self> {
+        Some(match kind {
+            b'0' => Self::Read,
+            b'1' => Self::Stdout(payload),
+            b'2' => Self::Stderr(payload),
+            b'p' => Self::Pause(u16::from_be_bytes(*payload.first_chunk()?)),
+            b'm' => Self::Server(serde_json::from_slice(payload).ok()?),
+            b'x' => Self::Exit(*payload.first()?),
+            _ => return None,
+        })
     }
 }
 
@@ -212,13 +224,14 @@ fn relay(address: &Address) -> io::Result<ExitCode> {
     // A host that has closed a pipe loses what is written to it, and the script goes on.
     let mut written = 0;
     loop {
-        match next_order(&gate)? {
-            (b'0', _) if is_terminal => {}
-            (b'0', _) => {
+        let (kind, payload) = next_message(&gate)?;
+        match Order::unpack(kind, &payload).ok_or(io::ErrorKind::InvalidData)? {
+            Order::Read if is_terminal => {}
+            Order::Read => {
                 let report = report.clone();
                 stdio::watch_stdin(move |bytes| report(Report::Arrival(bytes)))?
             }
-            (b'1', bytes) => {
+            Order::Stdout(bytes) => {
                 // In pieces, so that the gate learns how far a long line has got.
                 for piece in bytes.chunks(64 << 10) {
                     report(Report::Writing(written + piece.len() as u64));
@@ -228,14 +241,14 @@ fn relay(address: &Address) -> io::Result<ExitCode> {
                     }
                 }
             }
-            (b'2', bytes) => {
+            Order::Stderr(bytes) => {
                 report(Report::InStderr(true));
-                let _ = io::stderr().write_all(&bytes);
+                let _ = io::stderr().write_all(bytes);
                 report(Report::InStderr(false));
             }
-            (b'm', order) => servers.obey(serde_json::from_slice(&order)?)?,
-            (b'p', time) => pause(time.first_chunk().map_or(0, |time| u16::from_be_bytes(*time))),
-            (_, status) => return Ok(status.first().copied().unwrap_or(0).into()),
+            Order::Server(order) => servers.obey(order)?,
+            Order::Pause(time) => pause(time),
+            Order::Exit(status) => return Ok(status.into()),
         }
     }
 }

@@ -13,7 +13,6 @@ mod world;
 use std::{
     collections::{BTreeMap, BTreeSet},
     env, fs, io,
-    os::unix::fs::PermissionsExt,
     path::Path,
     sync::mpsc::SyncSender,
     time::Duration,
@@ -46,12 +45,10 @@ use crate::{
 
 /// Each scenario links to this copy. A symbolic link would hide which one it was started from.
 pub(super) fn copy_binary(folder: &Path) -> io::Result<()> {
-    for (name, text, runs) in interpreter::files() {
-        crate::files::replace_in_folder(&folder.join(&name), text.as_bytes())?;
-        fs::set_permissions(
-            folder.join(name),
-            fs::Permissions::from_mode(if runs { 0o755 } else { 0o644 }),
-        )?;
+    for file in interpreter::files() {
+        let path = folder.join(&file.name);
+        crate::files::replace_in_folder(&path, &file.content)?;
+        fs::set_permissions(path, file.permissions())?;
     }
     fs::copy(env::current_exe()?, folder.join("stand-in"))?;
     prove_that_it_starts(&folder.join("stand-in"))
@@ -104,11 +101,10 @@ impl StandIn for Cli {
     fn offer(site: &Site<'_>, _: &mut Environment) -> io::Result<()> {
         let bin = site.folder.join("bin");
         fs::create_dir_all(bin.join("preload/shims"))?;
-        let files = interpreter::files().into_iter().map(|(name, ..)| name);
-        files.chain(["stand-in".to_owned()]).try_for_each(|name| {
-            let link = if name == "stand-in" { "claude" } else { &name };
-            fs::hard_link(site.gate.folder().join(&name), bin.join(link))
-        })
+        for file in interpreter::files() {
+            fs::hard_link(site.gate.folder().join(&file.name), bin.join(&file.name))?;
+        }
+        fs::hard_link(site.gate.folder().join("stand-in"), bin.join("claude"))
     }
 
     fn install(site: &Site<'_>, events: &SyncSender<Event<Report>>) -> io::Result<(Self, Value)> {
