@@ -5,28 +5,13 @@ use serde_json::{Map, Value, json};
 
 use super::{
     Sessions, Setup,
+    early_exit::EarlyExit,
     flags::{self, BadFlag, Flags},
     outbox::{Format, Outbox},
     permissions::Mode,
     resume::open_session,
     settings::{self, Found},
 };
-
-pub(super) enum EarlyExit {
-    /// A probe, and its answer.
-    Answer(String),
-    /// The answer to a probe of the login, which then fails.
-    LoggedOut(String),
-    Refused(String),
-    UnknownFlag(String),
-    NoSuchSession(String),
-}
-
-impl<T: Into<String>> From<T> for EarlyExit {
-    fn from(reason: T) -> Self {
-        Self::Refused(reason.into())
-    }
-}
 
 /// What the command line and `initialize` have chosen.
 #[derive(Default)]

@@ -18,6 +18,7 @@ mod checkpoints;
 mod context;
 mod control;
 mod driver;
+mod early_exit;
 mod edits;
 mod flags;
 mod hooks;

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use super::{
     Sessions, Setup,
+    early_exit::EarlyExit,
     flags::Flags,
-    launch::EarlyExit,
     outbox::Outbox,
     transcript::{self, Saved, Transcript, is_uuid},
 };

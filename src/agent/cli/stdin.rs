@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{
     Fact, Life, Model, Output, PromptId,
-    launch::EarlyExit,
+    early_exit::EarlyExit,
     queue::{Kind, Priority, Prompt},
     requests::{Answer, RequestId},
     result,
