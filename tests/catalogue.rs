@@ -48,6 +48,24 @@ fn every_rule_says_what_it_means_and_what_to_do() {
     }
 }
 
+/// A layer names the rules of another by their ids, which the compiler cannot check.
+#[test]
+fn every_rule_that_the_source_names_exists() {
+    let ids: Vec<_> = turnspec::rules().map(|rule| rule.id).collect();
+    let families: BTreeSet<_> = ids.iter().filter_map(|id| id.split('/').next()).collect();
+    let families = Vec::from_iter(families).join("|");
+    let pattern = regex::Regex::new(&format!(r#"["`]((?:{families})/[a-z-]*)["`]"#)).unwrap();
+    let is_scenario = |name| Path::new(&format!("cases/hosts/stream-json/{name}.jsonl")).exists();
+    let mut named = BTreeSet::new();
+    for path in files("src", "rs") {
+        named.extend(pattern.captures_iter(&read(path)).map(|found| found[1].to_owned()));
+    }
+    assert!(named.len() >= ids.len());
+    // `yields_to` takes the start of an id.
+    named.retain(|name| !ids.iter().any(|id| id.starts_with(name)) && !is_scenario(name.clone()));
+    assert!(named.is_empty(), "there is no such rule: {named:?}");
+}
+
 #[test]
 fn the_rule_reference_is_current() {
     let (_, generated) = run(turnspec().args(["rules", "--format", "markdown"]));
