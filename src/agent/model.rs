@@ -1,4 +1,4 @@
-//! What the model does when it is asked. `docs/stand-in.md` gives the notation.
+//! What the model does when it is asked. `docs/replies.md` gives the notation.
 
 use serde_json::Value;
 

@@ -41,8 +41,8 @@ pub(super) struct Args {
     #[command(flatten)]
     reading: Reading,
     /// Fail only on this side's faults; all others at most warn
-    #[arg(long, value_name = "SIDE", value_parser = ["host", "agent"])]
-    blame: Option<String>,
+    #[arg(long, value_name = "SIDE", value_parser = inputs::side())]
+    blame: Option<Side>,
     /// The most cores to use, also for one log. The report is the same [default: all]
     #[arg(long, short, value_name = "N")]
     jobs: Option<NonZeroUsize>,
@@ -65,8 +65,8 @@ fn check_all(args: &Args, flags: &ArgMatches) -> Outcome {
     let mut options = args.reading.options();
     options.policy = args.levels.apply(options.policy, flags)?;
     options.policy.suite = Some(args.reports.suite()?);
-    if let Some(side) = &args.blame {
-        options.policy.blame_only(if side == "host" { Side::Host } else { Side::Agent });
+    if let Some(side) = args.blame {
+        options.policy.blame_only(side);
     }
     options.timeline = args.reports.draws();
     let (mut inputs, passed_over) = inputs::gather(&args.paths);

@@ -6,6 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use indicatif::ProgressBar;
 use walkdir::WalkDir;
 
@@ -34,11 +35,16 @@ pub(super) struct Reading {
     #[arg(long, value_name = "POINTER", value_parser = pointer)]
     frames_at: Option<String>,
     /// Who sent the `user` frames of a bare log that do not show it themselves
-    #[arg(long, value_name = "SIDE", value_parser = ["host", "agent"])]
-    user_frames: Option<String>,
+    #[arg(long, value_name = "SIDE", value_parser = side())]
+    user_frames: Option<Side>,
     /// The longest line to accept, in MiB
     #[arg(long, value_name = "MIB", default_value_t = 64, value_parser = clap::value_parser!(u32).range(1..))]
     max_line: u32,
+}
+
+pub(super) fn side() -> impl TypedValueParser<Value = Side> {
+    PossibleValuesParser::new(["host", "agent"])
+        .map(|name| if name == "host" { Side::Host } else { Side::Agent })
 }
 
 fn pointer(text: &str) -> Result<String, &'static str> {
@@ -54,10 +60,7 @@ impl Reading {
             max_line,
             strict: self.strict,
             frames_at: self.frames_at.clone(),
-            user_frames: self
-                .user_frames
-                .as_ref()
-                .map(|side| if side == "host" { Side::Host } else { Side::Agent }),
+            user_frames: self.user_frames,
             ..Options::default()
         }
     }

@@ -12,8 +12,15 @@ pub(super) struct Args {
     #[arg(long)]
     protocol: Option<Protocol>,
     /// What to print; markdown is the whole reference
-    #[arg(long, value_parser = ["text", "json", "markdown"], default_value = "text")]
-    format: String,
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    format: Format,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    Markdown,
 }
 
 #[derive(clap::Args)]
@@ -27,10 +34,10 @@ pub(super) fn list(args: &Args) -> Outcome {
     let rules: Vec<_> = args
         .protocol
         .map_or_else(|| crate::rules().collect(), |protocol| rules_of(protocol).collect());
-    match args.format.as_str() {
-        "json" => print_json(&reference::json(&rules))?,
-        "markdown" => print(&reference::markdown())?,
-        _ => print(&reference::table(&rules))?,
+    match args.format {
+        Format::Json => print_json(&reference::json(&rules))?,
+        Format::Markdown => print(&reference::markdown())?,
+        Format::Text => print(&reference::table(&rules))?,
     }
     Ok(Verdict::Pass)
 }

@@ -28,11 +28,17 @@ pub(super) struct Args {
     #[command(flatten)]
     reading: Reading,
     /// What to print
-    #[arg(long, value_parser = ["text", "json"], default_value = "text")]
-    format: String,
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    format: Format,
     /// Also write a page with the sequence diagram
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
 }
 
 /// Showing is not judging: a log with errors is shown with exit status 0.
@@ -51,9 +57,9 @@ pub(super) fn run(args: &Args) -> Outcome {
     if let Some(reason) = &report.reason {
         return Err(format!("cannot read {}: {reason}", input.name()).into());
     }
-    match args.format.as_str() {
-        "json" => print_json(&json::turns(&report))?,
-        _ => print(&timeline::render(&report))?,
+    match args.format {
+        Format::Json => print_json(&json::turns(&report))?,
+        Format::Text => print(&timeline::render(&report))?,
     }
     if let Some(path) = &args.html {
         let run = Run { items: vec![Item::new(input.name(), report, None)], ..Run::default() };

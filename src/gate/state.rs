@@ -53,8 +53,16 @@ pub(super) struct State {
     pub met: Vec<Situation>,
     /// The host's frames that a step has taken for its own.
     claimed: Vec<(At, Value)>,
-    /// How many messages and bytes the host has written, and a real agent.
-    spent: [(usize, usize); 2],
+    spent_by_host: Spent,
+    /// Only a real agent is counted.
+    spent_by_agent: Spent,
+}
+
+/// How much one side has written.
+#[derive(Default)]
+struct Spent {
+    messages: usize,
+    bytes: usize,
 }
 
 #[derive(Default)]
@@ -85,7 +93,8 @@ impl State {
             is_off_script: false,
             met: Vec::new(),
             claimed: Vec::new(),
-            spent: [(0, 0); 2],
+            spent_by_host: Spent::default(),
+            spent_by_agent: Spent::default(),
         }
     }
 
@@ -143,9 +152,13 @@ impl State {
     }
 
     fn spend_of(&mut self, side: Side, bytes: usize) -> Flow {
-        let spent = &mut self.spent[usize::from(side == Side::Agent)];
-        *spent = (spent.0 + 1, spent.1 + bytes);
-        if spent.0 <= MOST_FRAMES && spent.1 <= MOST_BYTES {
+        let spent = match side {
+            Side::Host => &mut self.spent_by_host,
+            Side::Agent => &mut self.spent_by_agent,
+        };
+        spent.messages += 1;
+        spent.bytes += bytes;
+        if spent.messages <= MOST_FRAMES && spent.bytes <= MOST_BYTES {
             return Ok(());
         }
         self.observe(if side == Side::Host { Observed::Flooded } else { Observed::AgentFlooded });

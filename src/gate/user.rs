@@ -100,8 +100,8 @@ impl State {
         }
     }
 
-    /// Whether bytes that the agent has yet to read hold a message of the user's.
-    pub(super) fn spot(&mut self, bytes: &[u8]) -> bool {
+    /// Notes the user's messages in bytes that the agent has yet to read. Returns whether there is one.
+    pub(super) fn note_sends_in(&mut self, bytes: &[u8]) -> bool {
         let holds = |text: &str| memchr::memmem::find(bytes, text.as_bytes()).is_some();
         let unsent = self.recorder.screen().unsent();
         let found = unsent.filter(|send| {

@@ -71,7 +71,7 @@ impl Screen {
             .filter(|send| !send.has_arrived() && send.shown.is_none() && !self.host.is_spent)
     }
 
-    /// The host's frames that the agent has accepted, each with a number that only grows.
+    /// The host's frames that the agent has accepted, each with its place in the capture.
     pub(crate) fn heard(&self) -> impl DoubleEndedIterator<Item = (At, &Value)> {
         self.host.heard.iter().map(|(at, frame)| (*at, frame))
     }

@@ -30,7 +30,7 @@ struct Cause {
 }
 
 impl Explorer<'_> {
-    /// Takes the leads of each symptom, shortest first. Also returns the sessions that really failed.
+    /// Takes the failures of each symptom, shortest first. Also returns the sessions that really failed.
     pub(super) fn trace_all(
         &self,
         symptoms: Vec<Vec<FailedSession>>,

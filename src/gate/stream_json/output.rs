@@ -9,7 +9,7 @@ use crate::{
     },
 };
 
-pub(super) struct Out {
+pub(super) struct Output {
     /// `None` once the relay has gone.
     connection: Option<Connection>,
     stdout: Stdout,
@@ -30,7 +30,7 @@ pub(super) struct Out {
     is_in_stderr: bool,
 }
 
-impl Out {
+impl Output {
     pub(super) fn new(connection: Connection, stdout: Stdout, is_watched: bool) -> Self {
         let window = is_watched.then(|| stdout.open()).flatten();
         Self {

@@ -18,8 +18,13 @@ pub(super) static ENDS_EARLY: Rule = rule("host/turn-ends-early")
     .states("The host does not show a turn as over before the agent has ended it.")
     .fix("End a turn only on the result or the idle that belongs to its message. A result of background work, `requires_action`, a subagent's idle and an error that is retried do not end it.");
 
-fn was(outcome: Outcome) -> String {
-    format!("{}{outcome}", if matches!(outcome, Failed | Completed) { "" } else { "was " })
+/// Such as `failed`, or `was interrupted` if `be` is `was`.
+fn happened(outcome: Outcome, be: &str) -> String {
+    if matches!(outcome, Failed | Completed) {
+        outcome.to_string()
+    } else {
+        format!("{be} {outcome}")
+    }
 }
 
 /// What is wrong with how a message's turn is shown to end.
@@ -95,7 +100,7 @@ fn without_agent(screen: &Screen, send: &Send, shown: ShownEnding) -> Option<Bre
             screen,
             send,
             shown,
-            &format!("should have {}", was(expected).replace("was", "been")),
+            &format!("should have {}", happened(expected, "been")),
         ));
     } else if is_stop && screen.script.forgot_at.is_some() {
         return None;
@@ -151,7 +156,7 @@ fn after_its_end(
             too_early(send, shown)
         }
         Some(shown) => (!is_fair(screen, send, turn, shown.outcome))
-            .then(|| wrong_outcome(screen, send, shown, &was(truth))),
+            .then(|| wrong_outcome(screen, send, shown, &happened(truth, "was"))),
         None => match &screen.host.closed {
             Some((at, None)) if truth == Failed && screen.terms.adapter => Some(
                 OUTCOME
@@ -216,8 +221,8 @@ pub(in crate::screen) fn surprise(screen: &Screen) -> Option<Skip> {
         let reason = format!(
             "with this host the turn of message {} {}, and the scenario is about one that {}",
             send.label,
-            was(turn.outcome),
-            was(written)
+            happened(turn.outcome, "was"),
+            happened(written, "was")
         );
         Some(Skip { at: turn.end, need, reason, is_missing: false })
     })

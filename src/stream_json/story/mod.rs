@@ -42,8 +42,10 @@ pub(crate) struct Story {
     partial: String,
     /// What each subagent has said since its last call.
     unspent: HashMap<String, Vec<(At, String)>>,
-    /// The last answer of the latest turn, and whether nobody prompted that turn.
-    latest: (Option<String>, bool),
+    /// The last answer of the latest turn.
+    last_answer: Option<String>,
+    /// Nobody prompted that turn.
+    was_unprompted: bool,
     /// The running totals of the latest result.
     totals: Figures,
     has_ended: bool,
@@ -218,7 +220,8 @@ impl Story {
         }
         self.sessions.extend(id.clone().filter(|id| self.sessions.last() != Some(id)));
         self.session_id = id;
-        self.latest = Default::default();
+        self.last_answer = None;
+        self.was_unprompted = false;
         if let Some(turn) = &event.session.turns.open {
             self.tell(at, Happening::Working(self.turn(turn.id)));
             for key in self.queue.begin_turn(turn.id, at, !turn.commands.is_empty()) {
@@ -267,7 +270,9 @@ impl Story {
             let Block::Text(text) = block else { continue };
             let text = text.str().unwrap_or_default().into_owned();
             self.partial.clear();
-            self.latest.0 = is_answer.then(|| text.clone()).or(self.latest.0.take());
+            if is_answer {
+                self.last_answer = Some(text.clone());
+            }
             self.tell(
                 at,
                 Happening::Said {
@@ -307,7 +312,7 @@ impl Story {
         }
         let mut prompts = self.keys(&turn.commands);
         prompts.extend(self.queue.end_turn(turn.id, at, result, !turn.commands.is_empty()));
-        self.latest.1 = prompts.is_empty();
+        self.was_unprompted = prompts.is_empty();
         self.session_id =
             event.view.session_id.as_deref().map(str::to_owned).or(self.session_id.take());
         self.end(at, self.turn(turn.id), prompts, turn.outcome().0, Some(frame));
@@ -382,7 +387,9 @@ impl Story {
             );
             // A host that kills may not read on, and without frames only a result names the session.
             self.ran_in(at, !was_stopped && !self.is_final_only);
-        } else if let (Some(text), true) = std::mem::take(&mut self.latest) {
+        } else if self.was_unprompted
+            && let Some(text) = self.last_answer.take()
+        {
             self.tell(at, Happening::Epilogue(text));
         }
     }

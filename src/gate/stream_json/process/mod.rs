@@ -8,7 +8,7 @@ use std::{collections::HashMap, time::Instant};
 
 use serde_json::Value;
 
-use super::{output::Out, real::Real, world::World};
+use super::{output::Output, real::Real, world::World};
 use crate::{
     Side,
     agent::cli::{Driver, Effect, Input, PromptId, Status, kind_of, remote},
@@ -32,7 +32,7 @@ pub(super) struct Process {
     pub number: Option<usize>,
     pub driver: Driver,
     real: Option<Real>,
-    pub out: Out,
+    pub out: Output,
     started: Instant,
     /// Until when an MCP server may take for its answer.
     server_deadline: Instant,
@@ -64,7 +64,7 @@ impl Process {
             Err(error) => (None, Err(Stop::Broken(error.to_string()))),
         };
         driver.known_prompts = state.screen().unsent().map(|send| send.text.clone()).collect();
-        let out = Out::new(connection, hello.stdout, !state.screen().has_adapter());
+        let out = Output::new(connection, hello.stdout, !state.screen().has_adapter());
         let mut process = Self {
             number: None,
             driver,
@@ -143,7 +143,9 @@ impl Process {
             Report::Arrival(Arrival::Stdin(bytes)) => {
                 state.spend(bytes.len())?;
                 match &mut self.unread {
-                    Some(unread) if state.spot(&bytes) || !unread.is_empty() => unread.push(bytes),
+                    Some(unread) if state.note_sends_in(&bytes) || !unread.is_empty() => {
+                        unread.push(bytes)
+                    }
                     _ if bytes.is_empty() => self.feed(Input::StdinClosed, world, state)?,
                     _ => self.feed(Input::Stdin(&bytes), world, state)?,
                 }
