@@ -42,8 +42,10 @@ impl File {
                 return self.declare(&step.tree, path, is_re_export);
             }
             UseTree::Group(group) => {
-                let items = group.items.iter();
-                return items.for_each(|tree| self.declare(tree, path.clone(), is_re_export));
+                for item in &group.items {
+                    self.declare(item, path.clone(), is_re_export);
+                }
+                return;
             }
             UseTree::Name(name) => (name.ident.to_string(), name.ident.to_string()),
             UseTree::Rename(name) => (name.ident.to_string(), name.rename.to_string()),
@@ -64,7 +66,9 @@ impl Visit<'_> for File {
 
     fn visit_path(&mut self, path: &syn::Path) {
         let steps: Path = path.segments.iter().map(|step| step.ident.to_string()).collect();
-        self.uses.extend(Some(steps).filter(|steps| steps.len() > 1));
+        if steps.len() > 1 {
+            self.uses.push(steps);
+        }
         syn::visit::visit_path(self, path);
     }
 

@@ -83,7 +83,6 @@ fn nothing_of_the_logs_own_text_survives() {
     }
 }
 
-/// `add` verifies each case that it writes, so this shows that scrubbing keeps all that rules read.
 #[test]
 fn a_late_notice_in_a_long_log_shrinks_to_a_few_lines() {
     let turn = |n: usize| {

@@ -7,13 +7,6 @@ use turnspec::{Options, Verdict, check, check_reader};
 
 use crate::{LATE_NOTICE, support::*};
 
-fn frames(case: &str) -> Vec<Value> {
-    records(case)
-        .into_iter()
-        .filter_map(|mut record| record.get_mut("frame").map(Value::take))
-        .collect()
-}
-
 fn saved_forms(frames: &[Value]) -> Vec<(&'static str, Vec<u8>)> {
     let plain = json_lines(frames);
     let each = |write: &dyn Fn(&Value) -> String| {

@@ -6,16 +6,8 @@ use turnspec::{Level, Options, Report, Side, Verdict, check, check_reader};
 
 use crate::{LATE_NOTICE, support::*};
 
-fn frames() -> Vec<Value> {
-    records(LATE_NOTICE).into_iter().filter_map(|record| record.get("frame").cloned()).collect()
-}
-
 fn each(wrap: impl Fn(&Value) -> Value) -> String {
-    json_lines(&frames().iter().map(wrap).collect::<Vec<_>>())
-}
-
-fn rules(report: &Report) -> Vec<&'static str> {
-    report.findings.iter().map(|finding| finding.rule).collect()
+    json_lines(&frames(LATE_NOTICE).iter().map(wrap).collect::<Vec<_>>())
 }
 
 fn with(log: &str, set: impl FnOnce(&mut Options)) -> Report {
@@ -43,7 +35,7 @@ fn yaml(value: &Value, indent: usize) -> String {
 fn frames_are_found_at_any_depth_and_the_report_says_where() {
     let rpc = |frame: &Value| json!({ "jsonrpc": "2.0", "params": { "message": frame } });
     let noise = "{\"type\":\"heartbeat\"}\n";
-    let prose: String = frames()
+    let prose: String = frames(LATE_NOTICE)
         .iter()
         .map(|frame| format!("{}INFO {frame:#}\n", "INFO all is well\n".repeat(40)))
         .collect();
@@ -67,18 +59,26 @@ fn frames_are_found_at_any_depth_and_the_report_says_where() {
             0,
         ),
         (
-            format!("{:#}", json!({ "run": { "stdout": json_lines(&frames()) } })),
+            format!("{:#}", json!({ "run": { "stdout": json_lines(&frames(LATE_NOTICE)) } })),
             vec!["/run/stdout"],
             0,
         ),
-        (format!("{:#}", json!({ "type": "run", "steps": frames() })), vec!["/steps/*"], 0),
-        (yaml(&json!({ "version": 1, "recorded": frames() }), 0), vec!["/recorded/*"], 0),
-        (prose, vec![], 40 * frames().len()),
+        (
+            format!("{:#}", json!({ "type": "run", "steps": frames(LATE_NOTICE) })),
+            vec!["/steps/*"],
+            0,
+        ),
+        (
+            yaml(&json!({ "version": 1, "recorded": frames(LATE_NOTICE) }), 0),
+            vec!["/recorded/*"],
+            0,
+        ),
+        (prose, vec![], 40 * frames(LATE_NOTICE).len()),
     ] {
         let report = check(&log);
         assert_eq!(
             (report.frames, rules(&report)),
-            (frames().len(), vec!["preempt/before-result"]),
+            (frames(LATE_NOTICE).len(), vec!["preempt/before-result"]),
             "{log}\n{report}"
         );
         assert_eq!(
@@ -106,14 +106,14 @@ fn a_frame_that_a_frame_quotes_stays_text() {
 
 #[test]
 fn what_is_unclear_names_the_flag_that_settles_it() {
-    let twice = json!({ "wire": frames(), "shown": frames() }).to_string();
+    let twice = json!({ "wire": frames(LATE_NOTICE), "shown": frames(LATE_NOTICE) }).to_string();
     assert_eq!(
         check(&twice).reason.unwrap(),
         "it holds the same frames at `/wire/*` and at `/shown/*`; choose one with --frames-at"
     );
     assert_eq!(
         with(&twice, |options| options.frames_at = Some("/shown/*".to_owned())).frames,
-        frames().len()
+        frames(LATE_NOTICE).len()
     );
 
     let prompt = json!({ "type": "user", "message": { "role": "person", "content": "Hi" }, "session_id": "s1" }).to_string();
@@ -127,10 +127,7 @@ fn what_is_unclear_names_the_flag_that_settles_it() {
 
 #[test]
 fn a_prompt_with_the_real_session_id_is_still_the_hosts() {
-    let mut frames: Vec<_> = records("cases/stream-json/preempt/no-resend/after-answer.jsonl")
-        .into_iter()
-        .filter_map(|record| record.get("frame").cloned())
-        .collect();
+    let mut frames = frames("cases/stream-json/preempt/no-resend/after-answer.jsonl");
     for frame in frames.iter_mut().filter(|frame| frame["type"] == "user") {
         frame["session_id"] = "s1".into();
     }

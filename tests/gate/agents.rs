@@ -103,7 +103,7 @@ fn small_cli_in(folder: &Path) -> PathBuf {
     )
 }
 
-fn statuses(report: &Value) -> Vec<(&str, &str)> {
+fn named_statuses(report: &Value) -> Vec<(&str, &str)> {
     scenarios(report)
         .iter()
         .map(|scenario| (scenario["name"].as_str().unwrap(), scenario["status"].as_str().unwrap()))
@@ -122,7 +122,7 @@ fn gated() {
     ];
     let (status, sound) = report(&mut gate(&flags, "--adapter"));
     assert_eq!(
-        (status, statuses(&sound)),
+        (status, named_statuses(&sound)),
         (0, vec![("preempt/superseded", "skip"), ("turn/plain", "pass")]),
         "{sound:#}"
     );
@@ -211,7 +211,7 @@ fn stand_in() {
     let flags = ["--scenario=turn/plain", "--timeout=60", "--against", claude.to_str().unwrap()];
     let (status, report) = agent(&flags, &claude);
     assert_eq!(
-        (status, statuses(&report), rules_in(&scenarios(&report)[0])),
+        (status, named_statuses(&report), rules_in(&scenarios(&report)[0])),
         (0, vec![("turn/plain", "pass")], vec![])
     );
 }
@@ -249,7 +249,7 @@ fn server() {
     };
     let (status, report) = report(driven(&url).arg("--format=json"));
     server.kill().and_then(|()| server.wait()).unwrap();
-    let passed = statuses(&report).iter().filter(|(_, status)| *status == "pass").count();
+    let passed = named_statuses(&report).iter().filter(|(_, status)| *status == "pass").count();
     assert!(status == 0 && passed >= 8, "{report:#}");
     for (url, cause) in
         [(&*url, "cannot reach the server"), ("https://server.invalid", "--allow-remote")]

@@ -5,7 +5,7 @@ use std::{env, fs, path::Path};
 use libtest_mimic::Trial;
 use serde_json::{Value, json};
 
-use crate::{explore::rerun, gate, scenarios, support::*, trial};
+use crate::{explore::rerun, gate, scenarios, statuses, support::*, trial};
 
 pub(crate) fn trials() -> impl Iterator<Item = Trial> {
     [
@@ -16,10 +16,6 @@ pub(crate) fn trials() -> impl Iterator<Item = Trial> {
         trial("a finding has its proof, and a command that repeats it", proof_and_rerun),
     ]
     .into_iter()
-}
-
-fn statuses(report: &Value) -> Vec<&str> {
-    scenarios(report).iter().map(|scenario| scenario["status"].as_str().unwrap()).collect()
 }
 
 fn host_in(folder: &Path, flags: &[&str]) -> assert_cmd::Command {

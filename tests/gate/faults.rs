@@ -242,8 +242,8 @@ fn fails(mode: &str, (fault, scenario, rule): Fault) {
 
 fn every_scenario_is_failed() {
     for protocol in ["stream-json", "managed-agents"] {
-        let is_own = |mode: &str| mode.contains("managed") == (protocol == "managed-agents");
-        let modes = MODES.iter().filter(|(mode, _)| is_own(mode));
+        let speaks_it = |mode: &str| mode.contains("managed") == (protocol == "managed-agents");
+        let modes = MODES.iter().filter(|(mode, _)| speaks_it(mode));
         let failed: Vec<_> = modes.flat_map(|(_, faults)| *faults).map(|fault| fault.1).collect();
         for path in files(format!("cases/hosts/{protocol}"), "jsonl") {
             assert!(

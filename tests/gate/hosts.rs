@@ -10,9 +10,8 @@ use std::{
 
 use libtest_mimic::Trial;
 use rustix::process::{Pid, Signal, kill_process, test_kill_process};
-use serde_json::Value;
 
-use crate::{gate, scenarios, support::*, trial};
+use crate::{gate, scenarios, statuses, support::*, trial};
 
 /// What a host does, as a shell script, and the rule that it draws.
 type Script = (&'static str, &'static str, &'static str);
@@ -75,10 +74,6 @@ fn script(flags: &[&str], script: &str, folder: &Path) -> Command {
         .arg(env::current_exe().unwrap())
         .arg(folder);
     command
-}
-
-fn statuses(report: &Value) -> Vec<&str> {
-    scenarios(report).iter().map(|scenario| scenario["status"].as_str().unwrap()).collect()
 }
 
 fn costs_one_scenario(misbehaviour: &str, rule: &str) {

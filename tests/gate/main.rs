@@ -102,6 +102,10 @@ fn scenarios(report: &Value) -> &[Value] {
     report["scenarios"].as_array().unwrap()
 }
 
+fn statuses(report: &Value) -> Vec<&str> {
+    scenarios(report).iter().map(|scenario| scenario["status"].as_str().unwrap()).collect()
+}
+
 fn the_example_passes() {
     let mut command = turnspec();
     command.args(["host", "--adapter", "--format=json", "--timeout=60", "--deny=warnings"]);

@@ -13,7 +13,7 @@ use proptest::{
     test_runner::{Config, RngAlgorithm, TestRng, TestRunner},
 };
 use serde_json::{Value, json};
-use support::json_lines;
+use support::{json_lines, rules};
 use turnspec::{Checker, Level, Options, Report, check};
 
 /// A capture, and the rule that it breaks if it was made with a fault.
@@ -67,10 +67,6 @@ fn for_all<S: Strategy>(cases: u32, strategy: S, property: impl Fn(S::Value)) {
     );
 }
 
-fn rules(report: &Report) -> Vec<&'static str> {
-    report.findings.iter().map(|finding| finding.rule).collect()
-}
-
 #[track_caller]
 fn assert_no_error(log: String) {
     let report = check(&log);
@@ -109,13 +105,9 @@ fn cutting_a_legal_log_anywhere_draws_no_error() {
         records.drain(1..=start.index(records.len() - 1));
         records[0]["partial"] = true.into();
         let piece = Session { records, broken: None };
-        [
-            json_lines(&piece.records),
-            json_lines(piece.frames(false)),
-            json_lines(piece.frames(true)),
-        ]
-        .into_iter()
-        .for_each(assert_no_error);
+        assert_no_error(json_lines(&piece.records));
+        assert_no_error(json_lines(piece.frames(false)));
+        assert_no_error(json_lines(piece.frames(true)));
     });
 }
 

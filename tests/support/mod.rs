@@ -30,6 +30,14 @@ pub(crate) fn records(path: impl AsRef<Path>) -> Vec<Value> {
     read(path).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
+/// The frames of a capture, from both sides.
+pub(crate) fn frames(case: &str) -> Vec<Value> {
+    records(case)
+        .into_iter()
+        .filter_map(|mut record| record.get_mut("frame").map(Value::take))
+        .collect()
+}
+
 pub(crate) fn json_lines<'a>(values: impl IntoIterator<Item = &'a Value>) -> String {
     values.into_iter().map(|value| format!("{value}\n")).collect()
 }
@@ -79,4 +87,8 @@ pub(crate) fn rules_in(item: &Value) -> Vec<&str> {
         .iter()
         .map(|finding| finding["rule"].as_str().unwrap())
         .collect()
+}
+
+pub(crate) fn rules(report: &turnspec::Report) -> Vec<&'static str> {
+    report.findings.iter().map(|finding| finding.rule).collect()
 }

@@ -45,7 +45,9 @@ pub(super) fn run(ui: &Ui) -> Result {
             (Input::Op(op), _) if op["op"] == "send" => queue.push_back(op),
             (Input::Agent(frames), Some(turn)) => turn.frames = frames,
             (Input::AgentGone(log), _) => {
-                running.take().map_or(Ok(()), |turn| turn.end(&log, &mut session, ui))?
+                if let Some(turn) = running.take() {
+                    turn.end(&log, &mut session, ui)?;
+                }
             }
             (Input::Quit, _) => return Ok(running.map_or(Ok(()), |mut turn| turn.process.kill())?),
             _ => {}

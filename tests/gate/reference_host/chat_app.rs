@@ -59,7 +59,7 @@ impl ChatApp {
                 event["text"] = self.post.clone().into();
             }
             "turn_end" => {
-                self.posts = self.posts + 1;
+                self.posts += 1;
                 self.post = String::new();
             }
             "ask" => {

@@ -9,7 +9,6 @@
 
 mod bot;
 mod chat_app;
-mod http;
 mod managed_agents;
 mod stream_json;
 mod ui;

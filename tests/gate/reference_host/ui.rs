@@ -79,10 +79,10 @@ fn hello() -> Value {
             "restart"
         ])
     };
-    if let Some(features) = hello["features"].as_array_mut() {
-        if flag("--resets") {
-            features.push(json!("reset"));
-        }
+    if flag("--resets")
+        && let Some(features) = hello["features"].as_array_mut()
+    {
+        features.push(json!("reset"));
     }
     if flag("--bot") && !fault("declares-no-style") {
         hello["style"] = json!({ "follow_up": "queue", "text": "final", "interrupt": "kill" });

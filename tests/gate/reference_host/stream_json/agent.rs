@@ -21,8 +21,11 @@ use super::super::{
 const SCHEMA: &str =
     r#"{"type":"object","properties":{"answer":{"type":"string"}},"required":["answer"]}"#;
 
-/// With whether the host still wants to hear of its end.
-pub(super) struct Agent(Child, Arc<AtomicBool>);
+pub(super) struct Agent {
+    child: Child,
+    /// Whether the host still wants to hear of its end.
+    is_wanted: Arc<AtomicBool>,
+}
 
 impl Agent {
     pub(super) fn start(executable: &str, session: Option<&str>, inputs: Inbox) -> Result<Self> {
@@ -41,7 +44,7 @@ impl Agent {
             .spawn()?;
         let stdout = child.stdout.take().ok_or("no stdout")?;
         let is_wanted = Arc::new(AtomicBool::new(true));
-        let agent = Self(child, is_wanted.clone());
+        let agent = Self { child, is_wanted: is_wanted.clone() };
         thread::spawn(move || match read(stdout, &inputs) {
             Ok(()) if !is_wanted.load(Ordering::Relaxed) => Ok(()),
             Ok(()) => inputs.send(Input::AgentGone("the agent exited".to_owned())),
@@ -52,21 +55,23 @@ impl Agent {
 
     /// If the agent has gone, the reader says so.
     pub(super) fn write(&mut self, frame: &Value) {
-        let _ = self.0.stdin.as_mut().map(|stdin| stdin.write_all(format!("{frame}\n").as_bytes()));
+        if let Some(stdin) = &mut self.child.stdin {
+            let _ = stdin.write_all(format!("{frame}\n").as_bytes());
+        }
     }
 
     pub(super) fn close_input(&mut self) {
-        self.0.stdin = None;
+        self.child.stdin = None;
     }
 
     pub(super) fn retire(self) -> Result {
-        self.1.store(false, Ordering::Relaxed);
+        self.is_wanted.store(false, Ordering::Relaxed);
         self.wait()
     }
 
     /// It closes stdin first.
     pub(super) fn wait(mut self) -> Result {
-        Ok(self.0.wait().map(drop)?)
+        Ok(self.child.wait().map(drop)?)
     }
 }
 

@@ -55,7 +55,9 @@ pub(super) fn run(ui: &Ui) -> Result {
         match ui.next() {
             (_, Input::Op(op)) if op["op"] == "restart" => restart(&mut chats, ui)?,
             (_, Input::Op(op)) if op["op"] == "interrupt" && fault("stops-every-chat") => {
-                chats.iter_mut().try_for_each(|chat| chat.take(Input::Op(op.clone())))?
+                for chat in &mut chats {
+                    chat.take(Input::Op(op.clone()))?;
+                }
             }
             (_, Input::Op(op)) if op["op"] != "reset" => {
                 let is_missed = fault("misses-a-starting-process") && chats.len() == 1;
@@ -77,10 +79,16 @@ pub(super) fn run(ui: &Ui) -> Result {
             }
             (_, Input::Op(_) | Input::Quit) => {
                 is_quitting = true;
-                chats.iter_mut().try_for_each(|chat| chat.take(Input::Quit))?
+                for chat in &mut chats {
+                    chat.take(Input::Quit)?;
+                }
             }
             (_, Input::AgentGone(_)) if fault("ends-in-silence") => break,
-            (number, input) => chats.get_mut(number).map_or(Ok(()), |chat| chat.take(input))?,
+            (number, input) => {
+                if let Some(chat) = chats.get_mut(number) {
+                    chat.take(input)?;
+                }
+            }
         }
     }
     Ok(())
@@ -89,7 +97,9 @@ pub(super) fn run(ui: &Ui) -> Result {
 /// Each process ends, and only the sessions' ids are kept, as if on disk.
 fn restart<'a>(chats: &mut [Host<'a>], ui: &'a Ui) -> Result {
     for (number, chat) in chats.iter_mut().enumerate() {
-        chat.agent.take().map_or(Ok(()), Agent::retire)?;
+        if let Some(agent) = chat.agent.take() {
+            agent.retire()?;
+        }
         let session = chat.session.take().filter(|_| !fault("forgets-at-a-restart"));
         let fresh = Host::new(ui, number, &chat.executable, chat.conversation.take());
         *chat = Host { session, sends: std::mem::take(&mut chat.sends), ..fresh };
@@ -182,7 +192,9 @@ impl<'a> Host<'a> {
         match op["op"].as_str() {
             Some("send") => self.prompt(op, None)?,
             Some("interrupt") if fault("stops-by-closing-stdin") => {
-                self.agent.take().map(|agent| std::thread::spawn(|| agent.retire()));
+                if let Some(agent) = self.agent.take() {
+                    std::thread::spawn(|| agent.retire());
+                }
                 self.end_all("interrupted");
             }
             Some("interrupt") => self.request(json!({ "subtype": "interrupt" })),
@@ -210,7 +222,9 @@ impl<'a> Host<'a> {
 
     /// Whatever has no result has failed. The next message starts another process.
     fn agent_gone(&mut self, why: &str) -> Result {
-        self.agent.take().map_or(Ok(()), Agent::wait)?;
+        if let Some(agent) = self.agent.take() {
+            agent.wait()?;
+        }
         if !self.unanswered.is_empty() {
             eprintln!("error: {why}");
             let never_ran = self.memo.is_empty() && fault("misses-a-failed-start");

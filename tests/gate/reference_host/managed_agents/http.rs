@@ -9,7 +9,7 @@ use std::{
 
 use serde_json::Value;
 
-use super::{Result, fault};
+use super::super::{Result, fault};
 
 #[derive(Clone)]
 pub(super) struct Session {
