@@ -31,8 +31,11 @@ const LINKS: [&str; 21] = [
 ];
 
 /// How often a change drew a finding, and how often it was tried.
-#[derive(Clone, Copy, Default)]
-struct Score(usize, usize);
+#[derive(Default)]
+struct Score {
+    found: usize,
+    tried: usize,
+}
 
 fn kind(record: &Value) -> Option<String> {
     let frame = record.get("frame")?;
@@ -71,7 +74,9 @@ fn changes(records: &[Value], index: usize) -> Vec<(&'static str, String, Vec<Va
         .filter(|link| records[index]["frame"].pointer(link).is_some_and(Value::is_string))
     {
         let edit = |all: &mut Vec<Value>| {
-            all[index]["frame"].pointer_mut(link).map(|id| *id = "another".into());
+            if let Some(id) = all[index]["frame"].pointer_mut(link) {
+                *id = "another".into();
+            }
         };
         all.push(("relink", format!("{name} {link}"), changed(&edit)));
     }
@@ -103,19 +108,19 @@ fn main() -> Result<(), Box<dyn Error>> {
             for (operation, subject, changed) in indices.flat_map(|index| changes(&records, index))
             {
                 let score = scores.entry(operation).or_default().entry(subject).or_default();
-                *score = Score(score.0 + usize::from(draws_a_finding(&changed)), score.1 + 1);
+                score.found += usize::from(draws_a_finding(&changed));
+                score.tried += 1;
             }
         }
         for (operation, scores) in scores {
-            let Score(found, tried) = scores
-                .values()
-                .fold(Score(0, 0), |sum, score| Score(sum.0 + score.0, sum.1 + score.1));
+            let found: usize = scores.values().map(|score| score.found).sum();
+            let tried: usize = scores.values().map(|score| score.tried).sum();
             println!(
                 "{protocol}, {operation}: {found} of {tried} draw a finding ({}%)",
                 100 * found / tried
             );
-            for (subject, Score(_, tried)) in
-                scores.iter().filter(|(_, score)| score.0 == 0 && score.1 >= ENOUGH_TRIES)
+            for (subject, Score { tried, .. }) in
+                scores.iter().filter(|(_, score)| score.found == 0 && score.tried >= ENOUGH_TRIES)
             {
                 println!("    never, in {tried:3}: {subject}");
             }

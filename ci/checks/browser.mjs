@@ -42,7 +42,7 @@ async function assertInView(page, selector) {
 
 /** @type {(page: Page) => Promise<void>} With every frame of a finding opened. */
 async function assertUsable(page) {
-  await page.evaluate("document.querySelectorAll('details:not(.row:not(.error) *)').forEach((own) => { own.open = true })");
+  await page.evaluate("document.querySelectorAll('details:not(.row:not(.error) *)').forEach((details) => { details.open = true })");
   assert.ok(await page.evaluate("document.documentElement.scrollWidth <= innerWidth"), "it scrolls sideways");
   await page.evaluate(axe.source);
   const { violations } = /** @type {import("axe-core").AxeResults} */ (await page.evaluate("axe.run()"));

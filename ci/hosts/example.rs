@@ -186,7 +186,9 @@ impl Host {
 
     /// Whatever has no result has failed. The next message starts another process.
     fn agent_gone(&mut self) -> io::Result<()> {
-        self.agent.take().map(|mut agent| agent.wait()).transpose()?;
+        if let Some(mut agent) = self.agent.take() {
+            agent.wait()?;
+        }
         if !self.unanswered.is_empty() {
             self.end_turn("failed", |_| true);
         }

@@ -18,7 +18,7 @@ def is_allowed(expression: str) -> bool:
     while inner := re.search(r"\(([^()]*)\)", expression):
         expression = expression.replace(inner[0], "MIT" if is_allowed(inner[1]) else "other")
     choices = re.split(r" OR |/", expression)
-    return any(all(part.strip() in PERMISSIVE for part in own.split(" AND ")) for own in choices)
+    return any(all(part.strip() in PERMISSIVE for part in choice.split(" AND ")) for choice in choices)
 
 
 def cargo(*words: str) -> str:
@@ -38,8 +38,8 @@ def main(target: str) -> None:
         if not is_allowed(licence):
             sys.exit(f"error: {name} has the licence {licence}")
         files = sorted(Path(crate["manifest_path"]).parent.iterdir())
-        own = [file for file in files if re.match("licen[cs]e|copying|notice", file.name.lower())]
-        texts = [file.read_text(errors="replace") for file in own if file.is_file()]
+        named = [file for file in files if re.match("licen[cs]e|copying|notice", file.name.lower())]
+        texts = [file.read_text(errors="replace") for file in named if file.is_file()]
         for text in texts or [f"Licensed under {licence}."]:
             notices.setdefault(text.strip(), []).append(name)
     if not notices:

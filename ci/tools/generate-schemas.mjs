@@ -30,7 +30,7 @@ const members = (type) => (type.isUnion() ? type.types : [type]);
 function tags(type, key) {
   const field = type.getProperty(key);
   const all = field && !(field.flags & ts.SymbolFlags.Optional) ? members(checker.getTypeOfSymbol(field)) : [];
-  return all.every((own) => own.isStringLiteral()) ? all.map((own) => own.value) : [];
+  return all.every((type) => type.isStringLiteral()) ? all.map((type) => type.value) : [];
 }
 
 /** @type {(type: ts.Type) => string | undefined} */
@@ -45,9 +45,9 @@ function jsonType(type) {
 
 /** @type {(types: ts.Type[], depth: number, keys?: string[]) => Schema} What all of these require. */
 function required(types, depth, keys = ["type", "subtype"]) {
-  const key = keys.find((own) => types.length > 1 && types.every((type) => tags(type, own).length));
+  const key = keys.find((name) => types.length > 1 && types.every((type) => tags(type, name).length));
   if (key) {
-    const rest = keys.filter((own) => own !== key);
+    const rest = keys.filter((name) => name !== key);
     const values = [...new Set(types.flatMap((type) => tags(type, key)))];
     const kind = (/** @type {string} */ value) => types.filter((type) => tags(type, key).includes(value));
     return { type: "object", allOf: values.map((value) => when(key, value, required(kind(value), depth, rest))) };
@@ -66,11 +66,11 @@ function field(types, depth) {
   const kinds = [...new Set(types.map(jsonType))];
   const real = kinds.filter((kind) => kind !== "null");
   if (kinds.includes(undefined) || real.length > 1) return {};
-  const own = types.filter((type) => jsonType(type) !== "null");
+  const nonNull = types.filter((type) => jsonType(type) !== "null");
   const type = kinds.length > 1 ? kinds : kinds[0];
-  if (depth > 0 && real[0] === "object") return { ...required(own, depth), type };
+  if (depth > 0 && real[0] === "object") return { ...required(nonNull, depth), type };
   if (depth > 0 && real[0] === "array") {
-    const items = own.flatMap((array) => members(checker.getTypeArguments(/** @type {ts.TypeReference} */ (array))[0]));
+    const items = nonNull.flatMap((array) => members(checker.getTypeArguments(/** @type {ts.TypeReference} */ (array))[0]));
     return { type, items: field(items, depth) };
   }
   return { type };
@@ -78,7 +78,7 @@ function field(types, depth) {
 
 /** @type {(source: string, name: string) => Schema} */
 function declared(source, name) {
-  const alias = program.getSourceFile(source)?.statements.find((own) => ts.isTypeAliasDeclaration(own) && own.name.text === name);
+  const alias = program.getSourceFile(source)?.statements.find((node) => ts.isTypeAliasDeclaration(node) && node.name.text === name);
   if (!alias) throw new Error(`${source} declares no ${name}`);
   return required(members(checker.getTypeAtLocation(alias)), DEPTH);
 }
@@ -100,10 +100,10 @@ function bundle(folder) {
   const kinds = kindsIn(folder);
   const allOf = kinds.map(([name]) => {
     const [type, subtype] = name.split("/");
-    const own = { $ref: `#/$defs/${name.replace("/", ".")}` };
-    if (!subtype) return when("type", type, own);
-    const test = when("subtype", subtype, own);
-    const inRequest = { if: { type: "object", required: ["request"], properties: { request: test.if } }, then: own };
+    const ref = { $ref: `#/$defs/${name.replace("/", ".")}` };
+    if (!subtype) return when("type", type, ref);
+    const test = when("subtype", subtype, ref);
+    const inRequest = { if: { type: "object", required: ["request"], properties: { request: test.if } }, then: ref };
     return when("type", type, type === "control_request" ? inRequest : test);
   });
   const $defs = Object.fromEntries(kinds.map(([name, schema]) => [name.replace("/", "."), schema]));
@@ -134,7 +134,7 @@ function print(value, key = "") {
   const isList = key === "allOf" && Array.isArray(value);
   if (!isList && key !== "" && key !== "$defs") return JSON.stringify(value);
   const entries = Object.entries(/** @type {object} */ (value));
-  const lines = entries.map(([name, own]) => (isList ? JSON.stringify(own) : `"${name}": ${print(own, key ? "kind" : name)}`));
+  const lines = entries.map(([name, child]) => (isList ? JSON.stringify(child) : `"${name}": ${print(child, key ? "kind" : name)}`));
   const indent = key ? "    " : "  ";
   return `${isList ? "[" : "{"}\n${indent}${lines.join(`,\n${indent}`)}\n${indent.slice(2)}${isList ? "]" : "}"}`;
 }

@@ -18,7 +18,7 @@ const methods = (resource, path) => [
     .flatMap((name) => methods(resource[name], `${path}.${name}`)),
 ];
 /** @type {(value: any, keys: string[]) => any} */
-const dig = (value, keys) => keys.reduce((own, key) => own[key], value);
+const dig = (value, keys) => keys.reduce((parent, key) => parent[key], value);
 /** @type {(call: string, value: unknown) => void} */
 const hold = (call, value) =>
   console.log(`fits<Reply<typeof beta.${call}>>()(${JSON.stringify(value)});`);

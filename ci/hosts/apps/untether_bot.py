@@ -16,8 +16,15 @@ progress.min_render_interval = 0
 claude = { permission_mode = "default", use_api_billing = true }"""
 OUTCOMES = {"done": "completed", "error": "failed", "cancelled": "interrupted"}
 USER = {"id": 7, "type": "private", "is_bot": False, "first_name": "User", "username": "user"}
-gate, sys.stdout, ids, is_ready = sys.stdout, sys.stderr, itertools.count(1), threading.Event()
-updates, choices, labels, posts, prompts = list[Any](), set[str](), dict[Any, str](), dict[int, Any](), dict[int, Any]()
+gate = sys.stdout
+sys.stdout = sys.stderr  # The bot's logs stay out of the adapter's pipe.
+ids = itertools.count(1)
+is_ready = threading.Event()
+updates: list[Any] = []
+choices: set[str] = set()
+labels: dict[Any, str] = {}
+posts: dict[int, Any] = {}
+prompts: dict[int, Any] = {}
 
 
 def show(ev: str, **fields: Any) -> None:

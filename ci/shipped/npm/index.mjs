@@ -102,8 +102,8 @@ export async function standIn(test, options = {}) {
     ...place,
     env: Object.fromEntries(env),
     records,
-    sent: () => records().flatMap((own) => (own.from === "host" && (own.frame ?? own.request?.body?.events)) || []),
-    findings: () => JSON.parse(check("--format=json").stdout).files.flatMap((/** @type {any} */ own) => own.findings),
+    sent: () => records().flatMap((record) => (record.from === "host" && (record.frame ?? record.request?.body?.events)) || []),
+    findings: () => JSON.parse(check("--format=json").stdout).files.flatMap((/** @type {any} */ file) => file.findings),
     close,
   };
 }

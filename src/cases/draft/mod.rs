@@ -68,6 +68,7 @@ fn marks(report: &Report) -> Option<Vec<Mark>> {
     })
 }
 
+/// A case is verified as it is made, so this shows that scrubbing keeps all that the rules read.
 #[test]
 fn every_shipped_case_can_be_added_again_as_a_capture_and_as_a_bare_log() {
     let is_case = |path: &str| path.ends_with(".jsonl") && !path.starts_with("hosts/");

@@ -45,9 +45,10 @@ function withPreloads(given = process.env) {
     if (!env[name]?.includes(preloads)) env[name] = [value, env[name]].filter(Boolean).join(separator);
   }
   // The shims go behind the stand-in's folder, so that what a runner such as npm put first stays first.
-  const [search, own] = [(env.PATH ?? "/usr/bin:/bin").split(":"), path.dirname(preloads)];
-  if (!search.includes(own)) search.unshift(own);
-  if (!search.includes(`${preloads}/shims`)) search.splice(search.indexOf(own) + 1, 0, `${preloads}/shims`);
+  const search = (env.PATH ?? "/usr/bin:/bin").split(":");
+  const standIn = path.dirname(preloads);
+  if (!search.includes(standIn)) search.unshift(standIn);
+  if (!search.includes(`${preloads}/shims`)) search.splice(search.indexOf(standIn) + 1, 0, `${preloads}/shims`);
   return { ...env, PATH: search.join(":") };
 }
 

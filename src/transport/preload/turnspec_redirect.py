@@ -21,7 +21,8 @@ def _folder() -> str | None:
 
 
 def _redirected(program: Any) -> Any:
-    folder, path = _folder(), os.fsdecode(program)
+    folder = _folder()
+    path = os.fsdecode(program)
     if not folder or os.path.basename(path) != "claude":
         return program
     beside = os.path.dirname(path)
@@ -43,11 +44,12 @@ def _with_preloads(env: Mapping[Any, Any] | None) -> Mapping[Any, Any] | None:
         if folder not in env.get(name, ""):
             env[name] = separator.join(filter(None, [value, env.get(name)]))
     # The shims go behind the stand-in's folder, so that a virtual environment stays ahead of both.
-    search, own = env.get("PATH", os.defpath).split(":"), os.path.dirname(folder)
-    if own not in search:
-        search.insert(0, own)
+    search = env.get("PATH", os.defpath).split(":")
+    stand_in = os.path.dirname(folder)
+    if stand_in not in search:
+        search.insert(0, stand_in)
     if f"{folder}/shims" not in search:
-        search.insert(search.index(own) + 1, f"{folder}/shims")
+        search.insert(search.index(stand_in) + 1, f"{folder}/shims")
     return {**env, "PATH": ":".join(search)}
 
 

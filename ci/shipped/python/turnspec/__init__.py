@@ -93,10 +93,14 @@ class StandIn:
             replies.write_text(text)
         command = [executable(), "stand-in", str(self._folder), "--hold", f"--protocol={protocol}"]
         command += ["--replies", os.fspath(replies)]
-        command += ["--preempt=optional" if preempt == "optional" else "--preempt"] * bool(preempt)
-        command += ["--keep-home"] * keep_home
-        command += ["--cli", os.fspath(cli)] if cli else []
-        pipe, original = subprocess.PIPE, _environment.original()
+        if preempt:
+            command.append("--preempt=optional" if preempt == "optional" else "--preempt")
+        if keep_home:
+            command.append("--keep-home")
+        if cli:
+            command += ["--cli", os.fspath(cli)]
+        pipe = subprocess.PIPE
+        original = _environment.original()
         with _environment.suspended():
             self._holder = subprocess.Popen(
                 command, stdin=pipe, stdout=pipe, stderr=pipe, text=True

@@ -61,4 +61,4 @@ def enter(changes: Changes) -> None:
 
 def leave(changes: Changes) -> None:
     with suspended():
-        _open[:] = [own for own in _open if own is not changes]
+        _open[:] = [other for other in _open if other is not changes]

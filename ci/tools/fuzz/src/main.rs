@@ -17,8 +17,11 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         _ => bytes.to_vec(),
     };
     let mut options = Options::default();
-    (options.timeline, options.complete) = (true, log.len() % 2 == 0);
+    options.timeline = true;
+    options.complete = log.len() % 2 == 0;
     let mut checker = Checker::new(options);
-    log.chunks(1 + log.len() % 997).for_each(|chunk| _ = checker.push(chunk));
+    for chunk in log.chunks(1 + log.len() % 997) {
+        checker.push(chunk);
+    }
     let _ = checker.finish().to_string();
 });

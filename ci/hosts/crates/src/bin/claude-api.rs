@@ -112,7 +112,9 @@ async fn run() -> Result<(), Box<dyn Error>> {
         }
         loop {
             for (call, unshown) in &mut host.calls {
-                unshown.take().inspect(|ev| println!("{}", json!({ "ev": ev, "id": call["id"] })));
+                if let Some(ev) = unshown.take() {
+                    println!("{}", json!({ "ev": ev, "id": call["id"] }));
+                }
             }
             tokio::select! {
                 op = ops.next_line() => match op? {
