@@ -86,7 +86,7 @@ impl<'a> Place<'a> {
         let before_key = text.get(..key.as_ptr().addr().checked_sub(text.as_ptr().addr())?)?;
         let start = memchr::memrchr(b'{', before_key)?;
         if let Some(passed) = text.get(self.counted..start).filter(|_| !self.is_quoted) {
-            self.line = self.line + memchr::memchr_iter(b'\n', passed).count();
+            self.line += memchr::memchr_iter(b'\n', passed).count();
             self.counted = start;
         }
         let End::After(length) = extent::measure(&text[start..], 0).end else { return None };

@@ -203,7 +203,7 @@ impl Message {
         }
         self.assistant(&content, Value::Null, cx);
         self.event(json!({ "type": "content_block_stop", "index": self.index }), cx);
-        self.index = self.index + 1;
+        self.index += 1;
         self.place = Place::BetweenBlocks;
         Streamed::Block(content)
     }

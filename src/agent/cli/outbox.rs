@@ -127,7 +127,7 @@ impl Outbox {
         } else if is_result {
             self.write_mirror();
             self.last_result = frame.clone();
-            self.results = self.results + 1;
+            self.results += 1;
         }
         self.control(frame);
     }

@@ -221,7 +221,7 @@ impl CliTurn {
                         Entry::News(news) => news.prompt(),
                     };
                     *hooks = screen(&text, cx);
-                    *screened = *screened + 1;
+                    *screened += 1;
                     return Progress::Moved;
                 }
                 let entries = std::mem::take(entries);

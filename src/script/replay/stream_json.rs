@@ -73,7 +73,7 @@ pub(super) fn convert(records: &[Value], replay: &mut Replay) -> Result<(), Obst
             *position += offset;
             break;
         }
-        offset = offset + of_process.len();
+        offset += of_process.len();
         has_crashed = has_crashed || crashes;
     }
     Ok(())

@@ -88,7 +88,7 @@ impl RepliesFile {
         loop {
             let start = text.len() - text[stream.byte_offset()..].trim_start().len();
             let Some(value) = stream.next() else { break };
-            line = line + text[counted..start].matches('\n').count();
+            line += text[counted..start].matches('\n').count();
             counted = start;
             let added = value
                 .map_err(|error| error.to_string())

@@ -67,7 +67,7 @@ impl Servers {
                 if self.starts_processes && server.is_on_stdio() {
                     server.stop(out);
                     server.process = Some(self.started);
-                    self.started = self.started + 1;
+                    self.started += 1;
                     out.push(Output::Server(ServerOrder::Start(
                         self.started - 1,
                         server.config.clone(),

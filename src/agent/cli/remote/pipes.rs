@@ -135,10 +135,8 @@ impl Remote {
                     left.filter(|_| frame["state"] == "started").map(|(id, _)| id).collect();
                 self.turn.as_mut().unwrap_or(&mut self.starting).extend(started);
             }
-            "control_request" => {
-                if !self.host.has_closed_stdin {
-                    self.requests.push(frame);
-                }
+            "control_request" if !self.host.has_closed_stdin => {
+                self.requests.push(frame);
             }
             "control_cancel_request" => {
                 self.requests.retain(|open| open["request_id"] != frame["request_id"])

@@ -90,7 +90,7 @@ impl Process {
         }
         if !self.agent().has_ended() || effects.iter().any(Effect::is_traffic) {
             self.number = Some(world.processes);
-            world.processes = world.processes + 1;
+            world.processes += 1;
             state.was_contacted = true;
             self.record(Side::Host, &writer::observed(&Observed::Started(argv.clone())), state);
             world.starts.push(argv.clone());
