@@ -18,7 +18,9 @@ def is_allowed(expression: str) -> bool:
     while inner := re.search(r"\(([^()]*)\)", expression):
         expression = expression.replace(inner[0], "MIT" if is_allowed(inner[1]) else "other")
     choices = re.split(r" OR |/", expression)
-    return any(all(part.strip() in PERMISSIVE for part in choice.split(" AND ")) for choice in choices)
+    return any(
+        all(part.strip() in PERMISSIVE for part in choice.split(" AND ")) for choice in choices
+    )
 
 
 def cargo(*words: str) -> str:
