@@ -10,7 +10,7 @@ mod driver;
 mod explore;
 #[cfg(any(test, fuzzing))]
 #[cfg_attr(test, allow(unreachable_pub))]
-pub mod fuzz;
+pub(crate) mod fuzz;
 mod host_process;
 mod managed_agents;
 mod options;
