@@ -151,6 +151,7 @@ pub(crate) enum Difference {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Awaited {
+    Hello,
     Send(String),
     Ending(String),
     PickUp(String),
@@ -188,6 +189,7 @@ impl Awaited {
 impl fmt::Display for Awaited {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let text = match self {
+            Self::Hello => "the adapter's `hello`".to_owned(),
             Self::Send(label) => format!("message {label} on the wire"),
             Self::Ending(label) => format!("the turn of message {label} to be shown as over"),
             Self::PickUp(label) => format!("message {label} to be shown as picked up"),

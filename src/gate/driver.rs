@@ -170,12 +170,7 @@ impl<S: StandIn> ScenarioRun<'_, S> {
     }
 
     fn act(&mut self, op: &Op, scenario: &Scenario) -> Flow {
-        if let Op::Send { id, hurried: true, .. } = op {
-            // What follows depends on the host's style.
-            self.wait(|run| {
-                Ok((!run.state.screen().has_said_hello()).then(|| Awaited::Send(id.clone())))
-            })?;
-        }
+        self.await_hello()?;
         let screen = self.state.screen();
         let style = screen.style;
         let is_idle = !screen.awaits_answer_in(&self.state.conversation);
@@ -218,6 +213,15 @@ impl<S: StandIn> ScenarioRun<'_, S> {
             Op::Shutdown {} => Err(Stop::Shutdown),
             Op::Restart {} | Op::Decide { .. } | Op::ToolResult { .. } => Ok(()),
         }
+    }
+
+    /// What follows depends on the host's features and style. They come on another pipe than its
+    /// messages, so a message could overtake them.
+    fn await_hello(&mut self) -> Flow {
+        self.wait(|run| {
+            let is_due = run.gate.has_adapter && !run.state.screen().has_said_hello();
+            Ok(is_due.then_some(Awaited::Hello))
+        })
     }
 
     /// Whatever a host does with a follow-up, it passes on the conversation's oldest open message.

@@ -197,7 +197,7 @@ impl Gate {
     fn hint(&self, state: &State) -> &'static str {
         match self.protocol {
             _ if self.has_adapter && !state.screen().has_said_hello() => {
-                "with --adapter, the command's first line of output must be `hello`"
+                "with --adapter, the command must write `hello` as its first line, and flush it, before it is sent a message"
             }
             _ if state.was_contacted => {
                 "it made contact, but sent no prompt; without --adapter the command must send one by itself, such as $TURNSPEC_PROMPT"

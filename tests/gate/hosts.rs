@@ -49,6 +49,7 @@ pub(crate) fn trials() -> impl Iterator<Item = Trial> {
         trial("a probe leaves the host's own input alone", probe),
         trial("a host may start the CLI many times", many_starts),
         trial("an undeclared style is named in the failure", style_hints),
+        trial("no message is sent before the adapter's hello", hello_comes_first),
         trial("a hang says what the host had read and what it owed", hang_names_its_cause),
         trial("one cause is printed once, with a count", one_cause),
         trial("the tail of standard error keeps the error", error_line),
@@ -132,6 +133,18 @@ fn leaves_nothing(is_interrupted: bool) {
     assert_eq!(fs::read_dir(temporary.path()).unwrap().count(), 0);
 }
 
+/// Otherwise a quick request could overtake `hello`, and the gate would skip what it lists.
+fn hello_comes_first() {
+    let folder = tempfile::tempdir().unwrap();
+    let artifacts = format!("--artifacts={}", folder.path().display());
+    let flags = ["--format=json", "--timeout=60", "--scenario=action/no-idle", &artifacts];
+    let (_, report) = report(&mut gate(&flags, "--adapter --managed-agents"));
+    assert_eq!(statuses(&report), ["pass"]);
+    let capture = read(scenarios(&report)[0]["capture"].as_str().unwrap());
+    let [hello, send] = [r#""ev":"hello""#, r#""op":"send""#].map(|text| capture.find(text));
+    assert!(hello.unwrap() < send.unwrap(), "{capture}");
+}
+
 fn advice() {
     for (flags, host, advice) in [
         (&[][..], "true", "$TURNSPEC_CLAUDE"),
@@ -141,6 +154,7 @@ fn advice() {
             "$TURNSPEC_PROMPT",
         ),
         (&["--adapter"], "true", "`hello`"),
+        (&["--adapter", "--timeout=1"], "cat >/dev/null", "3s for the adapter's `hello`"),
         (&["--protocol=managed-agents"], "echo no such module >&2", "stderr | no such module"),
     ] {
         let (status, text) = run(&mut script(flags, host, root()).into());

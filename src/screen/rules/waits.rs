@@ -113,7 +113,7 @@ fn hint(screen: &Screen, awaited: &Awaited) -> Option<String> {
         }
         // A host that has not got this far may just be slow to start or to stop.
         Awaited::Send(_) if screen.has_prompted() => None,
-        Awaited::Send(_) | Awaited::Exit | Awaited::Reset => {
+        Awaited::Hello | Awaited::Send(_) | Awaited::Exit | Awaited::Reset => {
             Some("on a slow machine, raise `--timeout`".to_owned())
         }
         _ => None,
