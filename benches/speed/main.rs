@@ -213,7 +213,10 @@ fn main() {
     let [file, one, two] =
         compare([(ONE_JOB, &small[..1]), (ONE_JOB, &folder), (TWO_JOBS, &folder)]);
     println!("| One small file | {:.1} ms |", file.wall * 1000.0);
-    println!("| Their folder, on two cores | {:.2} times as fast as on one |", one.wall / two.wall);
+    println!(
+        "| The small files, on two cores | {:.2} times as fast as on one |",
+        one.wall / two.wall
+    );
     println!("| `add --shrink` | {:.1} times its log's size in memory |", room_to_shrink(&mixed));
     println!("| A baseline of 20,000 entries | Adds {:.0}% |", cost_of_baseline());
     for (name, round, as_array) in [
