@@ -137,6 +137,7 @@ impl Screen {
                     .or(conversation),
                 epilogue: None,
                 last_send,
+                shown_unprompted: None,
             });
         }
     }

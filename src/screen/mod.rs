@@ -6,6 +6,7 @@
 
 mod adapter;
 mod agent;
+mod attribution;
 mod continuity;
 mod happening;
 mod permissions;
@@ -67,8 +68,6 @@ pub(crate) struct Screen {
     failed_server: Option<(At, String)>,
     /// The user has pressed stop between turns, which may yet hit the next one.
     has_stray_stop: bool,
-    /// Endings without `of` that were put down to turns which nobody prompted.
-    unprompted_shown: usize,
     /// The turns whose end the host has been sent.
     delivered: Vec<Key>,
 }
@@ -147,6 +146,8 @@ struct EndedTurn {
     epilogue: Option<String>,
     /// `None` if the user did not prompt it.
     last_send: Option<usize>,
+    /// The ending without `of` that was put down to it, if the user did not prompt it.
+    shown_unprompted: Option<At>,
 }
 
 /// A call of a tool that the host runs.

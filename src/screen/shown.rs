@@ -39,7 +39,7 @@ impl Screen {
             Shown::TurnEnd { outcome, of, usage, cost_usd } => {
                 let sends = match of {
                     Some(of) => self.named(at, &of),
-                    None => self.guess_sends(conversation),
+                    None => self.attribute(at, conversation, outcome),
                 };
                 for index in sends.iter() {
                     self.show_ending(at, *index, outcome);
@@ -81,7 +81,7 @@ impl Screen {
         self.indices(|send| labels.contains(&send.label))
     }
 
-    fn indices(&self, chosen: impl Fn(&Send) -> bool) -> Vec<usize> {
+    pub(super) fn indices(&self, chosen: impl Fn(&Send) -> bool) -> Vec<usize> {
         (0..self.sends.len()).filter(|index| chosen(&self.sends[*index])).collect()
     }
 
@@ -99,28 +99,6 @@ impl Screen {
             && self.sends[index + 1..].iter().any(is_heir);
         let text = self.texts.now();
         self.sends[index].shown.get_or_insert(ShownEnding { at, outcome, text, hands_over });
-    }
-
-    /// The sends that an ending without `of` is about. One that precedes the answer's text is that of
-    /// an unprompted turn, if there is one.
-    fn guess_sends(&mut self, conversation: &str) -> Vec<usize> {
-        let unprompted = self.turns.iter().filter(|turn| turn.last_send.is_none()).count();
-        let may_be_unprompted = self.unprompted_shown < unprompted;
-        let is_due = |send: &Send| {
-            send.conversation == conversation
-                && send.shown.is_none()
-                && (send.has_arrived() || self.may_end_with_host(send))
-        };
-        match self.sends.iter().position(is_due).map(|oldest| (oldest, self.sends[oldest].turn)) {
-            Some((_, Some(turn))) if !may_be_unprompted || self.shows_answer_of(turn) => {
-                self.indices(|send| send.turn == Some(turn))
-            }
-            Some((oldest, None)) if !may_be_unprompted => vec![oldest],
-            _ => {
-                self.unprompted_shown += 1;
-                Vec::new()
-            }
-        }
     }
 
     /// For a host that resumes, or that has been told to kill, a process may end and the host go on.

@@ -247,12 +247,16 @@ impl Screen {
     pub(super) fn shows_answer_of(&self, turn: usize) -> bool {
         let turn = &self.turns[turn];
         let shows = |text: &str| self.texts.shows(text, turn, self.texts.now());
-        let answer = if turn.structured.is_some() {
-            self.essence_of(turn)
-        } else {
-            self.last_answer_of(turn)
-        };
-        answer.is_none_or(shows) || turn.epilogue.as_deref().is_some_and(shows)
+        self.answer_to_show(turn).is_none_or(shows) || turn.epilogue.as_deref().is_some_and(shows)
+    }
+
+    /// Whether the turn has an answer that can be looked for on the screen.
+    pub(super) fn has_answer(&self, turn: &EndedTurn) -> bool {
+        self.answer_to_show(turn).is_some_and(|answer| !answer.trim().is_empty())
+    }
+
+    fn answer_to_show<'a>(&'a self, turn: &'a EndedTurn) -> Option<&'a str> {
+        if turn.structured.is_some() { self.essence_of(turn) } else { self.last_answer_of(turn) }
     }
 
     /// A part of a turn's answer that survives any way of printing, escaping or picking from a schema.

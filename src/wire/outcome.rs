@@ -21,6 +21,13 @@ pub enum Outcome {
     Open,
 }
 
+impl Outcome {
+    /// Whether the turn was stopped, by the user or for a newer message.
+    pub(crate) fn is_stop(self) -> bool {
+        matches!(self, Self::Interrupted | Self::Superseded)
+    }
+}
+
 impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {

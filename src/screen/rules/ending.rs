@@ -90,7 +90,6 @@ fn refusal(screen: &Screen, send: &Send) -> Option<Breach> {
 }
 
 fn without_agent(screen: &Screen, send: &Send, shown: ShownEnding) -> Option<Breach> {
-    let is_stop = matches!(shown.outcome, Interrupted | Superseded);
     if send.is_command() || (send.cause == Some(Cause::Interrupt) && shown.outcome != Completed) {
         return None;
     } else if screen.script.forgot_at.is_some() && shown.outcome == Failed {
@@ -102,7 +101,7 @@ fn without_agent(screen: &Screen, send: &Send, shown: ShownEnding) -> Option<Bre
             shown,
             &format!("should have {}", happened(expected, "been")),
         ));
-    } else if is_stop && screen.script.forgot_at.is_some() {
+    } else if shown.outcome.is_stop() && screen.script.forgot_at.is_some() {
         return None;
     }
     let message = format!(
@@ -174,15 +173,18 @@ fn after_its_end(
 }
 
 /// Where a host has stopped a turn by its own choice, it may also choose the word for that.
-fn is_fair(screen: &Screen, send: &Send, turn: &EndedTurn, shown: Outcome) -> bool {
+pub(in crate::screen) fn is_fair(
+    screen: &Screen,
+    send: &Send,
+    turn: &EndedTurn,
+    shown: Outcome,
+) -> bool {
     let last = turn.last_send.map(|last| &screen.sends[last]);
     let has_handed_over =
         screen.knows_pick_ups && last.is_some_and(|last| last.label != send.label);
     match (turn.outcome, send.cause) {
         _ if shown == turn.outcome || (shown == Completed && has_handed_over) => true,
-        (Interrupted | Superseded, Some(Cause::FollowUp)) => {
-            matches!(shown, Interrupted | Superseded)
-        }
+        (Interrupted | Superseded, Some(Cause::FollowUp)) => shown.is_stop(),
         (Interrupted, Some(Cause::Denial)) => true,
         (Completed, _)
             if shown == Failed
@@ -191,9 +193,7 @@ fn is_fair(screen: &Screen, send: &Send, turn: &EndedTurn, shown: Outcome) -> bo
             true
         }
         // An urgent message stops a turn in whichever way the host has.
-        (Interrupted | Superseded, _) if send.makes_way => {
-            matches!(shown, Interrupted | Superseded)
-        }
+        (Interrupted | Superseded, _) if send.makes_way => shown.is_stop(),
         _ => screen.was_killed(send) && shown == Interrupted,
     }
 }
@@ -208,14 +208,13 @@ pub(in crate::screen) fn surprise(screen: &Screen) -> Option<Skip> {
         }
         let turn = &screen.turns[send.turn?];
         let written = send.expected?;
-        let is_stop = |outcome| matches!(outcome, Interrupted | Superseded);
         let need = match send.cause {
             _ if [turn.outcome, Open].contains(&written) => return None,
-            _ if send.makes_way && is_stop(written) && is_stop(turn.outcome) => return None,
+            _ if send.makes_way && written.is_stop() && turn.outcome.is_stop() => return None,
             _ if written == Superseded => Some(Feature::Preempt),
             Some(Cause::Denial) => return None,
             Some(Cause::Interrupt) if screen.style.kills || screen.style.queues => return None,
-            Some(Cause::FollowUp) if is_stop(turn.outcome) => Some(Feature::FollowUp),
+            Some(Cause::FollowUp) if turn.outcome.is_stop() => Some(Feature::FollowUp),
             _ => None,
         };
         let reason = format!(

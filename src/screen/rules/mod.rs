@@ -18,7 +18,7 @@ mod usage;
 mod waits;
 
 pub(crate) use self::conclusion::{Conclusion, conclude};
-pub(super) use self::ending::surprise;
+pub(super) use self::ending::{is_fair, surprise};
 pub(crate) use self::{
     answers::{answers_the_same, has_words},
     waits::HANG,

@@ -111,6 +111,12 @@ fn hint(screen: &Screen, awaited: &Awaited) -> Option<String> {
         Awaited::Send(label) if screen.send(label)?.is_waiting => {
             Some(Style::hint("holds a follow-up until the turn ends", Style::QUEUE))
         }
+        Awaited::Ending(label) => screen.ending_taken_from(screen.send(label)?).map(|at| {
+            format!(
+                "the `turn_end` on line {} was taken for that of a turn which nobody prompted; if it is about message {label}, its outcome is wrong or the answer is not shown",
+                at.line
+            )
+        }),
         // A host that has not got this far may just be slow to start or to stop.
         Awaited::Send(_) if screen.has_prompted() => None,
         Awaited::Hello | Awaited::Send(_) | Awaited::Exit | Awaited::Reset => {

@@ -349,8 +349,7 @@ impl<'a> Process<'a> {
     /// A turn that stopped for a signal, or for nothing that the log shows, was stopped by the user.
     fn explain_stop(&mut self, position: usize) {
         let is_running = self.sends.iter().any(|send| send.place == Place::Running);
-        let is_stopped =
-            |turn: &Turn| matches!(turn.outcome, Outcome::Interrupted | Outcome::Superseded);
+        let is_stopped = |turn: &Turn| turn.outcome.is_stop();
         if is_running && !self.is_stopping && self.turn_at(position).is_some_and(is_stopped) {
             self.interrupt();
             self.is_made_an_interrupt = true;
