@@ -18,7 +18,10 @@ pub(crate) fn trials() -> impl Iterator<Item = Trial> {
         modes.map(|mode| trial(format!("exploring finds nothing: {mode}"), move || is_clean(mode)));
     let leaks = LEAKS
         .map(|(mode, fault)| trial(format!("exploring finds {fault}"), move || finds(mode, fault)));
-    clean.into_iter().chain(leaks).chain([trial("shards explore each session once", shards_add_up)])
+    clean.into_iter().chain(leaks).chain([
+        trial("shards explore each session once", shards_add_up),
+        trial("a session that fails after a reset has not passed", leak_counts_as_failed),
+    ])
 }
 
 fn explore(flags: &[&str], mode: &str) -> (i32, Value) {
@@ -55,6 +58,14 @@ pub(crate) fn rerun(scenario: &Value) -> String {
     let (status, text) = run(shell.args(["-c", &command, env!("CARGO_BIN_EXE_turnspec")]));
     assert_eq!(status, 1, "{command}: {text}");
     text
+}
+
+fn leak_counts_as_failed() {
+    let host = "--adapter --resets --fault stays-muted-after-a-reset";
+    let (status, report) = explore(&["--explore=4", "--jobs=1"], host);
+    let count = |key: &str| report["exploration"][key].as_u64().unwrap();
+    assert_eq!((status, rules_in(&scenarios(&report)[0])), (1, vec!["host/reset-leaks"]));
+    assert!(count("failed") > 0 && count("passed") + count("failed") <= 4, "{report:#}");
 }
 
 fn shards_add_up() {

@@ -62,6 +62,8 @@ struct Attempt {
     /// The situation that each step met.
     met: Vec<Situation>,
     outcomes: Vec<crate::Outcome>,
+    /// It failed after a reset. The rest tells of the try on a fresh start.
+    has_leaked: bool,
 }
 
 /// One rule that a session broke.
@@ -87,6 +89,8 @@ struct Results {
     reach: HashSet<Reach>,
     /// Each with its symptom.
     failures: Vec<(String, FailedSession)>,
+    /// The numbers of the sessions that failed only after a reset.
+    leaked: Vec<usize>,
 }
 
 impl Gate {
@@ -142,7 +146,8 @@ impl<'a> Explorer<'a> {
             symptoms.entry((failure.rule, symptom)).or_default().push(failure);
         }
         progress(Progress::Shrinking(symptoms.len()));
-        let (mut items, failed) = self.trace_all(symptoms.into_values().collect());
+        let (mut items, mut failed) = self.trace_all(symptoms.into_values().collect());
+        failed.extend(results.leaked.iter().map(|number| (*number, false)));
         let leak = self.leak.lock().ok().and_then(|mut leak| leak.take());
         items.extend(leak.map(|leak| self.gate.keep(leak)));
         self.sum_up(numbers.len(), &failed, items, results)
@@ -150,8 +155,12 @@ impl<'a> Explorer<'a> {
 
     fn play_one(&self, session: &GeneratedSession, number: usize, results: &mut Results) -> Status {
         let timeout = self.timeout();
-        let Attempt { item, capture, met, outcomes } = self.attempt(session, timeout);
+        let Attempt { item, capture, met, outcomes, has_leaked } = self.attempt(session, timeout);
         results.reach.extend(session.reach_with(&met, &outcomes));
+        if has_leaked {
+            results.leaked.push(number);
+            return Status::Fail;
+        }
         let status = item.status();
         match status {
             Status::Skip => results.skipped.extend(item.report.reason),
@@ -213,11 +222,12 @@ impl<'a> Explorer<'a> {
             )
         });
         // Under the short timeout, a first try may just have been slow.
-        if let (Some(leak), Ok(mut first), true) = (leak, self.leak.lock(), timeout == gate.timeout)
-        {
+        let leak = leak.filter(|_| timeout == gate.timeout);
+        let has_leaked = leak.is_some();
+        if let (Some(leak), Ok(mut first)) = (leak, self.leak.lock()) {
             first.get_or_insert(leak);
         }
-        Attempt { item, capture, met, outcomes }
+        Attempt { item, capture, met, outcomes, has_leaked }
     }
 
     /// `failed` tells of each session that failed whether it stopped early.
@@ -276,6 +286,7 @@ impl Results {
         self.warnings.extend(other.warnings);
         self.reach.extend(other.reach);
         self.failures.extend(other.failures);
+        self.leaked.extend(other.leaked);
         self
     }
 }
