@@ -1,5 +1,7 @@
 //! The Messages API: what a request asks of the model, and the reply that one of the model's steps makes.
 
+use std::path::{Component, Path, PathBuf};
+
 use serde_json::{Value, json};
 
 use super::{
@@ -8,6 +10,8 @@ use super::{
 };
 
 const MODELS: [&str; 3] = ["claude-opus-5-6", "claude-sonnet-5", "claude-haiku-4-5"];
+/// In the note with which the CLI folds a message into the running turn.
+const FOLDED: &str = "sent a new message";
 
 /// The body of a request for a message.
 pub(crate) struct Request(pub Value);
@@ -52,9 +56,7 @@ pub(super) fn texts(message: &Value) -> impl Iterator<Item = &str> {
 impl Request {
     /// Oldest first. The CLI's notes to the model are left out, but for those that pass a message on.
     pub(crate) fn prompts(&self) -> Vec<String> {
-        let passes_on = |text: &str| {
-            text.contains("<task-notification>") || text.contains("sent a new message")
-        };
+        let passes_on = |text: &str| text.contains("<task-notification>") || text.contains(FOLDED);
         let messages = self.0["messages"].as_array().into_iter().flatten();
         let prompts =
             messages.filter(|message| message["role"] != "assistant").flat_map(|message| {
@@ -66,6 +68,31 @@ impl Request {
                 texts(message).filter(move |text| !is_note(text) || passes_on(text))
             });
         prompts.map(str::to_owned).collect()
+    }
+
+    /// The messages since the model's last one, latest first.
+    fn latest(&self) -> impl Iterator<Item = &Value> {
+        let messages = self.0["messages"].as_array().into_iter().flatten().rev();
+        messages.take_while(|message| message["role"] != "assistant")
+    }
+
+    /// Whether the CLI has folded a message with this text into the turn, since the model last spoke.
+    pub(crate) fn folds_in(&self, prompt: &str) -> bool {
+        self.latest().flat_map(texts).any(|note| note.contains(FOLDED) && note.contains(prompt))
+    }
+
+    /// The file in which the CLI has told the model to write its plan, if that is inside `folder`.
+    pub(crate) fn plan_file_in(&self, folder: &Path) -> Option<PathBuf> {
+        let prefix = format!("{}/", folder.to_str()?);
+        let messages = self.0["messages"].as_array()?.iter().rev();
+        let after_prefix = messages.flat_map(texts).flat_map(|text| text.split(&prefix).skip(1));
+        let mut paths = after_prefix.filter_map(|rest| rest.split_whitespace().next());
+        let is_plan = |path: &&str| {
+            path.contains("/plans/")
+                && path.ends_with(".md")
+                && Path::new(path).components().all(|part| matches!(part, Component::Normal(_)))
+        };
+        paths.find(is_plan).map(|path| folder.join(path))
     }
 
     pub(crate) fn tools(&self) -> impl Iterator<Item = &Value> {
@@ -83,9 +110,7 @@ impl Request {
     /// Whether the last message reports a call that was not allowed. Nothing but its words tells that
     /// from a call that failed.
     pub(crate) fn reports_a_denial(&self) -> bool {
-        let messages = self.0["messages"].as_array().into_iter().flatten().rev();
-        let latest = messages.take_while(|message| message["role"] != "assistant");
-        latest.filter_map(|message| message["content"].as_array()).flatten().any(|block| {
+        self.latest().filter_map(|message| message["content"].as_array()).flatten().any(|block| {
             let words = block["content"].to_string().to_lowercase();
             block["is_error"] == true
                 && ["permission", "hook", "approv"].iter().any(|word| words.contains(word))

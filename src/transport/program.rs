@@ -29,7 +29,10 @@ use super::{
     messages::{self, Asked},
     pipe::{UntilExit, each_line},
 };
-use crate::agent::cli::remote::{Event, Order, SLEEP_PREFIX};
+use crate::{
+    agent::cli::remote::{Event, Order, SLEEP_PREFIX},
+    files,
+};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 /// A longer line arrives in pieces, which do not parse.
@@ -306,7 +309,7 @@ impl Running {
                     fs::remove_file(folder.join(format!("sleeping/{number}")))?;
                 }
             }
-            Order::WriteFile(path, bytes) => fs::write(path, bytes)?,
+            Order::WriteFile(path, bytes) => files::replace_in_folder(&path, &bytes)?,
         }
         Ok(())
     }

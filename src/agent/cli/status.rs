@@ -79,6 +79,11 @@ pub(crate) trait Status {
         self.prompt_route() == PromptRoute::Stdio
     }
 
+    /// Whether a real program could not be given what this call of a scenario's needs.
+    fn could_not_stage(&self, _call: &str) -> bool {
+        false
+    }
+
     /// Whether it waits for an MCP server on stdio, and not for the user behind one.
     fn awaits_server(&self) -> bool {
         false

@@ -157,6 +157,11 @@ impl Goal<'_> {
             }
             // With some styles a turn is over sooner, and the rest of its steps have no use.
             Self::Asking { .. } | Self::PickedUp(_) | Self::Ended(_) => {}
+            Self::Asked(call)
+                if process.agent().could_not_stage(call) && process.agent().host_takes_prompts() =>
+            {
+                state.miss(None, "the real CLI wants a plan file, and the gate writes none in a folder of the host's")
+            }
             Self::Asked(_) => process.explain_missing_prompt(state),
         }
     }

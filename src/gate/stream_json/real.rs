@@ -11,7 +11,7 @@ use std::{
 use tempfile::TempDir;
 
 use crate::{
-    agent::cli::Readiness,
+    agent::cli::{Readiness, remote::Folders},
     gate::host_process::Event,
     transport::{
         connection::Connection,
@@ -56,12 +56,13 @@ impl Seat {
         })
     }
 
-    pub(super) fn scratch(&self, connection: &Connection) -> PathBuf {
-        self.folder.path().join(connection.id.to_string())
+    pub(super) fn folders(&self, connection: &Connection) -> Folders {
+        let scratch = self.folder.path().join(connection.id.to_string());
+        Folders { scratch, site: self.site.clone() }
     }
 
     pub(super) fn start(&mut self, mut start: Start, connection: &Connection) -> io::Result<Real> {
-        let scratch = self.scratch(connection);
+        let scratch = self.folders(connection).scratch;
         let events = self.events.clone();
         let connection = connection.clone();
         start.argv.insert(0, format!("--add-dir={}", scratch.join("open").display()));

@@ -86,7 +86,7 @@ impl World {
         self.now += 1;
         match &mut self.seat {
             Some(seat) => (
-                Driver::of_remote(&setup, Pace::Lockstep(seat.scratch(connection))),
+                Driver::of_remote(&setup, Pace::Lockstep(seat.folders(connection))),
                 Some(seat.start(start, connection)),
             ),
             None if self.is_literal => (Driver::of_playback(setup, &self.sessions, self.now), None),

@@ -10,15 +10,17 @@ mod model;
 mod pipes;
 mod staged;
 mod status;
+#[cfg(test)]
+mod tests;
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::collections::BTreeMap;
 
 use serde_json::Value;
 
 use self::model::{Call, Thread};
 pub(crate) use self::{
     events::{Event, Order},
-    staged::SLEEP_PREFIX,
+    staged::{Folders, SLEEP_PREFIX},
 };
 use super::{
     Agent, Input, Output, PromptId, PromptRoute, Setup, Status,
@@ -30,8 +32,8 @@ use crate::agent::Millis;
 pub(crate) enum Pace {
     /// Time is real, and calls are run as they are written.
     Real,
-    /// A timer fires only while the program rests. Calls are staged in this folder.
-    Lockstep(PathBuf),
+    /// A timer fires only while the program rests, and calls are staged.
+    Lockstep(Folders),
 }
 
 pub(super) struct Remote {
@@ -43,8 +45,7 @@ pub(super) struct Remote {
     life: Life,
     session_id: String,
     tools: Vec<String>,
-    /// The prompts that no turn has taken, each with its uuid.
-    queue: Vec<(PromptId, Option<String>)>,
+    queue: Vec<Queued>,
     prompts: usize,
     turn: Option<Vec<PromptId>>,
     /// The prompts that have started since the last `init`.
@@ -60,8 +61,17 @@ pub(super) struct Remote {
     main: Thread,
     /// The calls that have no result yet, or that run on in the background.
     calls: Vec<Call>,
+    /// The ids of the calls that could not be staged.
+    unstaged: Vec<String>,
     /// How many messages and calls have been given a number.
     numbered: usize,
+}
+
+/// A prompt that no turn has taken.
+struct Queued {
+    id: PromptId,
+    uuid: Option<String>,
+    text: String,
 }
 
 /// What the command line and `initialize` say.
@@ -148,6 +158,7 @@ impl Remote {
             is_notified: false,
             main: Thread::default(),
             calls: Vec::new(),
+            unstaged: Vec::new(),
             numbered: 0,
         }
     }

@@ -116,6 +116,10 @@ impl Remote {
             let parts = request.reply(&self.new_id("msg"), &Step::text("OK."));
             return parts.into_iter().for_each(|(_, part)| self.order(Order::Reply(id, part)));
         }
+        if call.is_none() && self.turn.is_some() {
+            let folded = self.take_unannounced(|prompt| request.folds_in(prompt));
+            self.turn.get_or_insert_default().extend(folded);
+        }
         let Some(thread) = self.thread(call) else { return };
         thread.hang_up_all();
         thread.pending = Some(Pending { id, request, prompts });
@@ -211,8 +215,16 @@ impl Remote {
             let prompt = call.input["prompt"].as_str().unwrap_or_default().to_owned();
             Subagent { prompt, name: None, steps: steps.into(), thread: Thread::default() }
         });
-        if let (Pace::Lockstep(folder), None) = (&self.pace, &subagent) {
-            let stage = staged::stage(call, number, folder);
+        if let (Pace::Lockstep(folders), None) = (&self.pace, &subagent) {
+            let mut stage = staged::stage(call, number, &folders.scratch);
+            if call.name == "ExitPlanMode" {
+                let pending = self.main.pending.as_ref();
+                stage.file =
+                    pending.and_then(|pending| staged::plan(call, &pending.request, folders));
+                if stage.file.is_none() {
+                    self.unstaged.push(call.id.clone());
+                }
+            }
             wakes_at = stage.sleeps.then(|| self.now.saturating_add(call.takes));
             if let Some((path, bytes)) = stage.file {
                 self.order(Order::WriteFile(path, bytes));

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Life, Order, Remote};
+use super::{Life, Order, Queued, Remote};
 use crate::{
     agent::{
         cli::{Fact, Output, PromptId},
@@ -54,7 +54,7 @@ impl Remote {
     fn prompted(&mut self, uuid: Option<&str>, text: String) {
         let id = PromptId(self.prompts);
         self.prompts += 1;
-        self.queue.push((id, uuid.map(str::to_owned)));
+        self.queue.push(Queued { id, uuid: uuid.map(str::to_owned), text: text.clone() });
         self.out.push(Output::Fact(Fact::Prompted(id, text)));
     }
 
@@ -128,11 +128,11 @@ impl Remote {
             "command_lifecycle" => {
                 let uuid = &frame["command_uuid"];
                 self.unacknowledged.retain(|id| id != uuid);
-                let left = self.queue.extract_if(.., |(_, queued)| {
-                    queued.as_deref() == uuid.as_str() && frame["state"] != "queued"
+                let left = self.queue.extract_if(.., |queued| {
+                    queued.uuid.as_deref() == uuid.as_str() && frame["state"] != "queued"
                 });
                 let started: Vec<_> =
-                    left.filter(|_| frame["state"] == "started").map(|(id, _)| id).collect();
+                    left.filter(|_| frame["state"] == "started").map(|queued| queued.id).collect();
                 self.turn.as_mut().unwrap_or(&mut self.starting).extend(started);
             }
             "control_request" if !self.host.has_closed_stdin => {
@@ -169,17 +169,23 @@ impl Remote {
         self.tools = json::strings(&init["tools"]).into_iter().map(str::to_owned).collect();
         let mut prompts = std::mem::take(&mut self.starting);
         // Without lifecycle frames, a turn is taken for that of all that waits.
-        let is_unannounced = |uuid: &Option<String>| {
-            uuid.as_ref().is_none_or(|uuid| self.unacknowledged.contains(&json!(uuid)))
-        };
         if prompts.is_empty() {
-            let taken: Vec<_> =
-                self.queue.extract_if(.., |(_, uuid)| is_unannounced(uuid)).collect();
-            self.unacknowledged
-                .retain(|id| taken.iter().all(|(_, uuid)| uuid.as_deref() != id.as_str()));
-            prompts.extend(taken.into_iter().map(|(id, _)| id));
+            prompts = self.take_unannounced(|_| true);
         }
         self.turn = Some(prompts);
+    }
+
+    /// Takes from the queue the chosen prompts of which no lifecycle frame has told, such as those that
+    /// have no uuid.
+    pub(super) fn take_unannounced(&mut self, is_chosen: impl Fn(&str) -> bool) -> Vec<PromptId> {
+        let is_taken = |queued: &mut Queued| {
+            queued.uuid.as_ref().is_none_or(|uuid| self.unacknowledged.contains(&json!(uuid)))
+                && is_chosen(&queued.text)
+        };
+        let taken: Vec<_> = self.queue.extract_if(.., is_taken).collect();
+        self.unacknowledged
+            .retain(|id| taken.iter().all(|queued| queued.uuid.as_deref() != id.as_str()));
+        taken.into_iter().map(|queued| queued.id).collect()
     }
 
     fn end_turn(&mut self) {

@@ -6,12 +6,19 @@ use std::path::{Path, PathBuf};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::json;
 
-use crate::agent::model::ToolUse;
+use crate::agent::{messages::Request, model::ToolUse};
 
 /// A `sleep` for this long, with a call's number added, lasts until the call is woken.
 pub(crate) const SLEEP_PREFIX: &str = "0.00731";
 
-#[derive(Default)]
+#[derive(Clone)]
+pub(crate) struct Folders {
+    /// Where this process's calls are staged.
+    pub scratch: PathBuf,
+    /// Holds all that the gate has made. Nothing is written outside it.
+    pub site: PathBuf,
+}
+
 pub(super) struct Stage {
     pub sleeps: bool,
     /// What the call reads.
@@ -60,4 +67,15 @@ pub(super) fn stage(call: &mut ToolUse, number: usize, folder: &Path) -> Stage {
     call.name = name.to_owned();
     call.input = input;
     stage
+}
+
+/// The plan file, without which the CLI refuses to leave plan mode. `None` if the host has moved it to a
+/// folder of its own.
+pub(super) fn plan(
+    call: &ToolUse,
+    request: &Request,
+    folders: &Folders,
+) -> Option<(PathBuf, Vec<u8>)> {
+    let text = call.input["plan"].as_str().unwrap_or("Answer the user.");
+    Some((request.plan_file_in(&folders.site)?, text.into()))
 }

@@ -112,6 +112,10 @@ impl Status for Remote {
         self.tools.iter().any(|tool| tool == name || (tool == "Task" && name == "Agent"))
     }
 
+    fn could_not_stage(&self, call: &str) -> bool {
+        self.unstaged.iter().any(|id| id == call)
+    }
+
     fn has_ended(&self) -> bool {
         self.life == Life::Ended
     }
