@@ -134,6 +134,7 @@ impl Gate {
             has_built_in_tool: shows(Ability::BuiltInTool),
             has_subagents: shows(Ability::Subagents),
             reads_frames: shows(Ability::ReadsFrames),
+            reads_partials: shows(Ability::ReadsPartials),
             answers_questions: is_recent
                 && self.has_adapter
                 && has(Feature::Ask)

@@ -185,6 +185,7 @@ pub(super) enum Ability {
     AsksQuestions,
     SendsUuids,
     ReadsFrames,
+    ReadsPartials,
     BuiltInTool,
     FetchTool,
     Subagents,

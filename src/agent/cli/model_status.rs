@@ -81,6 +81,10 @@ impl Status for Model {
         &self.cx.out.session_id
     }
 
+    fn writes_partials(&self) -> bool {
+        self.cx.options.partials
+    }
+
     fn writes_frames(&self) -> bool {
         self.cx.out.writes_frames()
     }

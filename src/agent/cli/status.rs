@@ -73,6 +73,11 @@ pub(crate) trait Status {
 
     fn writes_frames(&self) -> bool;
 
+    /// Whether it streams its messages. That only matters to preemption, which a real CLI is not made to do.
+    fn writes_partials(&self) -> bool {
+        false
+    }
+
     fn prompt_route(&self) -> PromptRoute;
 
     fn host_takes_prompts(&self) -> bool {

@@ -43,7 +43,7 @@ impl<'a> DryRun<'a> {
     pub(super) fn new(host: &'a Profile, preempts: bool) -> Self {
         let plan = Plan { preempts: preempts && host.preempts, moves: Vec::new() };
         let agent: Box<dyn InMemoryAgent> = match host.protocol {
-            Protocol::StreamJson => Box::new(Cli::start(plan.preempts)),
+            Protocol::StreamJson => Box::new(Cli::start(Cli::setup(host, plan.preempts))),
             Protocol::ManagedAgents => Box::new(Api::start()),
         };
         Self {

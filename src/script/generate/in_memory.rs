@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::moves::Profile;
 use crate::{
     Outcome,
     agent::{
@@ -35,7 +36,7 @@ pub(super) trait InMemoryAgent {
 
 pub(super) struct Cli {
     driver: cli::Driver,
-    preempts: bool,
+    setup: cli::Setup,
     now: Millis,
     /// In the order of their prompts.
     labels: Vec<String>,
@@ -44,17 +45,19 @@ pub(super) struct Cli {
 }
 
 impl Cli {
-    pub(super) fn start(preempts: bool) -> Self {
-        let flags = "--input-format=stream-json --output-format=stream-json --verbose --include-partial-messages --permission-prompt-tool=stdio";
-        let setup = cli::Setup::new(flags.split(' ').map(str::to_owned).collect(), 0);
-        let driver = cli::Driver::of_model(
-            cli::Setup { preempts, ..setup },
-            &cli::SessionsInMemory::new(),
-            0,
-        );
+    pub(super) fn setup(host: &Profile, preempts: bool) -> cli::Setup {
+        let flags = "--input-format=stream-json --output-format=stream-json --verbose --permission-prompt-tool=stdio";
+        let mut argv: Vec<_> = flags.split(' ').map(str::to_owned).collect();
+        if host.reads_partials {
+            argv.push("--include-partial-messages".to_owned());
+        }
+        cli::Setup { preempts, ..cli::Setup::new(argv, 0) }
+    }
+
+    pub(super) fn start(setup: cli::Setup) -> Self {
         let mut agent = Self {
-            driver,
-            preempts,
+            driver: cli::Driver::of_model(setup.clone(), &cli::SessionsInMemory::new(), 0),
+            setup,
             now: 0,
             labels: Vec::new(),
             prompts: Vec::new(),
@@ -142,7 +145,7 @@ impl InMemoryAgent for Cli {
 
     fn restart(&mut self, is_crash: bool) {
         self.take(if is_crash { cli::Input::Crash(1) } else { cli::Input::Signal(9) });
-        *self = Self { endings: self.take_endings(), ..Self::start(self.preempts) };
+        *self = Self { endings: self.take_endings(), ..Self::start(self.setup.clone()) };
     }
 
     fn take_endings(&mut self) -> Vec<Ending> {

@@ -20,6 +20,8 @@ pub(crate) struct Profile {
     pub has_subagents: bool,
     /// Otherwise it reads `text` or `json` output, which has only a process's last result.
     pub reads_frames: bool,
+    /// It gets a message in pieces. The first piece of thinking then ends a burst of follow-ups.
+    pub reads_partials: bool,
     pub answers_questions: bool,
     /// It can be given two messages without a wait between them.
     pub hurries: bool,

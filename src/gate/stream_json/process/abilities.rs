@@ -26,6 +26,7 @@ impl Process {
                 self.sends.iter().all(|(label, _)| self.live(label, state).flatten().is_some()),
             ),
             (Ability::ReadsFrames, agent.writes_frames()),
+            (Ability::ReadsPartials, agent.writes_partials()),
             (Ability::BuiltInTool, agent.has_tool("Bash")),
             (Ability::FetchTool, agent.has_tool("WebFetch")),
             (Ability::Subagents, agent.has_tool("Agent")),
@@ -53,6 +54,9 @@ impl Process {
                 "the gate cannot see the calls of the host's prompt tool",
             ),
             PromptRoute::Stdio if !agent.reads_input() => self.cannot_be_asked(state),
+            PromptRoute::Stdio | PromptRoute::Tool if self.missed_a_step => {
+                state.miss(None, "with this host the turn is over before the call that was to ask")
+            }
             PromptRoute::Stdio | PromptRoute::Tool => state.miss(
                 Some(Feature::Ask),
                 "the host's mode, rules or hooks decide without a prompt",
