@@ -56,7 +56,7 @@ impl Service {
             ("GET", []) => {
                 let status = session.read_status(cx);
                 let mut described = self.describe(index);
-                described["status"] = status.into();
+                described["status"] = json!(status);
                 json(Ok(described))
             }
             ("POST", []) => json(session.update(body, cx).map(|()| self.describe(index))),

@@ -7,6 +7,8 @@ mod summary;
 
 use std::sync::LazyLock;
 
+use serde::{Deserialize, Serialize};
+
 pub use outgoing::{
     ConfirmationResult, OutcomeRubric, OutgoingUserEvent, UserContentBlock, UserDefineOutcomeEvent,
 };
@@ -120,7 +122,8 @@ impl Tool {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub(crate) enum Permission {
     Allow,
     Ask,

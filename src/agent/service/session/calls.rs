@@ -5,14 +5,17 @@ use serde_json::{Value, json};
 use super::{
     CallState, PRIMARY, Phase, ServiceSession, text_blocks,
     tools::{self, Family, Tool},
-    turn::requires_action,
+    values::{PermissionPolicy, PublicStatus, StopReason},
 };
-use crate::agent::{
-    model::ToolUse,
-    service::{
-        context::Context,
-        interface::{Fact, Lag},
+use crate::{
+    agent::{
+        model::ToolUse,
+        service::{
+            context::Context,
+            interface::{Fact, Lag},
+        },
     },
+    wire::managed_agents::Permission,
 };
 
 impl ServiceSession {
@@ -68,18 +71,18 @@ impl ServiceSession {
                 .or_else(|| tool.sample())?,
         );
         let is_plain = tool.family == Family::Custom
-            && tool.policy.as_deref() != Some("always_allow")
+            && tool.policy != Some(PermissionPolicy::AlwaysAllow)
             && !self.has_async_tools();
-        event["evaluated_permission"] = if call.denied {
-            "deny"
+        let permission = if call.denied {
+            Permission::Deny
         } else if tool.asks(call.asks.is_scripted()) {
-            "ask"
+            Permission::Ask
         } else if is_plain {
             return Some(event);
         } else {
-            "allow"
-        }
-        .into();
+            Permission::Allow
+        };
+        event["evaluated_permission"] = json!(permission);
         Some(event)
     }
 
@@ -87,11 +90,13 @@ impl ServiceSession {
     fn post_call(&mut self, thread: usize, mut event: Value, family: Family, cx: &mut Context) {
         let is_the_hosts =
             family == Family::Custom || (family == Family::BuiltIn && self.is_self_hosted);
-        if thread != PRIMARY && (is_the_hosts || event["evaluated_permission"] == "ask") {
+        if thread != PRIMARY
+            && (is_the_hosts || event["evaluated_permission"] == json!(Permission::Ask))
+        {
             event["session_thread_id"] = self.threads[thread].id.clone().into();
             if cx.lags(Lag::CrossPost) {
                 self.end_request(thread, false, cx);
-                self.rest(thread, &requires_action(event["id"].as_str()), cx);
+                self.rest(thread, &StopReason::requires_action(event["id"].as_str()), cx);
             }
         }
         self.emit_in(thread, event, cx);
@@ -108,7 +113,7 @@ impl ServiceSession {
             .filter(|call| call.thread == thread && call.awaits_host())
             .map(|call| call.id.clone())
             .collect();
-        let is_running = self.threads[thread].status == "running";
+        let is_running = self.threads[thread].status == PublicStatus::Running;
         let next = uses
             .iter()
             .position(|call| matches!(state(call), Some(CallState::Allowed | CallState::Denied)));
@@ -117,7 +122,7 @@ impl ServiceSession {
         match next {
             Some(next) => self.run_call(thread, next, cx),
             None if !open.is_empty() && is_running && !self.keeps_running(cx) => {
-                self.rest(thread, &requires_action(open.iter().map(String::as_str)), cx)
+                self.rest(thread, &StopReason::requires_action(open.iter().map(String::as_str)), cx)
             }
             None if !open.is_empty() => return false,
             None if thread == PRIMARY

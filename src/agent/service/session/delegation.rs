@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{PRIMARY, Phase, ServiceSession, Thread, items, text_blocks, turn::reason};
+use super::{PRIMARY, Phase, ServiceSession, Thread, items, text_blocks, values::StopReason};
 use crate::agent::{model::ToolUse, service::context::Context};
 
 impl ServiceSession {
@@ -39,7 +39,7 @@ impl ServiceSession {
     pub(super) fn report(&mut self, thread: usize, text: String, cx: &mut Context) {
         self.pass_message(thread, PRIMARY, &text, cx);
         self.threads[thread].phase = Phase::Resting;
-        self.rest(thread, &reason("end_turn"), cx);
+        self.rest(thread, &StopReason::EndTurn, cx);
     }
 
     fn pass_message(&mut self, from: usize, to: usize, text: &str, cx: &mut Context) {

@@ -3,9 +3,11 @@
 use serde_json::Value;
 
 use super::{
-    Call, CallState, PRIMARY, ServiceSession, Status, tools::Family, turn::requires_action,
+    Call, CallState, PRIMARY, ServiceSession, Status,
+    tools::Family,
+    values::{PublicStatus, StopReason},
 };
-use crate::agent::service::context::Context;
+use crate::{agent::service::context::Context, wire::managed_agents::Permission};
 
 pub(super) trait Engine: Sync {
     /// Takes the echo of a message or an outcome.
@@ -29,8 +31,8 @@ pub(super) trait Engine: Sync {
 
     fn budget_changed(&self, _: &mut ServiceSession) {}
 
-    fn primary_status<'a>(&self, session: &'a ServiceSession) -> &'a str {
-        &session.threads[PRIMARY].status
+    fn primary_status(&self, session: &ServiceSession) -> PublicStatus {
+        session.threads[PRIMARY].status
     }
 }
 
@@ -55,7 +57,7 @@ impl Engine for Model {
 
     fn takes(&self, session: &ServiceSession, call: &Call, kind: &str) -> bool {
         match kind {
-            "user.tool_confirmation" => call.permission.as_deref() == Some("ask"),
+            "user.tool_confirmation" => call.permission == Some(Permission::Ask),
             "user.custom_tool_result" => call.family == Family::Custom,
             _ => {
                 call.family == Family::BuiltIn
@@ -84,7 +86,7 @@ impl Engine for Playback {
         let is_open = |id: &&str| session.call(id).is_none_or(Call::awaits_host);
         let rest: Vec<_> = listed.iter().map(String::as_str).filter(is_open).collect();
         if session.owes_idle && !rest.is_empty() {
-            session.idle(requires_action(rest), cx);
+            session.idle(&StopReason::requires_action(rest), cx);
         }
     }
 
@@ -110,7 +112,7 @@ impl Engine for Playback {
         }
     }
 
-    fn primary_status<'a>(&self, session: &'a ServiceSession) -> &'a str {
-        session.status_name()
+    fn primary_status(&self, session: &ServiceSession) -> PublicStatus {
+        session.public_status()
     }
 }

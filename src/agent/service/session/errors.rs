@@ -2,6 +2,8 @@
 
 use serde_json::{Value, json};
 
+use super::values::RetryStatus;
+
 /// What an error is about, which decides its further fields.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Subject {
@@ -57,7 +59,12 @@ pub(super) fn of_status(status: u16) -> &'static str {
     }
 }
 
-pub(super) fn event(kind: &str, text: Option<&str>, retry_status: &str, agent: &Value) -> Value {
+pub(super) fn event(
+    kind: &str,
+    text: Option<&str>,
+    retry_status: RetryStatus,
+    agent: &Value,
+) -> Value {
     let mut error = match subject(kind) {
         Some(Subject::Media) => json!({ "content_index": null, "event_id": null }),
         Some(Subject::Server) => {
@@ -80,6 +87,6 @@ pub(super) fn event(kind: &str, text: Option<&str>, retry_status: &str, agent: &
     );
     error["type"] = kind.into();
     error["message"] = message.into();
-    error["retry_status"] = json!({ "type": retry_status });
+    error["retry_status"] = json!(retry_status);
     json!({ "type": "session.error", "error": error })
 }

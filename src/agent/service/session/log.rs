@@ -1,10 +1,11 @@
 //! The event log, and what each event changes.
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
     Call, CallState, Entry, PRIMARY, Phase, ServiceSession, Status, call_of, items, text, texts_of,
-    tools::Family,
+    tools::Family, values::PublicStatus,
 };
 use crate::{
     Outcome,
@@ -12,7 +13,7 @@ use crate::{
         context::Context,
         interface::{Fact, Output},
     },
-    wire::json::fill,
+    wire::{json::fill, managed_agents::Permission},
 };
 
 /// The list price of input, output and cached tokens, in millionths of a dollar.
@@ -74,8 +75,8 @@ impl ServiceSession {
                 }
                 self.spent = self.spent.saturating_add(cost(tokens));
             }
-            _ if let Some(status) = kind.strip_prefix("session.thread_status_") => {
-                self.threads[thread].status = status.replace("rescheduled", "rescheduling")
+            _ if let Some(status) = PublicStatus::after_thread_event(kind) => {
+                self.threads[thread].status = status
             }
             _ if let Some(family) = Family::of_call(kind) => self.note_call(thread, family, event),
             _ => self.note_answer(event),
@@ -140,19 +141,13 @@ impl ServiceSession {
 
     fn note_call(&mut self, thread: usize, family: Family, event: &Value) {
         let id = text(&event["id"]).to_owned();
-        let permission = event["evaluated_permission"].as_str();
+        let permission = Permission::deserialize(&event["evaluated_permission"]).ok();
         let state = match permission {
-            Some("ask") => CallState::AwaitsVerdict,
-            Some("deny") => CallState::Denied,
+            Some(Permission::Ask) => CallState::AwaitsVerdict,
+            Some(Permission::Deny) => CallState::Denied,
             _ => self.once_allowed(family),
         };
-        self.calls.push(Call {
-            id,
-            family,
-            thread,
-            permission: permission.map(str::to_owned),
-            state,
-        });
+        self.calls.push(Call { id, family, thread, permission, state });
     }
 
     fn note_answer(&mut self, event: &Value) {

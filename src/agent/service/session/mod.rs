@@ -16,14 +16,14 @@ mod streams;
 mod thread;
 pub(super) mod tools;
 mod turn;
+mod values;
 mod workflow;
 
 use std::collections::VecDeque;
 
 use serde_json::Value;
 
-use self::engine::Engine;
-use self::tools::Family;
+use self::{engine::Engine, tools::Family, values::PublicStatus};
 use super::{
     context::Context,
     interface::{Fact, Kind, Output},
@@ -33,8 +33,10 @@ use crate::agent::{
     model::{Block, ModelRequest, Step, Tokens, ToolUse},
     situation::{Activity, Situation},
 };
-use crate::wire::json::without;
-use crate::wire::json::{items, text};
+use crate::wire::{
+    json::{items, text, without},
+    managed_agents::Permission,
+};
 
 /// The position of the primary thread among a session's threads.
 const PRIMARY: usize = 0;
@@ -104,8 +106,8 @@ struct Call {
     id: String,
     family: Family,
     thread: usize,
-    /// The service's own verdict: `allow`, `ask` or `deny`.
-    permission: Option<String>,
+    /// The service's own verdict.
+    permission: Option<Permission>,
     state: CallState,
 }
 
@@ -126,7 +128,7 @@ struct Thread {
     created_at: String,
     archived_at: Option<String>,
     /// Its status, as its events last gave it.
-    status: String,
+    status: PublicStatus,
     phase: Phase,
     /// It stands still until then.
     due: Option<Millis>,
@@ -312,7 +314,7 @@ impl Thread {
             agent,
             created_at: cx.stamp(),
             archived_at: None,
-            status: "idle".to_owned(),
+            status: PublicStatus::Idle,
             phase: Phase::Resting,
             due: None,
             request: None,

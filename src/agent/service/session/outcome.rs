@@ -20,7 +20,7 @@ impl ServiceSession {
             }
             ("span.outcome_evaluation_end", Some(graded)) => {
                 graded["result"] = event["result"].clone();
-graded["explanation"] = event["explanation"].clone();
+                graded["explanation"] = event["explanation"].clone();
                 graded["completed_at"] = event["processed_at"].clone();
             }
             _ => {}

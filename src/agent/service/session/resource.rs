@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{PRIMARY, ServiceSession, Status, log::cost, text};
+use super::{PRIMARY, ServiceSession, Status, log::cost, text, values::PublicStatus};
 use crate::{
     Outcome,
     agent::{
@@ -36,7 +36,7 @@ fn usage([input, output, cached]: [u64; 3], spent: u64) -> Value {
 impl ServiceSession {
     pub(crate) fn describe(&self, now: Millis) -> Value {
         let mut session = self.fields.clone();
-        session["status"] = self.status_name().into();
+        session["status"] = json!(self.public_status());
         session["usage"] = self.usage();
         session["outcome_evaluations"] = self.outcomes.clone().into();
         session["stats"] =
@@ -44,22 +44,22 @@ impl ServiceSession {
         session
     }
 
-    pub(super) fn status_name(&self) -> &'static str {
+    pub(super) fn public_status(&self) -> PublicStatus {
         match self.status {
-            Status::Idle | Status::Blocked(_) | Status::AtBudget => "idle",
-            Status::Running => "running",
-            Status::Rescheduling => "rescheduling",
-            Status::Terminated | Status::Deleted => "terminated",
+            Status::Idle | Status::Blocked(_) | Status::AtBudget => PublicStatus::Idle,
+            Status::Running => PublicStatus::Running,
+            Status::Rescheduling => PublicStatus::Rescheduling,
+            Status::Terminated | Status::Deleted => PublicStatus::Terminated,
         }
     }
 
     /// The status as a request finds it, which can lag behind the events either way.
-    pub(crate) fn read_status(&mut self, cx: &mut Context) -> &'static str {
+    pub(crate) fn read_status(&mut self, cx: &mut Context) -> PublicStatus {
         self.polls = self.polls.saturating_add(1);
         match self.status {
-            Status::Running if cx.lags(Lag::Start) => "idle",
-            Status::Idle if self.spent > 0 && cx.lags(Lag::End) => "running",
-            _ => self.status_name(),
+            Status::Running if cx.lags(Lag::Start) => PublicStatus::Idle,
+            Status::Idle if self.spent > 0 && cx.lags(Lag::End) => PublicStatus::Running,
+            _ => self.public_status(),
         }
     }
 
@@ -130,7 +130,7 @@ impl ServiceSession {
     }
 
     fn check_at_rest(&mut self, cx: &mut Context) -> Answer<()> {
-        if self.read_status(cx) == "running" || self.status == Status::Running {
+        if self.read_status(cx) == PublicStatus::Running || self.status == Status::Running {
             invalid("The session is running; interrupt it, and wait until it is idle.")
         } else {
             Ok(())
@@ -168,10 +168,17 @@ impl ServiceSession {
             .iter()
             .rfind(|entry| entry.thread == index)
             .map(|entry| text(&entry.event["processed_at"]));
+        let status = if self.has_ended() {
+            self.public_status()
+        } else if is_primary {
+            self.engine.primary_status(self)
+        } else {
+            thread.status
+        };
         json!({
             "id": thread.id, "type": "session_thread", "session_id": self.id, "agent": thread.agent,
             "parent_thread_id": (!is_primary).then(|| &self.threads[PRIMARY].id), "workflow_run_id": null,
-            "status": if self.has_ended() { self.status_name() } else if is_primary { self.engine.primary_status(self) } else { &thread.status },
+            "status": status,
             "created_at": thread.created_at, "updated_at": latest.unwrap_or(&thread.created_at), "archived_at": thread.archived_at,
             "stats": null, "usage": (thread.tokens != [0; 3]).then(|| usage(thread.tokens, cost(thread.tokens))),
         })

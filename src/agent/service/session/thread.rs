@@ -2,7 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::{PRIMARY, Phase, ServiceSession, Status, errors, turn::reason};
+use super::{
+    PRIMARY, Phase, ServiceSession, Status, errors,
+    values::{RetryStatus, RunResult, StopReason},
+};
 use crate::agent::{
     Millis,
     model::{Step, Stop, Tokens},
@@ -35,7 +38,7 @@ impl ServiceSession {
             Phase::Calling => return self.run_calls(thread, cx),
             Phase::Answered { grade, .. } if thread == PRIMARY => {
                 if self.grade(grade.clone(), cx) {
-                    self.finish("end_turn", cx)
+                    self.finish(&StopReason::EndTurn, cx)
                 } else {
                     self.threads[PRIMARY].phase = Phase::Ready
                 }
@@ -48,8 +51,8 @@ impl ServiceSession {
     /// The budget is looked at between requests, and the work waits there for more.
     fn pause(&mut self, cx: &mut Context) -> bool {
         if self.status != Status::AtBudget {
-            self.rest(PRIMARY, &reason("budget_reached"), cx);
-            self.idle(reason("budget_reached"), cx);
+            self.rest(PRIMARY, &StopReason::BudgetReached, cx);
+            self.idle(&StopReason::BudgetReached, cx);
         }
         false
     }
@@ -90,7 +93,13 @@ impl ServiceSession {
             Step::RateLimit(_) => {}
             Step::Retry { status, after } => {
                 self.end_request(thread, true, cx);
-                self.report_error(thread, errors::of_status(status), None, "retrying", cx);
+                self.report_error(
+                    thread,
+                    errors::of_status(status),
+                    None,
+                    RetryStatus::Retrying,
+                    cx,
+                );
                 self.emit_in(thread, self.thread_event(thread, "status_rescheduled"), cx);
                 if thread == PRIMARY {
                     self.emit(json!({ "type": "session.status_rescheduled" }), cx);
@@ -105,7 +114,7 @@ impl ServiceSession {
                 self.fail(thread, kind, text.as_deref(), cx)
             }
             Step::ServiceError { ref kind, ref text } => {
-                self.report_error(thread, kind, text.as_deref(), "retrying", cx)
+                self.report_error(thread, kind, text.as_deref(), RetryStatus::Retrying, cx)
             }
             Step::Stop(Stop::Budget) if !self.has_budget() => {
                 self.tell(Fact::Unfit("the session has no budget to reach".to_owned()), cx)
@@ -119,7 +128,7 @@ impl ServiceSession {
         thread: usize,
         kind: &str,
         text: Option<&str>,
-        retry_status: &str,
+        retry_status: RetryStatus,
         cx: &mut Context,
     ) {
         self.emit_in(thread, errors::event(kind, text, retry_status, &self.fields["agent"]), cx);
@@ -127,20 +136,20 @@ impl ServiceSession {
 
     fn fail(&mut self, thread: usize, kind: &str, text: Option<&str>, cx: &mut Context) {
         self.end_request(thread, true, cx);
-        self.report_error(thread, kind, text, "exhausted", cx);
-        self.give_up(thread, "retries_exhausted", cx);
+        self.report_error(thread, kind, text, RetryStatus::Exhausted, cx);
+        self.give_up(thread, &StopReason::RetriesExhausted, cx);
     }
 
     fn cut_off(&mut self, thread: usize, stop: Stop, cx: &mut Context) {
         self.end_request(thread, matches!(stop, Stop::Terminated), cx);
         match stop {
-            Stop::Refusal | Stop::MaxTokens => self.give_up(thread, "refusal", cx),
+            Stop::Refusal | Stop::MaxTokens => self.give_up(thread, &StopReason::Refusal, cx),
             Stop::Budget => {
                 self.spend_budget();
                 self.threads[thread].phase = Phase::Ready;
             }
             Stop::Terminated => {
-                self.report_error(PRIMARY, errors::of_status(500), None, "terminal", cx);
+                self.report_error(PRIMARY, errors::of_status(500), None, RetryStatus::Terminal, cx);
                 self.emit(json!({ "type": "session.status_terminated" }), cx);
             }
             Stop::Deleted => {
@@ -149,12 +158,12 @@ impl ServiceSession {
         }
     }
 
-    fn give_up(&mut self, thread: usize, why: &str, cx: &mut Context) {
+    fn give_up(&mut self, thread: usize, why: &StopReason, cx: &mut Context) {
         if thread == PRIMARY {
-            self.end_run("stopped", cx);
+            self.end_run(RunResult::Stopped, cx);
             return self.finish(why, cx);
         }
         self.threads[thread].phase = Phase::Resting;
-        self.rest(thread, &reason(why), cx);
+        self.rest(thread, why, cx);
     }
 }

@@ -1,8 +1,9 @@
 //! The tools that an agent has, and what it takes to call one.
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{items, text};
+use super::{items, text, values::PermissionPolicy};
 use crate::agent::sample;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -28,8 +29,8 @@ pub(crate) struct Tool {
     pub family: Family,
     name: String,
     server: Option<String>,
-    /// `always_allow`, `always_ask` or `auto`. A custom tool may have none.
-    pub policy: Option<String>,
+    /// A custom tool may have none.
+    pub(super) policy: Option<PermissionPolicy>,
     schema: Value,
 }
 
@@ -103,7 +104,7 @@ fn in_toolset(toolset: &Value, name: &str) -> Option<Tool> {
 
 impl Tool {
     fn new(family: Family, name: &str, config: &Value, schema: Value) -> Self {
-        let policy = config["permission_policy"]["type"].as_str().map(str::to_owned);
+        let policy = PermissionPolicy::deserialize(&config["permission_policy"]).ok();
         Self { family, name: name.to_owned(), server: None, policy, schema }
     }
 
@@ -115,10 +116,10 @@ impl Tool {
 
     /// Whether a call waits for a verdict. Only under `auto` does that depend on the call.
     pub(crate) fn asks(&self, is_risky: bool) -> bool {
-        match self.policy.as_deref() {
-            Some("always_ask") => true,
-            Some("auto") => is_risky,
-            _ => false,
+        match self.policy {
+            Some(PermissionPolicy::AlwaysAsk) => true,
+            Some(PermissionPolicy::Auto) => is_risky,
+            Some(PermissionPolicy::AlwaysAllow) | None => false,
         }
     }
 

@@ -2,7 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::{PRIMARY, Phase, ServiceSession, Status};
+use super::{
+    PRIMARY, Phase, ServiceSession, Status,
+    values::{PublicStatus, RunResult, StopReason},
+};
 use crate::agent::{Millis, service::context::Context};
 
 /// How many of the open calls an idle names.
@@ -10,16 +13,8 @@ const WINDOW: usize = 5;
 /// An interrupt takes effect at the next safe point, not in its own request.
 const TIME_TO_STOP: Millis = 20;
 
-pub(super) fn reason(kind: &str) -> Value {
-    json!({ "type": kind })
-}
-
-pub(super) fn requires_action<'a>(ids: impl IntoIterator<Item = &'a str>) -> Value {
-    json!({ "type": "requires_action", "event_ids": ids.into_iter().collect::<Vec<_>>() })
-}
-
-fn stop_details(reason: &Value) -> Value {
-    if reason["type"] == "refusal" {
+fn stop_details(reason: &StopReason) -> Value {
+    if *reason == StopReason::Refusal {
         json!({ "type": "refusal", "category": null, "explanation": null })
     } else {
         Value::Null
@@ -56,8 +51,8 @@ impl ServiceSession {
         let window: Vec<_> = self.open_calls().take(WINDOW).map(str::to_owned).collect();
         let is_news = self.owes_idle || self.status != Status::Blocked(window.clone());
         if is_stuck && !window.is_empty() && is_news && !self.keeps_running(cx) {
-            self.rest(PRIMARY, &reason("end_turn"), cx);
-            self.idle(requires_action(window.iter().map(String::as_str)), cx);
+            self.rest(PRIMARY, &StopReason::EndTurn, cx);
+            self.idle(&StopReason::requires_action(window.iter().map(String::as_str)), cx);
         }
     }
 
@@ -74,32 +69,33 @@ impl ServiceSession {
         if self.status != Status::Running {
             self.emit(json!({ "type": "session.status_running" }), cx);
         }
-        if self.threads[thread].status != "running" {
+        if self.threads[thread].status != PublicStatus::Running {
             self.emit_in(thread, self.thread_event(thread, "status_running"), cx);
         }
     }
 
-    pub(super) fn rest(&mut self, thread: usize, reason: &Value, cx: &mut Context) {
-        if !["idle", "terminated"].contains(&self.threads[thread].status.as_str()) {
+    pub(super) fn rest(&mut self, thread: usize, reason: &StopReason, cx: &mut Context) {
+        if matches!(self.threads[thread].status, PublicStatus::Running | PublicStatus::Rescheduling)
+        {
             let mut event = self.thread_event(thread, "status_idle");
-            event["stop_reason"] = reason.clone();
+            event["stop_reason"] = json!(reason);
             event["stop_details"] = stop_details(reason);
             self.emit_in(thread, event, cx);
         }
     }
 
-    pub(super) fn idle(&mut self, reason: Value, cx: &mut Context) {
+    pub(super) fn idle(&mut self, reason: &StopReason, cx: &mut Context) {
         if matches!(self.status, Status::Running | Status::Rescheduling) {
             self.emit(json!({ "type": "session.usage", "usage": self.usage(), "budget": self.fields["budget"] }), cx);
         }
-        self.emit(json!({ "type": "session.status_idle", "stop_details": stop_details(&reason), "stop_reason": reason }), cx);
+        self.emit(json!({ "type": "session.status_idle", "stop_details": stop_details(reason), "stop_reason": reason }), cx);
     }
 
     /// The primary thread has nothing more to do.
-    pub(super) fn finish(&mut self, kind: &str, cx: &mut Context) {
+    pub(super) fn finish(&mut self, reason: &StopReason, cx: &mut Context) {
         self.threads[PRIMARY].phase = Phase::Resting;
-        self.rest(PRIMARY, &reason(kind), cx);
-        self.idle(reason(kind), cx);
+        self.rest(PRIMARY, reason, cx);
+        self.idle(reason, cx);
     }
 
     /// Without the id of a subagent, it stops them all.
@@ -128,9 +124,9 @@ impl ServiceSession {
         for thread in (0..self.threads.len()).rev() {
             self.abandon(thread, cx);
         }
-        self.end_run("stopped", cx);
+        self.end_run(RunResult::Stopped, cx);
         self.interrupt_outcome(cx);
-        self.finish("end_turn", cx);
+        self.finish(&StopReason::EndTurn, cx);
     }
 
     /// Drops whatever a thread was doing.
@@ -142,7 +138,7 @@ impl ServiceSession {
         self.threads[thread].phase = Phase::Resting;
         self.threads[thread].due = None;
         if thread != PRIMARY {
-            self.rest(thread, &reason("end_turn"), cx);
+            self.rest(thread, &StopReason::EndTurn, cx);
         }
     }
 }

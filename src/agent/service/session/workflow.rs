@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{PRIMARY, Phase, Run, ServiceSession, items, text};
+use super::{PRIMARY, Phase, Run, ServiceSession, items, text, values::RunResult};
 use crate::agent::{model::ToolUse, service::context::Context};
 
 impl ServiceSession {
@@ -48,7 +48,7 @@ impl ServiceSession {
         };
         run.due = cx.after(run.each_takes);
         let Some(phase) = run.phases.pop_front() else {
-            self.end_run("completed", cx);
+            self.end_run(RunResult::Completed, cx);
             self.prompts.push("<task-notification>".to_owned());
             if self.threads[PRIMARY].is_resting() {
                 self.threads[PRIMARY].phase = Phase::Ready;
@@ -73,10 +73,10 @@ impl ServiceSession {
         }
     }
 
-    pub(super) fn end_run(&mut self, result: &str, cx: &mut Context) {
+    pub(super) fn end_run(&mut self, result: RunResult, cx: &mut Context) {
         if self.run.is_some() {
             self.end_phase(cx);
-            self.run_event("status_ended", json!({ "result": { "type": result } }), cx);
+            self.run_event("status_ended", json!({ "result": result }), cx);
             self.run = None;
         }
     }
