@@ -26,9 +26,8 @@ use crate::{
     },
 };
 
-/// After SIGTERM, time enough to finish the capture. A real CLI has its own work to finish first.
+/// After SIGTERM, time enough to finish the capture.
 const GRACE: Duration = Duration::from_millis(500);
-const GRACE_OF_A_REAL_CLI: Duration = Duration::from_secs(5);
 /// As after SIGTERM.
 const RELEASED: u8 = 143;
 
@@ -62,7 +61,7 @@ fn serve(folder: &Path) -> Result<ExitCode, Box<dyn Error>> {
         Servers::new(move |number, line| _ = for_servers.send(Event::Server(number, line)));
     let tell = move |arrival| _ = for_host.send(Event::Host(arrival));
     stdio::watch_signals(
-        if settings.cli.is_some() { GRACE_OF_A_REAL_CLI } else { GRACE },
+        if settings.cli.is_some() { stdio::GRACE_OF_A_REAL_CLI } else { GRACE },
         tell.clone(),
     )?;
     if settings.is_held {

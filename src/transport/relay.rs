@@ -218,7 +218,8 @@ fn relay(address: &Address) -> io::Result<ExitCode> {
     let start = Start::of_this_process();
     let is_terminal = start.stdin_is_terminal;
     report(Report::Hello(Hello { token: address.token, start, stdout: Stdout::of_this_process() }));
-    stdio::watch_signals(Duration::ZERO, move |signal| for_signals(Report::Arrival(signal)))?;
+    let grace = if address.program.is_some() { stdio::GRACE_OF_A_REAL_CLI } else { Duration::ZERO };
+    stdio::watch_signals(grace, move |signal| for_signals(Report::Arrival(signal)))?;
     let for_servers = report.clone();
     let mut servers = Servers::new(move |number, line| for_servers(Report::Server(number, line)));
     // A host that has closed a pipe loses what is written to it, and the script goes on.

@@ -20,6 +20,9 @@ use super::{
 };
 use crate::agent::cli::Setup;
 
+/// After SIGTERM, a real CLI saves its session before it exits.
+pub(crate) const GRACE_OF_A_REAL_CLI: Duration = Duration::from_secs(5);
+
 /// How it was started.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Start {

@@ -18,6 +18,7 @@ pub(crate) fn trials() -> impl Iterator<Item = Trial> {
     [
         trial("agent: with --cli, a host is gated on a program whose model is the scenario", gated),
         trial("agent: with --cli, a replies file is its model, and it sees no real key", replies),
+        trial("agent: with --cli, a program gets time to exit after SIGTERM", terminated),
         trial("agent: with --cli, what cannot be an agent is refused by its cause", refused),
         trial("agent: one that hangs, floods or crashes leaves no process", contained),
         trial("agent: the stand-in keeps every rule, and equals itself", stand_in),
@@ -129,6 +130,30 @@ fn gated() {
     assert!(scenarios(&sound)[0]["reason"].as_str().unwrap().contains("cannot be made to preempt"));
     let (status, faulty) = report(&mut gate(&flags, "--adapter --fault shows-text-twice"));
     assert_eq!((status, rules_in(&scenarios(&faulty)[1])), (1, vec!["host/text-repeated"]));
+}
+
+/// The host exits with 0 only if it has seen the program's own status.
+fn terminated() {
+    let folder = tempfile::tempdir().unwrap();
+    let program = format!(
+        r#"case $* in *--model=slow*)
+            trap 'exit 7' TERM
+            echo '{{"type":"keep_alive"}}'
+            while :; do sleep 0.05; done
+        esac
+        exec '{}' "$@""#,
+        small_cli_in(folder.path()).display()
+    );
+    let host = r#"mkfifo "$HOME/out"
+        claude -p --model=slow --output-format=stream-json --verbose >"$HOME/out" &
+        read -r _ <"$HOME/out"
+        kill $! && wait $!
+        [ $? = 7 ] && claude -p Hi </dev/null"#;
+    let mut command = turnspec();
+    command.args(["host", "--format=json", "--timeout=60", "--scenario=turn/plain", "--cli"]);
+    command.arg(script(folder.path(), "slow", &program)).args(["--", "sh", "-c", host]);
+    let (status, report) = report(&mut command);
+    assert_eq!((status, named_statuses(&report)), (0, vec![("turn/plain", "pass")]), "{report:#}");
 }
 
 fn replies() {

@@ -100,8 +100,7 @@ fn steady(step: &Step, process: &mut Process, world: &mut World, state: &mut Sta
         && process.push_on(world, state)?
     {}
     let routine = process.owed(|frame| !is_permission(frame));
-    let is_a_crash = matches!(step, Step::Agent(step) if step.exit.is_some());
-    if process.is_busy() || (is_a_crash && process.may_be_saving()) {
+    if process.is_busy() || (may_kill(step, state) && process.may_be_saving()) {
         return Ok(Some(Awaited::Agent));
     } else if routine.is_some() && process.has_unread() {
         // The answer would lie behind what is unread.
@@ -119,6 +118,15 @@ fn steady(step: &Step, process: &mut Process, world: &mut World, state: &mut Sta
         return Ok(None);
     }
     Ok(Some(Awaited::Reading))
+}
+
+/// Whether the step can end the agent's process without warning.
+fn may_kill(step: &Step, state: &State) -> bool {
+    match step {
+        Step::Agent(step) => step.exit.is_some(),
+        Step::Op(Op::Interrupt {}) => state.screen().style.kills,
+        step => matches!(step, Step::Op(Op::Restart {})),
+    }
 }
 
 /// A stop may be shown before its result has been read. The next message must not cross that result.

@@ -91,7 +91,7 @@ impl Seat {
 }
 
 impl Real {
-    /// The CLI writes its transcript a little late, and a crash before that would lose the session.
+    /// The CLI writes its transcript a little late, and a crash or a kill before that would lose the session.
     pub(super) fn may_be_saving(&self) -> bool {
         self.last_active.elapsed() < SILENCE_IF_UNSURE
     }
