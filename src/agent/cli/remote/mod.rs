@@ -1,13 +1,14 @@
-//! An agent that is another program, such as the real CLI. Its pipes pass through here untouched, and its
+//! An agent that is another program, such as the real CLI. Its pipes pass through here, and its
 //! model is our Messages API.
 //!
-//! Like the other agents this does no I/O: it takes [`Event`]s and gives [`Order`]s. It follows the [`pipes`]
-//! to know where the program stands, answers its requests in [`model`], and has the calls of a scenario
-//! [`staged`].
+//! Like the other agents this does no I/O: it takes [`Event`]s and gives [`Order`]s. It follows the program's
+//! [`input`] and [`output`] to know where it stands, answers its requests in [`model`], and has the calls of a
+//! scenario [`staged`].
 
 mod events;
+mod input;
 mod model;
-mod pipes;
+mod output;
 mod staged;
 mod status;
 #[cfg(test)]
@@ -91,6 +92,8 @@ struct Host {
     /// A prompt that is no frame, until it is whole. It begins with the argument.
     plain_text: Option<Vec<u8>>,
     unfinished_line: Vec<u8>,
+    /// Prompts that are kept from the program until its turn has begun.
+    delayed: Vec<Vec<u8>>,
     has_closed_stdin: bool,
     /// Output that is not frames.
     printed: Vec<u8>,
@@ -101,6 +104,11 @@ enum Life {
     Serving,
     Leaving,
     Ended,
+}
+
+fn parse(line: &[u8]) -> Value {
+    let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
+    crate::wire::json::parse_value(text).unwrap_or_default()
 }
 
 /// The program decides which flags it has.

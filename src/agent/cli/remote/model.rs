@@ -24,6 +24,8 @@ pub(super) struct Thread {
     pub stalled: VecDeque<(usize, Millis, Reply)>,
     /// The step that ends its turn. The CLI may repeat the request before it gives up.
     pub last_word: Option<Step>,
+    /// The model's last step ends its work: an error, or a message without calls.
+    pub has_answered: bool,
 }
 
 pub(super) struct Pending {
@@ -71,6 +73,7 @@ impl Thread {
     pub(super) fn hang_up_all(&mut self) {
         self.pending = None;
         self.silent_until = None;
+        self.has_answered = false;
         self.stalled.clear();
     }
 
@@ -165,9 +168,14 @@ impl Remote {
             Step::Wait(time) => return thread.silent_until = Some(now.saturating_add(*time)),
             // The program decides these by itself.
             Step::Compact(_) | Step::RateLimit(_) | Step::ServiceError { .. } => return,
-            Step::Error { .. } | Step::Stop(_) => thread.last_word = Some(step.clone()),
+            Step::Error { .. } | Step::Stop(_) => {
+                thread.has_answered = true;
+                thread.last_word = Some(step.clone())
+            }
             Step::Retry { .. } => {}
             Step::Message(blocks) => {
+                thread.has_answered =
+                    !blocks.iter().any(|block| matches!(block.content, Content::Tool(_)));
                 for block in blocks {
                     if let Content::Tool(call) = &mut block.content {
                         self.make_call(call, subagent);

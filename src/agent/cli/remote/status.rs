@@ -30,6 +30,13 @@ impl Remote {
             .iter()
             .any(|call| call.parent == parent && !call.is_background && self.is_parked(call))
     }
+
+    /// With stdin closed, the CLI writes no result while a subagent works in the background.
+    fn holds_its_result(&self) -> bool {
+        self.main.has_answered
+            && self.host.has_closed_stdin
+            && self.calls.iter().any(|call| call.is_background && call.subagent.is_some())
+    }
 }
 
 impl Status for Remote {
@@ -54,7 +61,12 @@ impl Status for Remote {
 
     fn readiness(&self) -> Readiness {
         let has_work = match &self.turn {
-            Some(_) => self.is_stopping || !(self.main.is_waiting() || self.has_parked_call(None)),
+            Some(_) => {
+                self.is_stopping
+                    || !(self.main.is_waiting()
+                        || self.has_parked_call(None)
+                        || self.holds_its_result())
+            }
             None => !self.queue.is_empty() || !self.starting.is_empty(),
         };
         let has_unparked = |is_background| {

@@ -1,112 +1,14 @@
-//! Passes the pipes on, and notes what the frames on them say.
+//! Passes on what the program writes, and notes what it says.
 
 use serde_json::{Value, json};
 
-use super::{Life, Order, Queued, Remote};
+use super::{Life, Queued, Remote, parse};
 use crate::{
-    agent::{
-        cli::{Fact, Output, PromptId},
-        messages::texts,
-    },
+    agent::cli::{Fact, Output, PromptId},
     wire::json,
 };
 
-fn parse(line: &[u8]) -> Value {
-    let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
-    json::parse_value(text).unwrap_or_default()
-}
-
 impl Remote {
-    pub(super) fn read(&mut self, bytes: &[u8]) {
-        if let Some(text) = &mut self.host.plain_text {
-            text.extend(bytes);
-        } else if self.host.reads_frames {
-            for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
-                self.host.unfinished_line.extend(piece);
-                if piece.ends_with(b"\n") {
-                    self.take_line();
-                }
-            }
-        }
-        if !bytes.is_empty() {
-            self.order(Order::Stdin(bytes.to_vec()));
-        }
-    }
-
-    pub(super) fn close_stdin(&mut self) {
-        if !std::mem::replace(&mut self.host.has_closed_stdin, true) {
-            self.take_line();
-            self.take_plain_text();
-            self.requests.clear();
-            self.out.push(Output::ReadToEnd);
-            self.order(Order::CloseStdin);
-        }
-    }
-
-    pub(super) fn take_plain_text(&mut self) {
-        if let Some(text) = self.host.plain_text.take().filter(|text| !text.is_empty()) {
-            let text = String::from_utf8_lossy(&text).into_owned();
-            self.out.push(Output::PlainPrompt(text.clone()));
-            self.prompted(None, text);
-        }
-    }
-
-    fn prompted(&mut self, uuid: Option<&str>, text: String) {
-        let id = PromptId(self.prompts);
-        self.prompts += 1;
-        self.queue.push(Queued { id, uuid: uuid.map(str::to_owned), text: text.clone() });
-        self.out.push(Output::Fact(Fact::Prompted(id, text)));
-    }
-
-    fn take_line(&mut self) {
-        let line = std::mem::take(&mut self.host.unfinished_line);
-        let frame = parse(&line);
-        self.out.push(Output::Read(line));
-        let (request, response) = (&frame["request"], &frame["response"]);
-        match frame["type"].as_str().unwrap_or_default() {
-            "user" => {
-                self.unacknowledged.extend(frame.get("uuid").cloned());
-                self.prompted(
-                    frame["uuid"].as_str(),
-                    texts(&frame["message"]).collect::<Vec<_>>().join("\n"),
-                );
-            }
-            "control_request" => {
-                self.unacknowledged.extend(frame.get("request_id").cloned());
-                self.is_stopping |= request["subtype"] == "interrupt" && self.turn.is_some();
-                if request["subtype"] == "initialize" {
-                    self.host.declared_preempt = request["rapidFollowupPreempt"] == true;
-                    self.host.has_hooks =
-                        request["hooks"].as_object().is_some_and(|hooks| !hooks.is_empty());
-                    self.host.dialog = request["supportedDialogKinds"][0].as_str().map(Into::into);
-                    self.host.schema =
-                        request.get("jsonSchema").cloned().or(self.host.schema.take());
-                }
-            }
-            "control_response" => {
-                self.host.has_denied |= response["response"]["behavior"] == "deny";
-                let asked = self
-                    .requests
-                    .extract_if(.., |open| open["request_id"] == response["request_id"])
-                    .next();
-                let server = asked
-                    .as_ref()
-                    .and_then(|frame| frame["request"]["server_name"].as_str())
-                    .unwrap_or_default();
-                for tool in response["response"]["mcp_response"]["result"]["tools"]
-                    .as_array()
-                    .into_iter()
-                    .flatten()
-                {
-                    let name =
-                        format!("mcp__{server}__{}", tool["name"].as_str().unwrap_or_default());
-                    self.host.tools.insert(name, tool.clone());
-                }
-            }
-            _ => {}
-        }
-    }
-
     pub(super) fn write(&mut self, line: Vec<u8>) {
         self.take_plain_text();
         if !self.host.writes_frames {
@@ -114,7 +16,12 @@ impl Remote {
         }
         let frame = parse(&line);
         self.out.push(Output::Line(line));
+        let is_a_turn = frame["subtype"] == "init" || frame["type"] == "result";
         self.note(frame);
+        if is_a_turn {
+            let delayed = self.take_delayed();
+            self.pass_on(delayed);
+        }
     }
 
     fn note(&mut self, frame: Value) {
