@@ -122,8 +122,7 @@ impl Request {
     pub(crate) fn reply(&self, id: &str, step: &Step) -> Vec<(Millis, Reply)> {
         match step {
             Step::Message(blocks) => {
-                let has_call = blocks.iter().any(|block| matches!(block.content, Content::Tool(_)));
-                self.message(id, blocks, if has_call { "tool_use" } else { "end_turn" })
+                self.message(id, blocks, if step.has_call() { "tool_use" } else { "end_turn" })
             }
             Step::Stop(stop @ (Stop::Refusal | Stop::MaxTokens)) => {
                 let reason = if *stop == Stop::Refusal { "refusal" } else { "max_tokens" };

@@ -169,6 +169,17 @@ impl Step {
     pub(crate) fn text(text: impl Into<String>) -> Self {
         Content::Text(text.into()).into()
     }
+
+    pub(crate) fn calls(&self) -> impl Iterator<Item = &ToolUse> {
+        let blocks = if let Self::Message(blocks) = self { &blocks[..] } else { &[] };
+        blocks.iter().filter_map(|block| {
+            if let Content::Tool(call) = &block.content { Some(&**call) } else { None }
+        })
+    }
+
+    pub(crate) fn has_call(&self) -> bool {
+        self.calls().next().is_some()
+    }
 }
 
 impl From<Content> for Block {

@@ -111,7 +111,8 @@ pub(super) fn beyond_a_real_cli(step: &Step) -> Option<&'static str> {
     find(step, &|step| match step {
         Step::Compact(_) => Some("a real CLI decides by itself when to compact"),
         Step::RateLimit(_) => Some("a real CLI with an API key has no rate limit to report"),
-        _ => calls(step)
+        _ => step
+            .calls()
             .any(|call| call.expires.is_some())
             .then_some("a real CLI cannot be made to withdraw a prompt"),
     })
@@ -121,14 +122,7 @@ pub(super) fn beyond_a_real_cli(step: &Step) -> Option<&'static str> {
 pub(super) fn gives_a_result(step: &Step) -> bool {
     let has_one =
         |call: &ToolUse| call.result.as_ref().is_some_and(|result| result[0]["type"] != "image");
-    find(step, &|step| calls(step).any(has_one).then_some(())).is_some()
-}
-
-pub(super) fn calls(step: &Step) -> impl Iterator<Item = &ToolUse> {
-    let blocks = if let Step::Message(blocks) = step { &blocks[..] } else { &[] };
-    blocks.iter().filter_map(|block| {
-        if let Content::Tool(call) = &block.content { Some(&**call) } else { None }
-    })
+    find(step, &|step| step.calls().any(has_one).then_some(())).is_some()
 }
 
 fn kind_of(step: &Value) -> Result<&'static str, String> {

@@ -126,8 +126,7 @@ impl Replies {
         self.has_answered = false;
         match self.ahead.pop_front() {
             Some(Move::Model { step, if_denied }) => {
-                self.has_answered = matches!(step, Step::Message(_))
-                    && super::model_step::calls(&step).next().is_none();
+                self.has_answered = matches!(step, Step::Message(_)) && !step.has_call();
                 self.if_denied = if_denied;
                 Next::Model(step)
             }

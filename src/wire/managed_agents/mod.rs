@@ -7,7 +7,7 @@ mod summary;
 
 use std::sync::LazyLock;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 pub use outgoing::{
     ConfirmationResult, OutcomeRubric, OutgoingUserEvent, UserContentBlock, UserDefineOutcomeEvent,
@@ -122,7 +122,7 @@ impl Tool {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Permission {
     Allow,
@@ -236,7 +236,11 @@ impl<'a> Body<'a> {
         };
         let call = |tool| Self::Call {
             tool,
-            permission: Permission::decode(event.get("evaluated_permission")),
+            permission: event
+                .get("evaluated_permission")
+                .str()
+                .as_deref()
+                .and_then(Permission::named),
         };
         Some(match type_name {
             "event_delta" => {
@@ -315,8 +319,8 @@ impl<'a> Body<'a> {
 }
 
 impl Permission {
-    fn decode(permission: Json<'_>) -> Option<Self> {
-        match &*permission.str()? {
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        match name {
             "allow" => Some(Self::Allow),
             "ask" => Some(Self::Ask),
             "deny" => Some(Self::Deny),

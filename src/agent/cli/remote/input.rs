@@ -27,7 +27,7 @@ impl Remote {
         self.pass_on(passed);
     }
 
-    pub(super) fn pass_on(&mut self, bytes: Vec<u8>) {
+    fn pass_on(&mut self, bytes: Vec<u8>) {
         if !bytes.is_empty() {
             self.order(Order::Stdin(bytes));
         }
@@ -51,7 +51,12 @@ impl Remote {
         [earlier, line].concat()
     }
 
-    pub(super) fn take_delayed(&mut self) -> Vec<u8> {
+    pub(super) fn pass_on_delayed(&mut self) {
+        let delayed = self.take_delayed();
+        self.pass_on(delayed);
+    }
+
+    fn take_delayed(&mut self) -> Vec<u8> {
         let lines = std::mem::take(&mut self.host.delayed);
         for line in &lines {
             self.take_line(line, &parse(line));
@@ -62,8 +67,7 @@ impl Remote {
     pub(super) fn close_stdin(&mut self) {
         if !std::mem::replace(&mut self.host.has_closed_stdin, true) {
             self.host.delayed.push(std::mem::take(&mut self.host.unfinished_line));
-            let rest = self.take_delayed();
-            self.pass_on(rest);
+            self.pass_on_delayed();
             self.take_plain_text();
             self.requests.clear();
             self.out.push(Output::ReadToEnd);

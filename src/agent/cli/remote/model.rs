@@ -164,6 +164,7 @@ impl Remote {
         let Some(thread) = self.thread(subagent).filter(|thread| thread.pending.is_some()) else {
             return;
         };
+        let has_call = step.has_call();
         match &mut step {
             Step::Wait(time) => return thread.silent_until = Some(now.saturating_add(*time)),
             // The program decides these by itself.
@@ -174,8 +175,7 @@ impl Remote {
             }
             Step::Retry { .. } => {}
             Step::Message(blocks) => {
-                thread.has_answered =
-                    !blocks.iter().any(|block| matches!(block.content, Content::Tool(_)));
+                thread.has_answered = !has_call;
                 for block in blocks {
                     if let Content::Tool(call) = &mut block.content {
                         self.make_call(call, subagent);

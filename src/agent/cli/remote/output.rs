@@ -16,12 +16,7 @@ impl Remote {
         }
         let frame = parse(&line);
         self.out.push(Output::Line(line));
-        let is_a_turn = frame["subtype"] == "init" || frame["type"] == "result";
         self.note(frame);
-        if is_a_turn {
-            let delayed = self.take_delayed();
-            self.pass_on(delayed);
-        }
     }
 
     fn note(&mut self, frame: Value) {
@@ -80,6 +75,7 @@ impl Remote {
             prompts = self.take_unannounced(|_| true);
         }
         self.turn = Some(prompts);
+        self.pass_on_delayed();
     }
 
     /// Takes from the queue the chosen prompts of which no lifecycle frame has told, such as those that
@@ -102,6 +98,7 @@ impl Remote {
         self.main.last_word = None;
         self.main.hang_up_all();
         self.out.push(Output::Fact(Fact::RemoteTurnEnded));
+        self.pass_on_delayed();
     }
 
     pub(super) fn exit(&mut self, status: u8) {

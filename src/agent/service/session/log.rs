@@ -1,6 +1,5 @@
 //! The event log, and what each event changes.
 
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
@@ -141,7 +140,7 @@ impl ServiceSession {
 
     fn note_call(&mut self, thread: usize, family: Family, event: &Value) {
         let id = text(&event["id"]).to_owned();
-        let permission = Permission::deserialize(&event["evaluated_permission"]).ok();
+        let permission = event["evaluated_permission"].as_str().and_then(Permission::named);
         let state = match permission {
             Some(Permission::Ask) => CallState::AwaitsVerdict,
             Some(Permission::Deny) => CallState::Denied,
