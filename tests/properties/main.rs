@@ -2,6 +2,7 @@
 //!
 //! The generators are written from the protocols, and know nothing of the checker.
 
+mod held_results;
 mod managed_agents;
 mod stream_json;
 #[path = "../support/mod.rs"]

@@ -1,7 +1,7 @@
 //! Main-thread turns. One is open at a time; earlier ones may still be waiting for a result that
-//! the CLI holds back until background work ends.
+//! the CLI holds back until background work ends. It then writes them in the order of their turns.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use super::{CommandId, Commands, Notice, Stops, TurnId, commands::Taken};
 use crate::{
@@ -82,6 +82,11 @@ impl Turn {
                 .is_some_and(|result| result.urgent.is_some() || result.stops.any())
     }
 
+    /// Nothing shows that it has done any work, as in a turn that only acknowledges a finished task.
+    fn is_silent(&self) -> bool {
+        self.commands.is_empty() && self.first_output.is_none() && self.notice.is_none()
+    }
+
     /// Notes an `init`, output or a tool result: what started before it cannot open the next turn.
     pub(super) fn progress(&mut self, at: At) {
         self.last = at;
@@ -141,6 +146,9 @@ impl Turn {
 pub(crate) struct Turns {
     pub open: Option<Turn>,
     held: BTreeMap<TurnId, Turn>,
+    /// Silent turns that were set aside, oldest first. Each may still get an empty result, but is owed
+    /// none, because a turn that is replaced before it starts looks the same.
+    silent: VecDeque<Turn>,
     /// The turn of the latest result, and the one before it, which a late notice can still change.
     pub last: Option<Turn>,
     pub before_last: Option<Turn>,
@@ -198,6 +206,8 @@ impl Turns {
                 old.blurred = true;
                 new.blurred = true;
                 self.held.insert(old.id, old);
+            } else if old.is_silent() {
+                self.silent.push_back(old);
             } else {
                 for id in &old.commands {
                     commands[*id].taken = None;
@@ -225,13 +235,19 @@ impl Turns {
 
     /// Gives a result to its turn, which becomes [`Self::last`].
     pub(super) fn close(&mut self, mut result: Closing, commands: &mut Commands) {
-        let held = self.held_turn_of(&result, commands).and_then(|id| self.held.remove(&id));
+        let held = if result.empty {
+            self.silent.pop_front()
+        } else {
+            self.held_turn_of(&result, commands).and_then(|id| self.held.remove(&id))
+        };
         result.held_back = held.is_some();
         // An empty result stands apart from a turn that is at work on something else.
         let is_own =
             |turn: &mut Turn| !result.empty || (turn.commands.is_empty() && turn.notice.is_none());
         let mut turn =
             held.or_else(|| self.open.take_if(is_own)).unwrap_or_else(|| self.begin(result.at));
+        // Their results would have come before this one.
+        self.silent.drain(..self.silent.partition_point(|silent| silent.id < turn.id));
         for id in &result.names {
             if commands[*id].answered == Some(result.at) {
                 turn.take(*id, false, commands);
@@ -252,16 +268,28 @@ impl Turns {
         let mut named =
             result.names.iter().filter_map(|id| commands[*id].taken).map(|taken| taken.turn);
         named.find(|id| self.held.contains_key(id)).or_else(|| {
-            let oldest = self.held.values().next().filter(|_| !result.empty)?;
+            let oldest = self.held.values().next()?;
             // Without lifecycle frames, only its result says what a turn consumed.
-            let fits = match self.open {
+            let fits = match &self.open {
                 None => result.names.is_empty() || oldest.commands.is_empty(),
-                Some(_) => {
-                    result.names.is_empty() && oldest.commands.is_empty() && !result.unprompted
+                Some(open) => {
+                    result.names.is_empty()
+                        && oldest.commands.is_empty()
+                        && (!result.unprompted || self.awaits_unprompted_result(oldest, open))
                 }
             };
             fits.then_some(oldest.id)
         })
+    }
+
+    /// Whether a result that has an `origin`, and is not empty, is that of `held` and not of `open`.
+    fn awaits_unprompted_result(&self, held: &Turn, open: &Turn) -> bool {
+        // A prompt begins the first turn.
+        let was_prompted = held.id == TurnId(1);
+        // Held results come all at once, so one that was left out then is lost.
+        let is_lost =
+            self.last.as_ref().is_some_and(|last| (held.first..open.first).contains(&last.last));
+        open.is_silent() || !(was_prompted || is_lost)
     }
 
     pub(super) fn retire_all(&mut self) {

@@ -34,6 +34,7 @@ struct Waiting {
 
 #[derive(Default)]
 struct Taken {
+    began: At,
     openers: Vec<Waiting>,
     /// The model has been asked again after a round of tools.
     has_had_a_round: bool,
@@ -105,7 +106,7 @@ impl Queue {
         };
         let taken = keys(&openers);
         self.current = turn;
-        self.turns.insert(turn, Taken { openers, ..Taken::default() });
+        self.turns.insert(turn, Taken { began: at, openers, ..Taken::default() });
         taken
     }
 
@@ -156,8 +157,13 @@ impl Queue {
             openers: if has_named { Vec::new() } else { queue.next_batch() },
             ..Taken::default()
         };
-        let Taken { mut openers, has_had_a_round, folded, next } =
+        let Taken { began, mut openers, has_had_a_round, folded, next } =
             self.turns.remove(&turn).unwrap_or_else(|| without_init(self));
+        // While results were held back, an earlier turn seemed to have taken this one's prompts.
+        let was_waiting = self.waiting.first().is_some_and(|prompt| prompt.at < began);
+        if openers.is_empty() && !has_named && !result.unprompted && was_waiting {
+            openers = self.next_batch();
+        }
         let mut left = next.unwrap_or_default();
         // It began by itself, so its "openers" only waited, unless a round of tools let them in.
         if result.unprompted && !has_had_a_round {
