@@ -244,10 +244,9 @@ impl Model {
             Progress::PutBack => None,
         };
         let must_hold = self.stdin.is_closed() && self.cx.tasks.has_background_agent();
-        let held = (must_hold || !self.held.is_empty()).then_some(&mut self.held);
         if let (Some(turn), Some(ending)) = (self.turn.take(), ending) {
             self.awaits_background = turn.thread.stop.is_none();
-            turn.end(ending, &self.queue, held, &mut self.cx);
+            turn.end(ending, &self.queue, &mut self.held, must_hold, &mut self.cx);
         }
         true
     }

@@ -63,7 +63,7 @@ impl Prompt {
 /// What a turn starts with.
 pub(super) enum Batch {
     Prompts(Vec<Prompt>),
-    /// A command's news is not put to the model if more from the same turn is waiting.
+    /// A task's news is not put to the model if that of another from the same turn is waiting.
     News {
         news: News,
         is_last: bool,
@@ -176,8 +176,7 @@ impl Queue {
         Some(match self.entries.remove(self.head()?) {
             Entry::News(news) => {
                 let next = self.head().map(|index| &self.entries[index]);
-                let is_last = !(news.is_of_a_command
-                    && matches!(next, Some(Entry::News(next)) if next.turn == news.turn));
+                let is_last = !matches!(next, Some(Entry::News(next)) if next.turn == news.turn);
                 Batch::News { news, is_last }
             }
             Entry::Prompt(first) => {

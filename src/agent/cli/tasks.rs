@@ -70,7 +70,6 @@ pub(super) struct Brief {
 pub(super) struct News {
     pub run: String,
     pub summary: String,
-    pub is_of_a_command: bool,
     /// The number of the turn that started the task.
     pub turn: usize,
 }
@@ -289,12 +288,7 @@ impl Tasks {
             });
             task.report("task_notification", fields, out);
         }
-        let news = News {
-            run: task.run.clone(),
-            summary,
-            is_of_a_command: !task.is_subagent(),
-            turn: task.turn,
-        };
+        let news = News { run: task.run.clone(), summary, turn: task.turn };
         if task.is_background {
             let noted = out.transcript.note_end_of_task(&task.id);
             out.change(noted);

@@ -398,12 +398,14 @@ impl CliTurn {
         self.stage = Stage::Finishing { hooks: cx.start_hooks("Stop", "", fields), until };
     }
 
-    /// Writes the result, or adds it to `held`. Folded prompts end before it, and the rest after.
+    /// Adds the result to `held`, and writes them all unless it `must_hold`. Folded prompts end before it,
+    /// and the rest after.
     pub(super) fn end(
         self,
         ending: Ending,
         queue: &Queue,
-        held: Option<&mut Vec<TurnResult>>,
+        held: &mut Vec<TurnResult>,
+        must_hold: bool,
         cx: &mut Context,
     ) {
         let stop = self.thread.stop.filter(|_| matches!(ending, Ending::Model(_)));
@@ -434,9 +436,9 @@ impl CliTurn {
         for prompt in folded.iter() {
             prompt.report(state, &mut cx.out);
         }
-        match held {
-            Some(held) => held.push(result),
-            None => result.write(cx),
+        held.push(result);
+        if !must_hold {
+            held.drain(..).for_each(|result| result.write(cx));
         }
         for prompt in openers.iter() {
             prompt.report(state, &mut cx.out);
