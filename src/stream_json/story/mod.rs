@@ -311,7 +311,7 @@ impl Story {
             return self.tell(at, Happening::NoSuchSession(error.into()));
         }
         let mut prompts = self.keys(&turn.commands);
-        prompts.extend(self.queue.end_turn(turn.id, at, result, !turn.commands.is_empty()));
+        prompts.extend(self.queue.end_turn(turn, at, result));
         self.was_unprompted = prompts.is_empty();
         self.session_id =
             event.view.session_id.as_deref().map(str::to_owned).or(self.session_id.take());

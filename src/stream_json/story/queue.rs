@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use crate::{
     findings::At,
     screen::Key,
-    stream_json::session::{Session, TurnId},
+    stream_json::session::{Session, Turn, TurnId},
     wire::stream_json::{Priority, TurnResult, User},
 };
 
@@ -34,7 +34,6 @@ struct Waiting {
 
 #[derive(Default)]
 struct Taken {
-    began: At,
     openers: Vec<Waiting>,
     /// The model has been asked again after a round of tools.
     has_had_a_round: bool,
@@ -106,7 +105,7 @@ impl Queue {
         };
         let taken = keys(&openers);
         self.current = turn;
-        self.turns.insert(turn, Taken { began: at, openers, ..Taken::default() });
+        self.turns.insert(turn, Taken { openers, ..Taken::default() });
         taken
     }
 
@@ -142,26 +141,18 @@ impl Queue {
     }
 
     /// Returns the prompts that the turn has answered.
-    pub(super) fn end_turn(
-        &mut self,
-        turn: TurnId,
-        at: At,
-        result: &TurnResult<'_>,
-        has_named: bool,
-    ) -> Vec<Key> {
+    pub(super) fn end_turn(&mut self, turn: &Turn, at: At, result: &TurnResult<'_>) -> Vec<Key> {
         if result.terminal_reason.as_deref() == Some("aborted_streaming") {
             self.confirm_round();
         }
-        // A log may lack the turn's `init`.
-        let without_init = |queue: &mut Self| Taken {
-            openers: if has_named { Vec::new() } else { queue.next_batch() },
-            ..Taken::default()
-        };
-        let Taken { began, mut openers, has_had_a_round, folded, next } =
-            self.turns.remove(&turn).unwrap_or_else(|| without_init(self));
-        // While results were held back, an earlier turn seemed to have taken this one's prompts.
-        let was_waiting = self.waiting.first().is_some_and(|prompt| prompt.at < began);
-        if openers.is_empty() && !has_named && !result.unprompted && was_waiting {
+        let Taken { mut openers, has_had_a_round, folded, next } =
+            self.turns.remove(&turn.id).unwrap_or_default();
+        // It has no prompts yet if the log lacks its `init`, or if an earlier turn, whose result was
+        // held back, seemed to have taken them.
+        let missed_its_prompts = turn.init.is_none_or(|init| {
+            !result.unprompted && self.waiting.first().is_some_and(|prompt| prompt.at < init)
+        });
+        if openers.is_empty() && turn.commands.is_empty() && missed_its_prompts {
             openers = self.next_batch();
         }
         let mut left = next.unwrap_or_default();
