@@ -224,7 +224,7 @@ impl Story {
         self.was_unprompted = false;
         if let Some(turn) = &event.session.turns.open {
             self.tell(at, Happening::Working(self.turn(turn.id)));
-            for key in self.queue.begin_turn(turn.id, at, !turn.commands.is_empty()) {
+            for key in self.queue.begin_turn(turn, at) {
                 self.tell(at, Happening::PickedUp(key));
             }
         }

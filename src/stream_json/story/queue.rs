@@ -92,20 +92,20 @@ impl Queue {
         [vec![first], rest].concat()
     }
 
-    /// Returns the prompts that the turn has probably taken. One that `has_named` prompts opens with those.
-    pub(super) fn begin_turn(&mut self, turn: TurnId, at: At, has_named: bool) -> Vec<Key> {
+    /// Returns the prompts that the turn has probably taken. One that has named prompts opens with those.
+    pub(super) fn begin_turn(&mut self, turn: &Turn, at: At) -> Vec<Key> {
         // The result of the turn before may be held back, and then this is the first sign of its end.
         if self.turns.contains_key(&self.current) {
             self.last_result = at;
         }
-        let openers = if has_named {
-            self.take_run(Priority::Next, self.last_result)
-        } else {
+        let openers = if turn.commands.is_empty() {
             self.next_batch()
+        } else {
+            self.take_run(Priority::Next, self.last_result)
         };
         let taken = keys(&openers);
-        self.current = turn;
-        self.turns.insert(turn, Taken { openers, ..Taken::default() });
+        self.current = turn.id;
+        self.turns.insert(turn.id, Taken { openers, ..Taken::default() });
         taken
     }
 
